@@ -1,0 +1,112 @@
+"""The decorators that compile: `kernel` for Python to call, `helper` for kernels to call.
+
+Compiled code releases the GIL, divides as NumPy does, takes C-contiguous arrays only and
+cannot allocate: callers pass outputs and scratch space. Read-only and writable arrays share
+one compilation, so nothing stops a kernel from writing to a read-only array; it must not.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from fastclf._compute.cache import KernelCache
+
+# For sums only. Full fast-math would also delete tests for NaN and infinity.
+REORDER_SUMS = frozenset({"reassoc", "contract"})
+
+if hasattr(os, "register_at_fork"):
+    # A child forked during another thread's compilation would inherit the lock, held for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=lambda: global_compiler_lock.__init__(),
+    )
+
+
+def _canonical(kind: types.Type) -> types.Type:
+    """The one type compiled for all that differ only in being read-only or constant."""
+    if isinstance(kind, types.Array):
+        return kind.copy(readonly=False)
+    if isinstance(kind, types.BaseTuple):
+        members = [_canonical(member) for member in kind]
+        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
+    return types.unliteral(kind)
+
+
+def _is_strided(kind: types.Type) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return any(_is_strided(member) for member in kind)
+    return isinstance(kind, types.Array) and kind.layout != "C"
+
+
+class _Helper(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        named = {name: _canonical(kind) for name, kind in dict(kws).items()}
+        return super().get_call_template(tuple(map(_canonical, args)), named)
+
+    def _insert(self, *_: object) -> None:
+        """Offer Python no entry point: without a wrapper, calling one would crash."""
+
+    def _compile_for_args(self, *_: object) -> None:
+        raise TypeError(f"{self.__name__} is a helper, callable only from compiled code")
+
+
+class _Kernel(CPUDispatcher):
+    def compile(self, sig: Any) -> Any:
+        given = tuple(sig)
+        if any(map(_is_strided, given)):
+            raise TypeError(f"{self.__name__} takes C-contiguous arrays only, got {given}")
+        canonical = tuple(map(_canonical, given))
+        with global_compiler_lock:
+            entry_point = super().compile(canonical)
+            if given != canonical and given not in self._aliases:
+                self._aliases.add(given)
+                self._insert([kind._code for kind in given], entry_point, False)
+        return entry_point
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        raise TypeError(f"{self.__name__} is a kernel; compiled code may call only helpers")
+
+
+def _options(fastmath: frozenset[str], **others: bool) -> dict[str, Any]:
+    return {
+        "nopython": True,
+        "error_model": "numpy",
+        "fastmath": set(fastmath) or False,
+        "no_cfunc_wrapper": True,
+        "_nrt": False,
+        **others,
+    }
+
+
+def kernel(
+    function: Callable[..., Any] | None = None, *, fastmath: frozenset[str] = frozenset()
+) -> Any:
+    """Compile a function on first call from Python, and keep the result on disk.
+
+    It returns nothing, a scalar or a tuple of scalars, and may use helpers and constants from
+    its own folder and from `_compute`: the cache watches those files only.
+    """
+    if function is None:
+        return lambda function: kernel(function, fastmath=fastmath)
+    compiled = _Kernel(function, targetoptions=_options(fastmath, nogil=True))
+    compiled._cache = KernelCache(function)
+    compiled._aliases = set()
+    return compiled
+
+
+def helper(
+    function: Callable[..., Any] | None = None,
+    *,
+    fastmath: frozenset[str] = frozenset(),
+    inline: bool = False,
+) -> Any:
+    """Compile a function into the kernels that call it; `inline` forces LLVM to inline it."""
+    if function is None:
+        return lambda function: helper(function, fastmath=fastmath, inline=inline)
+    options = _options(fastmath, no_cpython_wrapper=True, forceinline=inline)
+    return _Helper(function, targetoptions=options)

@@ -1,0 +1,217 @@
+"""One lazy pool of threads that run GIL-free kernels, with cancellation.
+
+Numba's own `parallel=True` aborts under concurrent callers and kills forked children.
+"""
+
+import functools
+import itertools
+import os
+import queue
+import threading
+from collections.abc import Callable
+
+import joblib
+import numpy as np
+
+from fastclf._compute import Array
+
+MAX_THREADS = 256
+_TICK_SECONDS = 0.05
+# Waking a thread costs about 30 µs; Ctrl-C waits for the chunk in hand.
+_SHORTEST_CHUNK_NS = 60_000
+_LONGEST_CHUNK_NS = 30_000_000
+_USUAL_CHUNKS = 32
+
+Task = Callable[[int, int], object]
+
+
+class Cancelled(BaseException):
+    """Unwinds a task whose job has been stopped; the job's caller never sees it."""
+
+
+class _Enclosing(threading.local):
+    flag: Array | None = None
+
+
+_enclosing = _Enclosing()
+_NEVER_SET = np.zeros(1, np.int64)
+
+
+@functools.cache
+def _cores() -> int:
+    return joblib.cpu_count()  # the one count that respects affinity and cgroup quotas
+
+
+def permitted_threads() -> int:
+    """The cores this process may use; joblib limits its workers through the two variables."""
+    count = _cores()
+    for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        limit = os.environ.get(variable, "").partition(",")[0].strip()
+        if limit.isdecimal() and int(limit) > 0:
+            count = min(count, int(limit))
+    return count
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`: None and -1 mean all permitted, -2 all but one. Tasks get one."""
+    if _enclosing.flag is not None:
+        return 1
+    if n_jobs is None:
+        return permitted_threads()
+    if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None (all cores) or a non-zero integer, got {n_jobs!r}.")
+    if n_jobs < 0:
+        return max(1, permitted_threads() + 1 + int(n_jobs))
+    return min(int(n_jobs), MAX_THREADS)
+
+
+def cancel_flag() -> Array:
+    """Inside a task, the flag for its kernel to poll with `atomics.is_cancelled`."""
+    return _NEVER_SET if _enclosing.flag is None else _enclosing.flag
+
+
+def raise_if_cancelled() -> None:
+    """For Python loops that may run inside a task, where Ctrl-C does not arrive."""
+    flag = _enclosing.flag
+    if flag is not None and flag[0]:
+        raise Cancelled
+
+
+class _Job:
+    def __init__(self, task: Task, n_tasks: int, n_threads: int) -> None:
+        self.task: Task | None = task
+        self.n_tasks = n_tasks
+        self.tickets = itertools.count()
+        self.flag = np.zeros(1, np.int64)
+        self.errors: list[BaseException] = []
+        self.working = [threading.Lock() for _ in range(n_threads)]
+        self.departures: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def work(self, worker: int) -> None:
+        with self.working[worker]:
+            try:
+                _enclosing.flag = self.flag
+                for index in self.tickets:
+                    task = self.task
+                    if task is None or index >= self.n_tasks:
+                        break
+                    task(index, worker)
+            except BaseException as error:
+                self.stop(error)
+            finally:
+                _enclosing.flag = None
+        self.departures.put(None)
+
+    def stop(self, error: BaseException) -> None:
+        self.errors.append(error)
+        self.task = None
+        self.flag[0] = 1
+
+    def watch(self, on_tick: Callable[[], object] | None) -> None:
+        """Wait until every ticket is taken, staying responsive to Ctrl-C."""
+        while True:
+            try:
+                return self.departures.get(timeout=_TICK_SECONDS)
+            except queue.Empty:
+                if on_tick:
+                    on_tick()
+
+    def join(self, on_tick: Callable[[], object] | None = None) -> None:
+        """Wait for the tasks in hand, but not for a worker that has yet to start."""
+        for lock in self.working:
+            while lock.locked():
+                if lock.acquire(timeout=_TICK_SECONDS):
+                    lock.release()
+                elif on_tick:
+                    on_tick()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[_Job, int]] = queue.SimpleQueue()
+        self._size = 0
+        self._growing = threading.Lock()
+
+    def enlist(self, job: _Job, workers: range) -> None:
+        if self._size < len(workers):
+            with self._growing:
+                while self._size < len(workers):
+                    threading.Thread(target=self._serve, name="fastclf", daemon=True).start()
+                    self._size += 1
+        for worker in workers:
+            self._calls.put((job, worker))
+
+    def _serve(self) -> None:
+        while True:
+            _Job.work(*self._calls.get())
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)
+    os.register_at_fork(after_in_child=_cores.cache_clear)
+
+
+def run_tasks(
+    task: Task,
+    n_tasks: int,
+    n_threads: int,
+    *,
+    long: bool = False,
+    on_tick: Callable[[], object] | None = None,
+) -> None:
+    """Call `task(index, worker)` for each index, started in order; raise the first error.
+
+    `worker` is below `n_threads` and belongs to one thread, so it can index scratch space.
+    Tasks may run one after another, so none may wait for a later one to start.
+
+    A task that may take over 50 ms needs `long=True` and must poll `cancel_flag()`: the calling
+    thread then only watches for Ctrl-C, calling `on_tick` twenty times a second.
+    """
+    n_threads = min(n_threads, n_tasks)
+    if _enclosing.flag is not None or n_tasks == 0 or (n_threads == 1 and not long):
+        for index in range(n_tasks):
+            task(index, 0)
+            raise_if_cancelled()
+        return
+    job = _Job(task, n_tasks, n_threads)
+    try:
+        _pool.enlist(job, range(0 if long else 1, n_threads))
+        if long:
+            job.watch(on_tick)
+        else:
+            job.work(0)
+        job.join(on_tick)
+    except BaseException as error:
+        job.stop(error)
+        job.join()
+    job.task = None  # a late worker must not keep the task's arrays alive
+    if job.errors:
+        try:
+            raise job.errors[0]
+        finally:
+            job.errors.clear()
+
+
+def chunk_size(n_items: int, item_ns: float, multiple: int = 1) -> int:
+    """Items per chunk, given a rough cost. No thread count enters, so sums are reproducible."""
+    chunk_ns = min(max(n_items * item_ns / _USUAL_CHUNKS, _SHORTEST_CHUNK_NS), _LONGEST_CHUNK_NS)
+    return (int(chunk_ns / max(item_ns, 1e-3)) // multiple + 1) * multiple
+
+
+def run_chunks(
+    task: Callable[[int, int, int], object], n_items: int, size: int, n_threads: int
+) -> None:
+    """Call `task(start, stop, worker)` on consecutive chunks of `size` items."""
+    if 0 < n_items <= size:
+        task(0, n_items, 0)
+        raise_if_cancelled()
+        return
+
+    def run_chunk(index: int, worker: int) -> None:
+        task(index * size, min((index + 1) * size, n_items), worker)
+
+    run_tasks(run_chunk, -(-n_items // size), n_threads)

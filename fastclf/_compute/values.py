@@ -1,0 +1,243 @@
+"""Stand-ins for run-time scalars, vectors and arrays, whose operators emit LLVM instructions.
+
+See `tracing` for how a Python function of these becomes part of a kernel.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, config, types
+from numba.extending import models, register_model
+from numba.np.numpy_support import from_dtype
+
+
+class Vector(types.Type):
+    """Numba's type for `lanes` numbers in registers; a vector of booleans is a mask."""
+
+    def __init__(self, dtype: types.Type, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
+
+
+class _Emitter:
+    """Where instructions go. Numba's compiler lock keeps it to one thread."""
+
+    context: Any = None
+    builder: Any = None
+
+
+emitter = _Emitter()
+
+
+@contextlib.contextmanager
+def emitting(context: Any, builder: ir.IRBuilder) -> Iterator[None]:
+    outer = emitter.context, emitter.builder
+    emitter.context, emitter.builder = context, builder
+    try:
+        yield
+    finally:
+        emitter.context, emitter.builder = outer
+
+
+def kind_of(dtype: types.Type, lanes: int | None) -> types.Type:
+    return dtype if lanes is None else Vector(dtype, lanes)
+
+
+def llvm_type(kind: types.Type) -> ir.Type:
+    return emitter.context.get_value_type(kind)
+
+
+def dtype_of(like: Any) -> types.Type:
+    """The element type of a value, an array or a dtype."""
+    if isinstance(like, Value | Memory):
+        return like.dtype
+    if isinstance(like, types.Type):
+        return like
+    return from_dtype(like.dtype if isinstance(like, np.ndarray) else np.dtype(like))
+
+
+def _arithmetic(real: str | None, signed: str | None, unsigned: str | None = None) -> Any:
+    def forward(left: Any, right: Any) -> Value:
+        left, right = unify(left, right)
+        name = real if left.is_real else signed if left.is_signed else unsigned or signed
+        if name is None:
+            raise TypeError(f"{left.kind} has no {real or signed}")
+        return Value(left.kind, getattr(emitter.builder, name)(left.code, right.code))
+
+    return forward, lambda right, left: forward(left, right)
+
+
+def _comparison(symbol: str) -> Callable[[Any, Any], Any]:
+    def compare(left: Any, right: Any) -> Value:
+        left, right = unify(left, right)
+        builder = emitter.builder
+        if left.is_real:
+            emit = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        else:
+            emit = builder.icmp_signed if left.is_signed else builder.icmp_unsigned
+        return Value(kind_of(types.boolean, left.lanes), emit(symbol, left.code, right.code))
+
+    return compare
+
+
+class Value:
+    """A scalar (`lanes` is None) or a vector. Scalars adopt the type of a vector they meet."""
+
+    def __init__(self, kind: types.Type, code: ir.Value) -> None:
+        self.kind, self.code = kind, code
+        self.dtype = kind.dtype if isinstance(kind, Vector) else kind
+        self.lanes: Any = kind.lanes if isinstance(kind, Vector) else None
+        self.is_real = isinstance(self.dtype, types.Float)
+        self.is_signed = getattr(self.dtype, "signed", False)
+        self.bits: int = getattr(self.dtype, "bitwidth", 1)
+
+    __add__, __radd__ = _arithmetic("fadd", "add")
+    __sub__, __rsub__ = _arithmetic("fsub", "sub")
+    __mul__, __rmul__ = _arithmetic("fmul", "mul")
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", None)
+    __floordiv__, __rfloordiv__ = _arithmetic(None, "udiv")  # for non-negative operands
+    __and__, __rand__ = _arithmetic(None, "and_")
+    __or__, __ror__ = _arithmetic(None, "or_")
+    __xor__, __rxor__ = _arithmetic(None, "xor")
+    __lshift__, __rlshift__ = _arithmetic(None, "shl")
+    __rshift__, __rrshift__ = _arithmetic(None, "ashr", "lshr")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    __eq__, __ne__ = map(_comparison, ("==", "!="))
+
+    def __neg__(self) -> Value:
+        return Value(self.kind, emitter.builder.fneg(self.code)) if self.is_real else 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value is not known until run time: use `select` or `when`")
+
+
+def constant(number: float, dtype: types.Type) -> Value:
+    as_number = float if isinstance(dtype, types.Float) else int
+    return Value(dtype, ir.Constant(llvm_type(dtype), as_number(number)))
+
+
+def as_value(number: Any) -> Value:
+    if isinstance(number, Value):
+        return number
+    dtype = {bool: types.boolean, int: types.int64}.get(type(number), types.float64)
+    return constant(number, dtype)
+
+
+def cast(value: Any, dtype: types.Type) -> Value:
+    """Convert each lane as C would."""
+    if not isinstance(value, Value):
+        return constant(value, dtype)
+    if value.dtype == dtype:
+        return value
+    if dtype == types.boolean:
+        return value != 0
+    kind = kind_of(dtype, value.lanes)
+    if isinstance(dtype, types.Float):
+        resize = "fpext" if dtype.bitwidth > value.bits else "fptrunc"
+        name = resize if value.is_real else "sitofp" if value.is_signed else "uitofp"
+    elif value.is_real:
+        name = "fptosi" if dtype.signed else "fptoui"
+    else:
+        name = "trunc" if dtype.bitwidth < value.bits else "sext" if value.is_signed else "zext"
+    return Value(kind, getattr(emitter.builder, name)(value.code, llvm_type(kind)))
+
+
+def broadcast(value: Value, lanes: int | None) -> Value:
+    if value.lanes == lanes:
+        return value
+    if value.lanes is not None or lanes is None:
+        raise TypeError(f"{value.kind} does not have {lanes} lanes")
+    kind = Vector(value.dtype, lanes)
+    blank = ir.Constant(llvm_type(kind), ir.Undefined)
+    first = emitter.builder.insert_element(blank, value.code, cgutils.int32_t(0))
+    zeros = ir.Constant(ir.VectorType(cgutils.int32_t, lanes), None)
+    return Value(kind, emitter.builder.shuffle_vector(first, blank, zeros))
+
+
+def unify(*operands: Any) -> list[Value]:
+    """Bring operands to one type. Vectors must agree; scalar integers widen to 64 bits."""
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    values = values or [as_value(operand) for operand in operands]
+    vectors = {value.kind for value in values if value.lanes}
+    if len(vectors) > 1:
+        raise TypeError(f"convert {vectors} to one type first")
+    lead = max(values, key=lambda value: (bool(value.lanes), value.is_real, value.bits))
+    dtype = lead.dtype
+    if not lead.is_real:
+        has_real = any(isinstance(o, float) or getattr(o, "is_real", False) for o in operands)
+        if has_real and lead.lanes:
+            raise TypeError(f"convert {lead.kind} before mixing it with real numbers")
+        if has_real:
+            dtype = types.float64
+        elif not lead.lanes and 1 < lead.bits < 64:
+            dtype = types.int64
+    return [broadcast(cast(operand, dtype), lead.lanes) for operand in operands]
+
+
+class Memory:
+    """A C-contiguous array, addressed by flat offset whatever its dimensions."""
+
+    def __init__(self, kind: types.Array, code: ir.Value) -> None:
+        if kind.layout != "C":
+            raise TypeError(f"{kind} is not C-contiguous")
+        fields = emitter.context.make_array(kind)(emitter.context, emitter.builder, code)
+        self.dtype, self._data = kind.dtype, fields.data
+        self.size = Value(types.intp, fields.nitems)
+        self.shape = [
+            Value(types.intp, length)
+            for length in cgutils.unpack_tuple(emitter.builder, fields.shape)
+        ]
+
+    def address(self, at: Any, count: Any = 1) -> ir.Value:
+        """A pointer to `count` elements, checked under NUMBA_BOUNDSCHECK=1."""
+        at = cast(at, types.int64)
+        if config.BOUNDSCHECK:
+            outside = (as_value(count) > 0) & ((at < 0) | (at + count > self.size))
+            with cgutils.if_unlikely(emitter.builder, outside.code):
+                message = ("vector access is out of bounds",)
+                emitter.context.call_conv.return_user_exc(emitter.builder, IndexError, message)
+        return emitter.builder.gep(self._data, [at.code])
+
+    def __getitem__(self, at: Any) -> Value:
+        code = emitter.builder.load(self.address(at))
+        return cast(Value(self._stored_dtype, code), self.dtype)
+
+    def __setitem__(self, at: Any, value: Any) -> None:
+        stored = cast(cast(value, self.dtype), self._stored_dtype)
+        emitter.builder.store(stored.code, self.address(at))
+
+    @property
+    def _stored_dtype(self) -> types.Type:
+        return types.uint8 if self.dtype == types.boolean else self.dtype
+
+
+def llvm_suffix(kind: types.Type) -> str:
+    """How LLVM spells a type in an intrinsic's name, such as v8f64."""
+    if isinstance(kind, Vector):
+        return f"v{kind.lanes}{llvm_suffix(kind.dtype)}"
+    return f"{'f' if isinstance(kind, types.Float) else 'i'}{getattr(kind, 'bitwidth', 1)}"
+
+
+def llvm_call(name: str, returns: types.Type | None, *arguments: Any, **options: Any) -> Any:
+    """Call an LLVM intrinsic on values or raw LLVM operands."""
+    codes = [argument.code if isinstance(argument, Value) else argument for argument in arguments]
+    result = ir.VoidType() if returns is None else llvm_type(returns)
+    signature = ir.FunctionType(result, [code.type for code in codes])
+    function = cgutils.get_or_insert_function(emitter.builder.module, signature, name)
+    code = emitter.builder.call(function, codes, **options)
+    return None if returns is None else Value(returns, code)

@@ -1,0 +1,1 @@
+"""What estimators share: base classes, parameters, inputs, labels, weights, progress."""

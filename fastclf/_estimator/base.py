@@ -1,0 +1,156 @@
+"""The base classes of every estimator."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from fastclf._compute import Array
+from fastclf._compute.threads import thread_count
+from fastclf._estimator import features, labels
+from fastclf._estimator.parameters import Rule
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def fitting(method: Method) -> Method:
+    """Wrap `fit` or `partial_fit`: check the parameters, and keep the earlier fit on any error.
+
+    The method must rebind attributes, never write into arrays or lists of the earlier fit. Those
+    may also be read-only, which kernels do not notice.
+    """
+
+    @functools.wraps(method)
+    def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        self._check_parameters()
+        earlier = self.__dict__.copy()
+        try:
+            self._derived = {}
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    return cast(Method, guarded)
+
+
+class Estimator(BaseEstimator):
+    """Parameter rules, input handling and stored state.
+
+    Fitted state is arrays, sparse matrices, scalars, strings, other estimators, and lists, tuples
+    and dicts of them, with the same meaning on every processor. Whatever can be rebuilt from it,
+    such as a layout packed for this processor's vectors, goes into `_derived` and is not stored.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+    _sweep_parameters: ClassVar[tuple[str, ...]] = ()
+    _derived: dict[str, Any]
+    n_features_in_: int
+
+    def _check_parameters(self) -> None:
+        for name, rule in self._rules.items():
+            if not rule.accepts(getattr(self, name)):
+                rule.check(name, getattr(self, name), type(self).__name__)
+
+    def _forget_fit(self) -> None:
+        """Drop the public fitted attributes, so that a new fit keeps none by accident."""
+        for name in [name for name in self.__dict__ if name[-1] == "_" and name[0] != "_"]:
+            del self.__dict__[name]
+
+    def _check_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def _thread_count(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def _read_features(
+        self,
+        X: Any,
+        *,
+        reset: bool = False,
+        sparse: bool = False,
+        allow_nan: bool = False,
+        check_finite: bool = True,
+    ) -> Any:
+        """X as a numeric matrix for kernels; possibly the caller's own, so never write to it.
+
+        `reset` records its columns, as a new fit must; otherwise they must match the fit's.
+        Without `check_finite`, the first kernel must notice NaN and infinity itself, and its
+        caller then raises through `_check_finite`.
+        """
+        if not reset:
+            self._check_fitted()
+        matrix = features.as_matrix(X, type(self).__name__, sparse)
+        if not features.is_plain(X) or "feature_names_in_" in self.__dict__:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset:
+            self.n_features_in_ = matrix.shape[1]
+        elif matrix.shape[1] != self.n_features_in_:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        if check_finite:
+            self._check_finite(matrix, allow_nan)
+        return matrix
+
+    def _check_finite(self, X: Any, allow_nan: bool = False) -> None:
+        names = self.__dict__.get("feature_names_in_")
+        features.check_finite(X, names, allow_nan=allow_nan, n_jobs=self.n_jobs)
+
+    def _sweep(
+        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+    ) -> Iterator[tuple[int, Self]]:
+        """Fit a copy for each value of one of `_sweep_parameters`, sharing work between them.
+
+        Yields (position in `values`, model) in any order. Each model predicts as a plain fit
+        with that value would, and may be used only until the next one is asked for.
+        """
+        raise NotImplementedError
+
+    def _check_state(self) -> None:
+        """Raise ValueError unless every stored shape and index is safe for the kernels."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_derived"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _derived={})
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: Array
+
+    def _read_labels(self, y: Any, n_rows: int, known_classes: Array | None = None) -> Array:
+        """Set `classes_`, from y unless they are known, and return each row's int32 code."""
+        given = labels.as_labels(y)
+        if len(given) != n_rows:
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: [{n_rows}, {len(given)}];"
+                " give one label per row."
+            )
+        if known_classes is not None:
+            self.classes_ = known_classes
+            return labels.codes_among(known_classes, given)
+        n_threads = self._thread_count() if n_rows > 100_000 else 1
+        self.classes_, codes = labels.encode_labels(given, n_threads=n_threads)
+        labels.warn_if_mostly_distinct(self.classes_, n_rows)
+        return codes
+
+    def _partial_fit_classes(self, classes: Any) -> Array:
+        """The classes of a `partial_fit`: named in the first call, unchanged in later ones."""
+        known = self.__dict__.get("classes_")
+        if classes is None:
+            if known is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            return known
+        given = labels.encode_labels(labels.as_labels(classes, "classes"), "classes")[0]
+        if known is not None and not np.array_equal(known, given):
+            raise ValueError(
+                f"classes={given.tolist()} is not the same as on last call to partial_fit, which"
+                f" had {known.tolist()}; leave it out, or start anew with fit."
+            )
+        return given

@@ -1,0 +1,98 @@
+"""Feature matrices as kernels need them: C-contiguous float32 or float64, or CSR."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from fastclf._compute import Array
+from fastclf._compute.threads import chunk_size, run_chunks, thread_count
+from fastclf._estimator._kernels import scan
+
+MAX_LENGTH = 2**31 - 1  # rows and columns are indexed with int32
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def is_plain(X: Any) -> bool:
+    """Whether X is a non-empty numeric matrix, which needs none of the slow general checks."""
+    return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size
+
+
+def check_size(shape: Sequence[int]) -> None:
+    if max(shape, default=0) > MAX_LENGTH:
+        raise ValueError(
+            f"X has shape {shape}, but the limit is {MAX_LENGTH:,} rows or columns; use a sample."
+        )
+
+
+def _as_csr(X: Any) -> Any:
+    """Canonical CSR with checked indices, which SciPy's constructors take on trust."""
+    X = sparse.csr_array(X)
+    try:
+        X.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"X is a malformed sparse matrix ({error}); build it anew.") from error
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    X.data, X.indices, X.indptr = (
+        np.require(part, requirements="CA") for part in (X.data, X.indices, X.indptr)
+    )
+    return X
+
+
+def as_matrix(X: Any, owner: str, accept_sparse: bool = False) -> Any:
+    """X itself where it is usable, else a copy. Masked cells become NaN; none is checked yet."""
+    check_size(getattr(X, "shape", ()))
+    if not is_plain(X):
+        if isinstance(X, np.ma.MaskedArray):
+            X = X.astype(np.result_type(X, np.float32)).filled(np.nan)
+        X = check_array(
+            X,
+            accept_sparse=accept_sparse and "csr",
+            dtype=list(_FLOATS),
+            ensure_all_finite=False,
+            estimator=owner,
+            input_name="X",
+        )
+        if sparse.issparse(X):
+            return _as_csr(X)
+    X = np.asarray(X, X.dtype if X.dtype in _FLOATS else np.float64, order="C")
+    return X if X.flags.aligned else X.copy()
+
+
+def column_title(column: int, names: Sequence[Any] | Array | None) -> str:
+    return f"column {column}" if names is None else f"column {names[column]!r}"
+
+
+def check_finite(
+    X: Any, names: Array | None = None, *, allow_nan: bool = False, n_jobs: int | None = None
+) -> None:
+    """Raise an error that names the first cell holding infinity or, unless allowed, NaN."""
+    is_dense = isinstance(X, np.ndarray)
+    values = X.reshape(-1) if is_dense else X.data
+    size = chunk_size(len(values), 0.15, 16)
+    faulty: list[int] = []
+
+    def scan_chunk(start: int, stop: int, _: int) -> None:
+        if scan.has_nonfinite(values, start, stop, allow_nan):
+            faulty.append(start)
+
+    run_chunks(scan_chunk, len(values), size, 1 if len(values) <= size else thread_count(n_jobs))
+    if not faulty:
+        return
+    chunk = values[min(faulty) :][:size]
+    at = min(faulty) + int(np.argmax(np.isinf(chunk) if allow_nan else ~np.isfinite(chunk)))
+    if is_dense:
+        row, column = divmod(at, X.shape[1])
+    else:
+        row, column = int(np.searchsorted(X.indptr, at, "right")) - 1, X.indices[at]
+    place = f"{column_title(column, names)}, row {row}"
+    if np.isinf(values[at]):
+        raise ValueError(f"Input X contains infinity in {place}; clip it or drop the row.")
+    raise ValueError(
+        f"Input X contains NaN (a missing value) in {place}. Fill such cells, for instance with"
+        " fastclf.KNNImputer, or use a tree or a forest, which accept them."
+    )

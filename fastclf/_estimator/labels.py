@@ -1,0 +1,160 @@
+"""Class labels to int32 codes and back."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from fastclf._compute import Array
+from fastclf._compute.threads import chunk_size, run_chunks
+from fastclf._estimator._kernels import scan
+
+_FEW_LABELS = 500  # up to here, sorting is as quick as hashing and needs no compilation
+_MOST_HASHED = 4096
+
+
+def as_labels(y: Any, name: str = "y") -> Array:
+    """One label per row, as a one-dimensional array of the caller's own type."""
+    if type(y) is np.ndarray and y.ndim == 1:
+        return y
+    if y is None:
+        raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
+    if np.ma.is_masked(y):
+        raise ValueError(f"{name} has masked labels; drop those rows or label them.")
+    if hasattr(y, "toarray"):
+        raise ValueError(f"{name} is sparse; give one label per row, in a dense array.")
+    labels = np.asarray(y)
+    if labels.dtype.kind in "US" and isinstance(y, list | tuple):
+        # NumPy would turn the number or the NaN in a list of strings into text.
+        objects = np.asarray(y, dtype=object)
+        if not all(isinstance(label, str | bytes) for label in objects.flat):
+            labels = objects
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(
+            f"{name} should be a 1d array of labels, got shape {labels.shape}. Multi-output and"
+            " multilabel targets are not supported: fit one model per column, for instance with"
+            " sklearn.multioutput.MultiOutputClassifier."
+        )
+    return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+
+
+def _refuse_missing(name: str, row: int, label: object) -> None:
+    raise ValueError(
+        f"Input {name} contains NaN, infinity or a missing label ({label} in row {row});"
+        " drop those rows or label them."
+    )
+
+
+def _code_small_integers(labels: Array, n_threads: int) -> tuple[Array, Array] | None:
+    wide = np.require(labels, np.int64, "CA")
+    codes = np.empty(len(wide), np.int32)
+    found: list[int] = []
+    run_chunks(
+        lambda start, stop, _: found.append(scan.copy_small_labels(wide, start, stop, codes)),
+        len(wide),
+        chunk_size(len(wide), 0.25, 16),
+        n_threads,
+    )
+    seen = 0
+    for bits in found:
+        seen |= bits
+    if seen < 0:
+        return None
+    values = [value for value in range(seen.bit_length()) if seen >> value & 1]
+    if len(values) < seen.bit_length():
+        scan.recode(codes, np.searchsorted(values, range(values[-1] + 1)).astype(np.int32))
+    return np.array(values, labels.dtype), codes
+
+
+def _code_by_bytes(labels: Array) -> tuple[Array, Array]:
+    if len(labels) > _FEW_LABELS and labels.itemsize % 4 == 0:
+        words = np.require(labels, requirements="CA").view(np.int32).reshape(len(labels), -1)
+        codes, first_rows = np.empty(len(labels), np.int32), np.empty(_MOST_HASHED, np.int64)
+        table = np.full(4 * _MOST_HASHED, -1, np.int32)
+        count = scan.number_distinct_rows(words, table, first_rows, codes)
+        if count >= 0:
+            classes, ranks = np.unique(labels[first_rows[:count]], return_inverse=True)
+            scan.recode(codes, ranks.astype(np.int32))
+            return classes, codes
+    classes, ranks = np.unique(labels, return_inverse=True)
+    return classes, ranks.astype(np.int32)
+
+
+def is_missing(cell: object) -> bool:
+    """None, NaN, NaT and pandas' NA, which alone has no truth value."""
+    try:
+        return cell is None or bool(cell != cell)
+    except TypeError:
+        return True
+
+
+def _code_objects(labels: Array, name: str) -> tuple[Array, Array]:
+    cells = labels.tolist()
+    try:
+        distinct = set(cells)
+    except TypeError as error:
+        raise ValueError(
+            f"Unknown label type in {name}: give one number or string a row."
+        ) from error
+    if any(map(is_missing, distinct)):
+        row = next(row for row, cell in enumerate(cells) if is_missing(cell))
+        _refuse_missing(name, row, cells[row])
+    numbers = [c for c in distinct if isinstance(c, int | float | np.number | np.bool_)]
+    if len(numbers) < len(distinct) and not all(isinstance(c, str) for c in distinct):
+        kinds = " and ".join(sorted({type(cell).__name__ for cell in distinct}))
+        raise ValueError(
+            f"Unknown label type in {name}, which holds {kinds}: use only numbers or only strings."
+        )
+    ordered = sorted(distinct)
+    ranks = {label: rank for rank, label in enumerate(ordered)}
+    codes = np.fromiter(map(ranks.__getitem__, cells), np.int32, len(cells))
+    return np.array(ordered, None if numbers else labels.dtype), codes
+
+
+def encode_labels(labels: Array, name: str = "y", n_threads: int = 1) -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's position among them."""
+    kind = labels.dtype.kind
+    if kind in "biu" and (coded := _code_small_integers(labels, n_threads)):
+        return coded
+    if kind in "cV":
+        raise ValueError(f"Unknown label type in {name}: {labels.dtype}. Use integers or strings.")
+    classes, codes = _code_objects(labels, name) if kind in "OT" else _code_by_bytes(labels)
+    if classes.dtype.kind in "fmM" and not (finite := np.isfinite(classes)).all():
+        row = int(np.argmin(finite[codes]))
+        _refuse_missing(name, row, labels[row])
+    if classes.dtype.kind == "f" and (fractional := classes[classes != np.floor(classes)]).size:
+        raise ValueError(
+            f"Unknown label type: continuous. {name} holds {fractional[0]}, but classes must be"
+            " whole numbers or strings; bin the values, or use a regressor."
+        )
+    return classes, codes
+
+
+def warn_if_mostly_distinct(classes: Array, n_rows: int) -> None:
+    if n_rows > 20 and len(classes) > round(n_rows / 2):
+        warnings.warn(
+            f"The number of unique classes is greater than 50% of the number of samples"
+            f" ({len(classes)} in {n_rows}): y may hold identifiers or a regression target.",
+            stacklevel=5,
+        )
+
+
+def codes_among(classes: Array, labels: Array, name: str = "y") -> Array:
+    """Each label's position in `classes`, all of which are known beforehand."""
+    present, codes = encode_labels(labels, name)
+    positions = {label: code for code, label in enumerate(classes.tolist())}
+    if unknown := [label for label in present.tolist() if label not in positions]:
+        raise ValueError(
+            f"{name} has labels {unknown[:10]} that are not among the classes"
+            f" {classes[:20].tolist()}; name every class in the first call, or fit anew."
+        )
+    scan.recode(codes, np.array([positions[label] for label in present.tolist()], np.int32))
+    return codes
+
+
+def decode_labels(classes: Array, codes: Array) -> Array:
+    """The labels for `codes`, which it may return: int64 codes of labels 0, 1, ... cost nothing."""
+    if classes.dtype == codes.dtype and classes[0] == 0 and classes[-1] == len(classes) - 1:
+        return codes
+    return classes.take(codes)

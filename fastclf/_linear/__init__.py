@@ -1,0 +1,1 @@
+"""What linear models share: scores, decisions and probabilities from coefficients."""

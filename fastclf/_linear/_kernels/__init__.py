@@ -1,0 +1,1 @@
+"""Kernels that apply a linear model."""

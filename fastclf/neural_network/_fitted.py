@@ -1,0 +1,161 @@
+"""The fitted half of the estimator: its stored weights, and prediction from them."""
+
+import contextlib
+import operator
+from typing import Any
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._estimator.base import Classifier
+from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.state import expect, expect_array
+from fastclf.neural_network._kernels.predict import CLASSES, LOG_PROBABILITIES, PROBABILITIES
+from fastclf.neural_network._packing import ACTIVATIONS, Weights, architecture
+from fastclf.neural_network._predict import answer
+
+_FLOATS = (np.float32, np.float64)
+
+
+def output_width(n_classes: int) -> int:
+    return n_classes if n_classes > 2 else 1
+
+
+class FittedNetwork(Classifier):
+    """`coefs_` and `intercepts_` are views of the packed weights, until a user replaces one."""
+
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    n_jobs: int | None
+    _activation: str  # as fitted, whatever the parameter has become
+
+    def _adopt(self, weights: Weights) -> None:
+        self.coefs_, self.intercepts_ = list(weights.coefs), list(weights.intercepts)
+        self._derived["weights"] = weights
+
+    def _stored_widths(self) -> tuple[int, ...]:
+        """The units in each layer, checking that the weights lead from features to classes."""
+        coefs, intercepts = self.coefs_, self.intercepts_
+        are_lists = isinstance(coefs, list | tuple) and isinstance(intercepts, list | tuple)
+        expect(
+            are_lists and len(coefs) == len(intercepts) > 0,
+            "coefs_ and intercepts_ are lists with one array for each layer",
+        )
+        widths = [self.n_features_in_]
+        for index, (coef, intercept) in enumerate(zip(coefs, intercepts, strict=True)):
+            for array in (coef, intercept):
+                is_numeric = isinstance(array, np.ndarray) and array.dtype.kind in "fiub"
+                expect(is_numeric and array.size, f"layer {index}'s weights are arrays of numbers")
+            shape = widths[-1], intercept.size
+            expect(
+                coef.shape == shape and intercept.ndim == 1,
+                f"coefs_[{index}] has shape {shape}, and intercepts_[{index}] {shape[1:]}",
+            )
+            widths.append(intercept.size)
+        n_outputs = output_width(len(self.classes_))
+        expect(widths[-1] == n_outputs, f"the last layer has {n_outputs} units, to suit classes_")
+        return len(coefs[0]), *widths[1:]
+
+    def _pack(self) -> Weights:
+        widths = self._stored_widths()
+        expect(str(self._activation) in ACTIVATIONS, "the activation is a known one")
+        is_single = all(array.dtype == np.float32 for array in (*self.coefs_, *self.intercepts_))
+        shape = architecture(widths, np.dtype(np.float32 if is_single else np.float64))
+        weights = Weights(shape, self._activation, len(self.classes_))
+        weights.assign(self.coefs_, self.intercepts_)
+        return weights
+
+    def _current_weights(self) -> Weights:
+        packed = self._derived.get("weights")
+        if (
+            packed is not None
+            and len(self.coefs_) == len(self.intercepts_) == len(packed.coefs)
+            and all(map(operator.is_, self.coefs_, packed.coefs))
+            and all(map(operator.is_, self.intercepts_, packed.intercepts))
+            and len(self.classes_) == packed.network.n_classes
+            and self.n_features_in_ == packed.shape.widths[0]
+        ):
+            return packed
+        return self._pack()  # not kept, since the user's arrays may change again
+
+    def _answer(self, X: Any, wanted: int) -> Array:
+        X = self._read_features(X, sparse=True, check_finite=False)
+        weights = self._current_weights()
+        out = answer(weights, X, wanted, self.n_jobs)
+        if out is None:
+            self._check_finite(X)
+            expect(np.isfinite(weights.flat).all(), "coefs_ and intercepts_ are finite")
+            raise ValueError(
+                f"X holds values so large that the network overflows {weights.shape.dtype};"
+                " scale X as the training data was scaled."
+            )
+        return out
+
+    def predict(self, X: Any) -> Array:
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        codes = self._answer(X, CLASSES)
+        return decode_labels(self.classes_, codes)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities in float64, in the order of `classes_`.
+        """
+        return self._answer(X, PROBABILITIES)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Estimate log-probabilities, which stay finite where probabilities underflow.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Natural logarithms in float64, in the order of `classes_`.
+        """
+        return self._answer(X, LOG_PROBABILITIES)
+
+    def _check_state(self) -> None:
+        missing = {"classes_", "coefs_", "intercepts_", "_activation"} - self.__dict__.keys()
+        expect(not missing, f"it has {sorted(missing)}")
+        classes = self.classes_
+        is_vector = isinstance(classes, np.ndarray) and classes.ndim == 1
+        expect(is_vector and len(classes) > 0, "classes_ is a vector of labels")
+        expect(isinstance(self.__dict__.get("n_features_in_"), int), "n_features_in_ is a count")
+        expect(np.isfinite(self._pack().flat).all(), "coefs_ and intercepts_ are finite")
+
+    def _check_moments(self, moments: Any) -> None:
+        expect(isinstance(moments, list), "the optimiser's moments are a list")
+        for matrices in moments:
+            is_complete = isinstance(matrices, list) and len(matrices) == len(self.coefs_)
+            expect(is_complete, "the optimiser has moments for each layer")
+            for matrix, coef in zip(matrices, self.coefs_, strict=True):
+                expect_array(matrix, "a moment", (len(coef) + 1, coef.shape[1]), _FLOATS)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Faulty or absent weights are reported when they are used or checked.
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            self._adopt(self._pack())

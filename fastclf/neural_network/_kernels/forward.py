@@ -1,0 +1,136 @@
+"""The forward pass of a block of samples, shared by training and prediction."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from fastclf._compute import simd, tile, vmath
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Memory, Value
+from fastclf.neural_network._kernels.layout import (
+    LOGISTIC,
+    RELU,
+    TANH,
+    Block,
+    Matrix,
+    Network,
+    Rows,
+    last_index,
+    like_weights,
+    read_layer,
+)
+from fastclf.neural_network._kernels.product import add_scaled_row, multiply, nonzeros
+
+RowOf = Callable[[Value], Value]  # from a position in the block to a row of the data
+_PREFETCH_ROWS = 2
+
+
+def _logistic(x: Value) -> Value:
+    return 1.0 / (1.0 + vmath.exp(-x))
+
+
+def rectifier_floor(is_rectified: Value) -> Value:
+    """The rectifier is fused into every product; with this floor it can do nothing."""
+    return simd.select(is_rectified, 0.0, -math.inf)
+
+
+def _copy_rows(
+    source: Memory, row_of: RowOf, count: Value, width: Value, out: Matrix, probe: Variable
+) -> None:
+    lanes = simd.lanes(out.array)
+    whole = width & -lanes
+
+    def keep(row: Value, column: Value, vector: Value) -> None:
+        vector = simd.convert(vector, out.array)
+        probe.value = probe.value + vector * 0.0
+        out.store(row, column, vector)
+
+    for row in loop(0, count):
+        start = row_of(row) * width
+        later = row_of(simd.minimum(row + _PREFETCH_ROWS, count - 1)) * width
+        for column in loop(0, whole, lanes):
+            simd.prefetch(source, later + column)
+            keep(row, column, simd.load(source, start + column, lanes))
+        keep(row, whole, simd.load_first(source, start + whole, width - whole, lanes))
+        out.array[out.at(row, width)] = 1.0
+
+
+def _sparse_layer(
+    rows: Rows,
+    row_of: RowOf,
+    shape: tuple[Any, Any, Any],
+    weights: Matrix,
+    floor: Value,
+    out: Matrix,
+    probe: Variable,
+) -> None:
+    count, depth, width = shape
+    for row in loop(0, count):
+        for column in out.vector_columns(width):
+            out.store(row, column, weights.load(depth, column))
+        for feature, number in nonzeros(rows, row_of(row)):
+            probe.value = probe.value + simd.convert(number, out.array) * 0.0
+            add_scaled_row(out.from_row(row), number, weights.from_row(feature), width)
+        for column in out.vector_columns(width):
+            out.store(row, column, simd.maximum(floor, out.load(row, column)))
+
+
+def _dense_layer(
+    inputs: Matrix,
+    shape: tuple[Any, Any, Any],
+    weights: Matrix,
+    floor: Value,
+    out: Matrix,
+    height: int,
+) -> None:
+    floors = simd.splat(out.array, floor)
+    multiply(
+        out,
+        inputs,
+        weights,
+        shape,
+        initial=lambda column: weights.load(shape[1], column),
+        finish=lambda row, column, total: simd.maximum(floors, total),
+        height=height,
+    )
+
+
+def forward(
+    network: Network, rows: Rows, row_of: RowOf, block: Block, values: Memory, *, training: bool
+) -> Value:
+    """Fill `values` up to the logits. Return a vector with NaN if an input is not finite."""
+    probe = Variable(simd.splat(values, 0))
+    is_sparse = rows.starts.size > 0
+    features = read_layer(network, 0)
+    for source in (rows.singles, rows.doubles):
+        with when(~is_sparse & (source.size > 0)):
+            inputs = block.of(values, features)
+            _copy_rows(source, row_of, block.count, features.width, inputs, probe)
+
+    for index in loop(1, last_index(network) + 1):
+        below, layer = read_layer(network, index - 1), read_layer(network, index)
+        inputs, out = block.of(values, below), block.of(values, layer)
+        weights = like_weights(network.weights, layer)
+        shape = block.count, below.width, layer.width
+        is_hidden = index < last_index(network)
+        floor = rectifier_floor(is_hidden & (network.activation == RELU))
+        reads_sparse = is_sparse & (index == 1)
+        with when(reads_sparse):
+            _sparse_layer(rows, row_of, shape, weights, floor, out, probe)
+        takes_tiles = ~reads_sparse
+        if not training:  # a full tile would be wasted on a request for one row
+            with when(takes_tiles & (block.count == 1)):
+                _dense_layer(inputs, shape, weights, floor, out, 1)
+            takes_tiles &= block.count > 1
+        with when(takes_tiles):
+            _dense_layer(inputs, shape, weights, floor, out, tile.TILE_ROWS)
+
+        for code, function in ((TANH, vmath.tanh), (LOGISTIC, _logistic)):
+            with when(is_hidden & (network.activation == code)):
+                for row, column in out.vectors(block.count, layer.width):
+                    out.store(row, column, function(out.load(row, column)))
+        if training:
+            with when(is_hidden):
+                for row in loop(0, block.count):
+                    values[out.at(row, layer.width)] = 1.0
+    return probe.value

@@ -1,0 +1,134 @@
+"""Weights and data laid out as the kernels read them."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastclf._compute import Array, simd
+from fastclf.neural_network._kernels import layout
+from fastclf.neural_network._kernels.layout import STRIP_ROWS, Layer, Network, Rows
+
+ACTIVATIONS = {
+    "identity": layout.IDENTITY,
+    "logistic": layout.LOGISTIC,
+    "tanh": layout.TANH,
+    "relu": layout.RELU,
+}
+_LINE_BYTES = 64
+NS_PER_VECTOR = 0.3  # a rough cost of one multiply-add, for sharing out work
+_NO_ROWS = Rows(*(np.empty(0, dtype) for dtype in (np.float32, np.float64, np.int32, np.int64)))
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    array = simd.aligned_empty(size, dtype)
+    array.fill(0)
+    return array
+
+
+class Architecture:
+    """The layout of a network with the given numbers of units, from the input to the output."""
+
+    def __init__(self, widths: tuple[int, ...], dtype: np.dtype) -> None:
+        self.widths, self.dtype = widths, dtype
+        value_steps = [self._padded(width + 1) for width in widths]
+        # The input's values come last, so that buffers for sparse data can leave them out.
+        self.inner_values = sum(value_steps[1:])
+        self.all_values = sum(value_steps)
+        self.layers = [Layer(widths[0], value_steps[0], self.inner_values, 0, 0, 0, 0)]
+        self.n_weights = self.n_transposed = self.n_weight_rows = values_at = 0
+        for width, value_step in zip(widths[1:], value_steps[1:], strict=True):
+            below, step = self.layers[-1], self._padded(width)
+            starts = self.n_weights, self.n_transposed, self.n_weight_rows
+            self.layers.append(Layer(width, value_step, values_at, step, *starts))
+            values_at += value_step
+            self.n_weights += (below.width + 1) * step
+            self.n_transposed += round_up(width, 4) * below.weight_step
+            self.n_weight_rows += round_up(below.width + 1, STRIP_ROWS)
+        self.table = np.array(self.layers, np.int64)
+        self.vectors = [-(-width // simd.lanes(dtype)) for width in widths]
+
+    def _padded(self, width: int) -> int:
+        per_line = _LINE_BYTES // self.dtype.itemsize
+        lines = -(-width // per_line)
+        # Rows a large power of two apart would compete for a few sets of the cache.
+        return (lines + (lines % 8 == 0)) * per_line
+
+    def forward_ns(self, inputs_per_row: float) -> float:
+        """A rough cost of taking one row forward."""
+        depths = inputs_per_row, *self.widths[1:-1]
+        products = (
+            (depth + 10) * count for depth, count in zip(depths, self.vectors[1:], strict=True)
+        )
+        return NS_PER_VECTOR * sum(products) + 10
+
+    def matrices(self, flat: Array) -> list[Array]:
+        """A view of each layer's weights, with the biases as the last row."""
+        return [
+            flat[layer.weights_at :][: (below.width + 1) * layer.weight_step].reshape(
+                -1, layer.weight_step
+            )[:, : layer.width]
+            for below, layer in itertools.pairwise(self.layers)
+        ]
+
+    def pack(self, matrices: Sequence[Array] | None = None) -> Array:
+        """The reverse of `matrices`; zeros if none is given."""
+        flat = aligned_zeros(self.n_weights, self.dtype)
+        if matrices:
+            with np.errstate(over="ignore"):
+                for view, matrix in zip(self.matrices(flat), matrices, strict=True):
+                    view[...] = matrix
+        return flat
+
+
+architecture = functools.lru_cache(maxsize=32)(Architecture)
+
+
+class Weights:
+    """A packed network. `coefs` and `intercepts` are views, so edits to them take effect."""
+
+    def __init__(self, shape: Architecture, activation: str, n_classes: int) -> None:
+        self.shape, self.flat = shape, shape.pack()
+        self.network = Network(shape.table, self.flat, ACTIVATIONS[activation], n_classes)
+        matrices = shape.matrices(self.flat)
+        self.coefs = tuple(matrix[:-1] for matrix in matrices)
+        self.intercepts = tuple(matrix[-1] for matrix in matrices)
+
+    def assign(self, coefs: Sequence[Array], intercepts: Sequence[Array]) -> None:
+        with np.errstate(over="ignore"):
+            for view, given in zip(
+                self.coefs + self.intercepts, (*coefs, *intercepts), strict=True
+            ):
+                view[...] = given
+
+    def initialise(self, random: np.random.RandomState) -> None:
+        """Glorot and Bengio's uniform weights (AISTATS 2010), drawn in scikit-learn's order."""
+        gain = 2 if self.network.activation == layout.LOGISTIC else 6
+        for coef, intercept in zip(self.coefs, self.intercepts, strict=True):
+            bound = math.sqrt(gain / sum(coef.shape))
+            coef[...] = random.uniform(-bound, bound, coef.shape)
+            intercept[...] = random.uniform(-bound, bound, intercept.shape)
+
+
+def as_rows(X: Any) -> Rows:
+    """A checked dense or CSR matrix, without a copy of its values."""
+    if isinstance(X, np.ndarray):
+        cells, columns, starts = X.ravel(), _NO_ROWS.columns, _NO_ROWS.starts
+    else:
+        cells, columns = X.data, X.indices.astype(np.int32, copy=False)
+        starts = X.indptr.astype(np.int64, copy=False)
+    if cells.itemsize == 4:
+        return Rows(cells, _NO_ROWS.doubles, columns, starts)
+    return Rows(_NO_ROWS.singles, cells, columns, starts)
+
+
+def inputs_per_row(X: Any) -> float:
+    """The first layer's work for a row, in dense columns."""
+    return X.shape[1] if isinstance(X, np.ndarray) else 4 * X.nnz / X.shape[0]

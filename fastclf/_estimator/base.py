@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
-from fastclf._estimator import features, labels
+from fastclf._estimator import columns, features, labels
 from fastclf._estimator.parameters import Rule
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -85,16 +85,41 @@ class Estimator(BaseEstimator):
         """
         if not reset:
             self._check_fitted()
-        matrix = features.as_matrix(X, type(self).__name__, sparse)
-        if not features.is_plain(X) or "feature_names_in_" in self.__dict__:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        elif reset:
-            self.n_features_in_ = matrix.shape[1]
-        elif matrix.shape[1] != self.n_features_in_:
-            validate_data(self, X, reset=False, skip_check_array=True)
+        owner = type(self).__name__
+        table = None if features.is_plain(X) else columns.as_table(X)
+        if table is None:
+            matrix = features.as_matrix(X, owner, sparse)
+            self._check_columns(matrix, matrix, reset)
+        else:
+            self._check_columns(X, table, reset)
+            features.check_table_shape(table.shape)
+            matrix = features.as_matrix(columns.numeric_matrix(table, owner), owner)
         if check_finite:
             self._check_finite(matrix, allow_nan)
         return matrix
+
+    def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
+        """Record or compare the number and names of the columns of `table`, which X was read as."""
+        names = getattr(table, "columns", None)
+        is_named = names is not None and all(isinstance(name, str) for name in names)
+        known = self.__dict__.get("feature_names_in_")
+        if reset and (is_named or (names is None and known is None)):
+            self.n_features_in_ = table.shape[1]
+            if is_named:
+                self.feature_names_in_ = np.array(names, dtype=object)
+            return
+        if not reset and table.shape[1] == self.n_features_in_:
+            if names == (None if known is None else known.tolist()):
+                return
+            if names is not None and known is not None and set(names) == set(known):
+                at = int(np.argmax(known != names))
+                raise ValueError(
+                    "The feature names should match those that were passed during fit.\n"
+                    "Feature names must be in the same order as they were in fit.\n"
+                    f"Position {at} has {names[at]!r} instead of {known[at]!r};"
+                    " pass X[list(model.feature_names_in_)]."
+                )
+        validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _check_finite(self, X: Any, allow_nan: bool = False) -> None:
         names = self.__dict__.get("feature_names_in_")

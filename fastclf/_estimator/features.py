@@ -15,6 +15,12 @@ MAX_LENGTH = 2**31 - 1  # rows and columns are indexed with int32
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
+def contiguous(array: Any, dtype: Any = None) -> Array:
+    """The array itself if kernels can read it, else a copy that they can."""
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
 def is_plain(X: Any) -> bool:
     """Whether X is a non-empty numeric matrix, which needs none of the slow general checks."""
     return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size
@@ -27,6 +33,12 @@ def check_size(shape: Sequence[int]) -> None:
         )
 
 
+def check_table_shape(shape: tuple[int, int]) -> None:
+    check_size(shape)
+    if 0 in shape:
+        raise ValueError(f"X has shape {shape}, but needs at least 1 sample and 1 feature.")
+
+
 def _as_csr(X: Any) -> Any:
     """Canonical CSR with checked indices, which SciPy's constructors take on trust."""
     X = sparse.csr_array(X)
@@ -37,9 +49,7 @@ def _as_csr(X: Any) -> Any:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    X.data, X.indices, X.indptr = (
-        np.require(part, requirements="CA") for part in (X.data, X.indices, X.indptr)
-    )
+    X.data, X.indices, X.indptr = map(contiguous, (X.data, X.indices, X.indptr))
     return X
 
 
@@ -48,7 +58,7 @@ def as_matrix(X: Any, owner: str, accept_sparse: bool = False) -> Any:
     check_size(getattr(X, "shape", ()))
     if not is_plain(X):
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.result_type(X, np.float32)).filled(np.nan)
+            X = np.ma.filled(X.astype(np.result_type(X, np.float32)), np.nan)
         X = check_array(
             X,
             accept_sparse=accept_sparse and "csr",
@@ -59,8 +69,7 @@ def as_matrix(X: Any, owner: str, accept_sparse: bool = False) -> Any:
         )
         if sparse.issparse(X):
             return _as_csr(X)
-    X = np.asarray(X, X.dtype if X.dtype in _FLOATS else np.float64, order="C")
-    return X if X.flags.aligned else X.copy()
+    return contiguous(X, X.dtype if X.dtype in _FLOATS else np.float64)
 
 
 def column_title(column: int, names: Sequence[Any] | Array | None) -> str:

@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 from fastclf._compute import Array
 from fastclf._compute.threads import chunk_size, run_chunks
 from fastclf._estimator._kernels import scan
+from fastclf._estimator.features import contiguous
 
 _FEW_LABELS = 500  # up to here, sorting is as quick as hashing and needs no compilation
 _MOST_HASHED = 4096
@@ -47,7 +48,7 @@ def _refuse_missing(name: str, row: int, label: object) -> None:
 
 
 def _code_small_integers(labels: Array, n_threads: int) -> tuple[Array, Array] | None:
-    wide = np.require(labels, np.int64, "CA")
+    wide = contiguous(labels, np.int64)
     codes = np.empty(len(wide), np.int32)
     found: list[int] = []
     run_chunks(
@@ -69,7 +70,7 @@ def _code_small_integers(labels: Array, n_threads: int) -> tuple[Array, Array] |
 
 def _code_by_bytes(labels: Array) -> tuple[Array, Array]:
     if len(labels) > _FEW_LABELS and labels.itemsize % 4 == 0:
-        words = np.require(labels, requirements="CA").view(np.int32).reshape(len(labels), -1)
+        words = contiguous(labels).view(np.int32).reshape(len(labels), -1)
         codes, first_rows = np.empty(len(labels), np.int32), np.empty(_MOST_HASHED, np.int64)
         table = np.full(4 * _MOST_HASHED, -1, np.int32)
         count = scan.number_distinct_rows(words, table, first_rows, codes)

@@ -10,7 +10,7 @@ from typing import Any
 Report = Callable[..., None]
 
 
-def _ignore(done: float, **figures: Any) -> None:
+def ignore(done: float, **figures: Any) -> None:
     """The report of a silent fit."""
 
 
@@ -18,7 +18,7 @@ def _ignore(done: float, **figures: Any) -> None:
 def progress(verbose: int, title: str, total: float | None, unit: str) -> Iterator[Report]:
     """Yield `report(done, **figures)`, which any thread may call with the count so far."""
     if not verbose:
-        yield _ignore
+        yield ignore
         return
     from tqdm import tqdm
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._estimator.features import contiguous
 
 
 def as_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
@@ -13,7 +14,7 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     try:
-        weights = np.require(np.asarray(sample_weight), np.float64, "CA")
+        weights = contiguous(sample_weight, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold one number per row: {error}") from error
     if weights.ndim == 0:

@@ -41,7 +41,7 @@ def number_distinct_rows(words: Array, table: Array, first_rows: Array, codes: A
     n_rows, n_words = words.shape
     n_distinct = 0
     for row in range(n_rows):
-        digest = 0
+        digest = np.int64(0)
         for word in range(n_words):
             digest = digest * 1_000_003 + np.int64(words[row, word])
         slot = np.int64(derive_seed(0, digest)) & (len(table) - 1)

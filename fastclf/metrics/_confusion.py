@@ -1,0 +1,113 @@
+"""Confusion matrices."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._estimator.parameters import FLAG, NONE, one_of
+from fastclf.metrics import _inputs
+from fastclf.metrics._counts import count_cells, count_outcomes, read_pair
+
+_SUMMED_AXES = {"true": 1, "pred": 0, "all": None}
+_NORMALIZE = NONE | one_of(*_SUMMED_AXES)
+
+
+def _whole_if_possible(counts: Array, sample_weight: Any) -> Array:
+    is_whole = sample_weight is None or (
+        np.asarray(sample_weight).dtype.kind in "biu" and counts.max() < 2**63
+    )
+    return counts.astype(np.int64) if is_whole else counts.astype(np.float64, copy=False)
+
+
+def labelled_confusion(
+    y_true: Any, y_pred: Any, labels: Any, sample_weight: Any, normalize: str | None
+) -> tuple[list[Any], Array]:
+    _NORMALIZE.check("normalize", normalize, "confusion_matrix")
+    y_true, y_pred, weights = read_pair(y_true, y_pred, sample_weight)
+    classes, rows, columns, counts = count_cells(y_true, y_pred, weights)
+    if labels is not None:
+        labels = _inputs.read_labels(labels, classes)
+        places = _inputs.positions(classes, labels)
+        classes, rows, columns = labels, places[rows], places[columns]
+        if rows.min() == len(labels):
+            raise ValueError("At least one label specified must be in y_true; check labels.")
+        kept = np.maximum(rows, columns) < len(labels)
+        rows, columns, counts = rows[kept], columns[kept], counts[kept]
+    size = len(classes)
+    matrix = np.bincount(rows * np.int64(size) + columns, counts, size * size).reshape(size, size)
+    if normalize is None:
+        return classes, _whole_if_possible(matrix, sample_weight)
+    totals = matrix.sum(axis=_SUMMED_AXES[normalize], keepdims=True)
+    return classes, matrix / np.where(totals > 0, totals, 1)
+
+
+def confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    normalize: str | None = None,
+) -> Array:
+    """Count how often each actual class (row) was given each predicted class (column).
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        Actual and predicted labels.
+    labels : array-like, optional
+        The classes to show, in order; rows of other classes are left out. By default every
+        class of either argument, sorted.
+    sample_weight : array-like of shape (n_samples,), optional
+        What each row counts for.
+    normalize : {"true", "pred", "all"}, optional
+        Divide by the sum of each row, of each column or of the whole. Empty ones stay zero.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, n_classes)
+        Integers, unless normalised or weighted by floats.
+    """
+    classes, matrix = labelled_confusion(y_true, y_pred, labels, sample_weight, normalize)
+    if len(classes) == 1 and labels is None:
+        warnings.warn(
+            "A single label was found in 'y_true' and 'y_pred', so the confusion matrix is 1 x 1;"
+            " name all classes with labels.",
+            stacklevel=2,
+        )
+    return matrix
+
+
+def multilabel_confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    labels: Any = None,
+    samplewise: bool = False,
+) -> Array:
+    """A binary confusion matrix ``[[TN, FP], [FN, TP]]`` for each class against the rest.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,) or (n_samples, n_labels)
+        Actual and predicted labels, or 0/1 matrices for a multilabel target.
+    sample_weight : array-like of shape (n_samples,), optional
+        What each row counts for.
+    labels : array-like, optional
+        The classes, or the columns of a multilabel target, in the order wanted.
+    samplewise : bool, default=False
+        For a multilabel target, give a matrix per row instead.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, 2, 2)
+    """
+    FLAG.check("samplewise", samplewise, "multilabel_confusion_matrix")
+    actual, predicted, weights = read_pair(y_true, y_pred, sample_weight)
+    counts = np.column_stack(count_outcomes(actual, predicted, weights, labels, samplewise)[1])
+    if samplewise and weights is not None:
+        counts *= weights[:, None]
+    return _whole_if_possible(counts, sample_weight).reshape(-1, 2, 2)

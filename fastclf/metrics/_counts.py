@@ -1,0 +1,138 @@
+"""The one count of actual against predicted classes, from which every label metric follows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.threads import chunk_size, run_chunks
+from fastclf._estimator.weights import as_sample_weight
+from fastclf.metrics import _inputs
+from fastclf.metrics._kernels.count import N_TABLES, count_pairs
+
+_ROWS_PER_CELL = 32  # in a chunk, so that clearing and adding up its tables stays cheap
+_SMALL_TABLE = 1024
+
+
+class Cells(NamedTuple):
+    """A confusion matrix as a list of cells, which may repeat, so its size follows the data's."""
+
+    classes: list[Any]
+    actual: Array
+    predicted: Array
+    counts: Array
+
+
+class Outcomes(NamedTuple):
+    """The four counts of each class against the rest, or of each threshold."""
+
+    tn: Array
+    fp: Array
+    fn: Array
+    tp: Array
+
+
+def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
+    actual, predicted = _inputs.read_target(y_true, "y_true"), _inputs.read_target(y_pred, "y_pred")
+    _inputs.check_lengths(actual, predicted, "y_pred")
+    if actual.shape != predicted.shape:
+        raise ValueError(
+            f"y_true has shape {actual.shape} and y_pred {predicted.shape}: give both as one"
+            " label per row, or both as matrices with the same columns."
+        )
+    return actual, predicted, as_sample_weight(sample_weight, len(actual))
+
+
+def _table(actual: Array, predicted: Array, weights: Array | None, shape: tuple[int, int]) -> Array:
+    n_rows = len(actual)
+    size = max(chunk_size(n_rows, 0.5), _ROWS_PER_CELL * shape[0] * shape[1])
+    # Tables belong to chunks, not threads, so weights add up in one order on any machine.
+    tables = np.zeros(
+        (-(-n_rows // size), N_TABLES, *shape), np.int64 if weights is None else float
+    )
+
+    def count(start: int, stop: int, _: int) -> None:
+        count_pairs(actual, predicted, weights, start, stop, tables[start // size])
+
+    run_chunks(count, n_rows, size, _inputs.threads_for(n_rows))
+    return tables.sum(axis=(0, 1))
+
+
+def count_cells(y_true: Array, y_pred: Array, weights: Array | None) -> Cells:
+    actual, predicted = _inputs.encode(y_true, "y_true"), _inputs.encode(y_pred, "y_pred")
+    shape = len(actual.classes), len(predicted.classes)
+    if shape[0] * shape[1] <= max(_SMALL_TABLE, len(y_true) // N_TABLES):
+        table = _table(actual.codes, predicted.codes, weights, shape)
+        rows, columns = table.nonzero()
+        counts = table[rows, columns]
+    else:
+        rows, columns = actual.codes, predicted.codes
+        counts = np.ones(len(rows), np.int64) if weights is None else weights
+    classes = actual.classes
+    if classes != predicted.classes:
+        classes = _inputs.united(classes, predicted.classes, "y_true and y_pred")
+        rows = _inputs.positions(actual.classes, classes)[rows]
+        columns = _inputs.positions(predicted.classes, classes)[columns]
+    return Cells(classes, rows, columns, counts)
+
+
+def class_outcomes(cells: Cells, labels: list[Any] | None = None) -> Outcomes:
+    """For `labels`, which need not occur in the data, or else for every class."""
+    classes, actual, predicted, counts = cells
+    size = len(classes) + (labels is not None)
+    right = counts * (actual == predicted)
+    wrong = counts - right
+    tp, fn = np.bincount(actual, right, size), np.bincount(actual, wrong, size)
+    fp = np.bincount(predicted, wrong, size)
+    total = float(counts.sum())
+    tn = total - (tp + fp + fn)
+    if counts.dtype.kind == "f":
+        # Subtracting weights leaves rounding where little should be left, which can happen to
+        # at most three classes. A true zero must stay zero, or an undefined ratio goes unseen.
+        for code in np.flatnonzero(tn < total / 2):
+            tn[code] = counts[(actual != code) & (predicted != code)].sum()
+    if labels is None:
+        return Outcomes(tn, fp, fn, tp)
+    chosen = _inputs.positions(labels, classes)
+    return Outcomes(tn[chosen], fp[chosen], fn[chosen], tp[chosen])
+
+
+def _indicator_outcomes(actual: Array, predicted: Array, weights: Array | None) -> Outcomes:
+    factors = np.ones(len(actual)) if weights is None else weights
+    return Outcomes(
+        *(
+            np.einsum("i,ij->j", factors, (actual == is_true) & (predicted == is_predicted))
+            for is_true in (False, True)
+            for is_predicted in (False, True)
+        )
+    )
+
+
+def count_outcomes(
+    actual: Array, predicted: Array, weights: Array | None, labels: Any, by_row: bool = False
+) -> tuple[list[Any], Outcomes]:
+    """The labels and their outcomes. `by_row` gives a multilabel target's rows, unweighted."""
+    if actual.ndim == 1:
+        if by_row:
+            raise ValueError(
+                "Samplewise metrics are not available outside of multilabel classification;"
+                " average over classes instead."
+            )
+        cells = count_cells(actual, predicted, weights)
+        if labels is None:
+            return cells.classes, class_outcomes(cells)
+        labels = _inputs.read_labels(labels, cells.classes)
+        return labels, class_outcomes(cells, labels)
+    columns = list(range(actual.shape[1]))
+    if labels is not None:
+        labels = _inputs.read_labels(labels, columns)
+        chosen = _inputs.positions(labels, columns)
+        if chosen.max() == len(columns):
+            raise ValueError(
+                f"All labels must be in [0, {len(columns)}) for this multilabel target, where they"
+                f" number the columns; got {labels[chosen.argmax()]}."
+            )
+        columns, actual, predicted = labels, actual[:, chosen], predicted[:, chosen]
+    if by_row:
+        return columns, _indicator_outcomes(actual.T, predicted.T, None)
+    return columns, _indicator_outcomes(actual, predicted, weights)

@@ -1,0 +1,81 @@
+"""From scores to the counts above every threshold, and the area under those."""
+
+from typing import Any
+
+from fastclf._compute import Array, simd
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced
+
+
+@traced
+def _split(values: Any, is_positive: Any, parted: Any) -> Any:
+    n_negative = Variable(0)
+    for row in loop(0, values.size):
+        front = n_negative.value
+        parted[simd.select(is_positive[row], values.size - 1 - row + front, front)] = values[row]
+        n_negative.value = simd.select(is_positive[row], front, front + 1)
+    return n_negative.value
+
+
+@kernel
+def split(values: Array, is_positive: Array, parted: Array) -> int:
+    """Put the negative rows' values first and the positive ones' last; count the former."""
+    return _split(values, is_positive, parted)
+
+
+@traced
+def _merge(scores: Any, weights: Any, n_negative: Any, thresholds: Any, fp: Any, tp: Any) -> Any:
+    negative, positive = Variable(n_negative - 1), Variable(scores.size - 1)
+    fp_sum, tp_sum, n_cuts, previous = (
+        Variable(0.0),
+        Variable(0.0),
+        Variable(0),
+        Variable(scores[0]),
+    )
+    fp[0] = tp[0] = 0.0
+    for step in loop(0, scores.size):
+        i, j = negative.value, positive.value
+        # Which class comes next is a coin toss, so nothing here branches. Once a class has run
+        # out its read is of some other valid place, and is ignored.
+        low, high = scores[simd.maximum(i, 0)], scores[j]
+        is_positive = (j >= n_negative) & ((i < 0) | (high >= low))
+        score = simd.select(is_positive, high, low)
+        weight = 1.0 if weights is None else weights[simd.select(is_positive, j, i)]
+        taken = simd.convert(is_positive, i)
+        negative.value, positive.value = i - 1 + taken, j - taken
+        share = simd.convert(is_positive, fp) * weight
+        tp_sum.value += share
+        fp_sum.value += weight - share
+        cut = n_cuts.value + simd.convert((step == 0) | (score != previous.value), i)
+        thresholds[cut - 1], fp[cut], tp[cut] = score, fp_sum.value, tp_sum.value
+        n_cuts.value, previous.value = cut, score
+    return n_cuts.value
+
+
+@kernel
+def merge(
+    scores: Array, weights: Array | None, n_negative: int, thresholds: Array, fp: Array, tp: Array
+) -> int:
+    """Walk down two ascending runs of scores, negatives and positives, which are not both empty.
+
+    Writes the distinct scores, descending, and returns their number. `fp[i + 1]` and `tp[i + 1]`
+    are the weights of the rows that score at least `thresholds[i]`; `fp[0]` and `tp[0]` are zero.
+    """
+    return _merge(scores, weights, n_negative, thresholds, fp, tp)
+
+
+@traced
+def _area(x: Any, y: Any, x_scale: Any, y_scale: Any) -> Any:
+    total = Variable(simd.splat(x, 0.0))
+    for at in loop(1, x.size, simd.lanes(x)):
+        x0, x1, y0, y1 = (
+            simd.load_first(array, at - back, x.size - at) for array in (x, y) for back in (1, 0)
+        )
+        total.value += (x1 - x0) * x_scale * (y0 * y_scale + y1 * y_scale)
+    return simd.sum_lanes(total.value) / 2
+
+
+@kernel
+def area(x: Array, y: Array, x_scale: float, y_scale: float) -> float:
+    """The trapezoid rule on the points (x * x_scale, y * y_scale)."""
+    return _area(x, y, x_scale, y_scale)

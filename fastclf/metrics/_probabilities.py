@@ -1,0 +1,189 @@
+"""How far predicted probabilities can be taken at their word."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._estimator.parameters import FLAG, integer, one_of
+from fastclf._estimator.weights import as_sample_weight
+from fastclf.metrics import _inputs
+from fastclf.metrics._ratios import unit_scale
+
+_MOST_BINS = 1_000_000
+
+
+def _read_actual(y_true: Any, proba: Array, sample_weight: Any) -> tuple[_inputs.Coded, Any]:
+    target = _inputs.read_target(y_true, "y_true")
+    _inputs.check_lengths(target, proba, "y_proba")
+    weights = as_sample_weight(sample_weight, len(target))
+    if target.ndim == 2 and (target.sum(axis=1) == 1).all():  # one-hot labels
+        return _inputs.Coded(list(range(target.shape[1])), target.argmax(axis=1)), weights
+    return _inputs.encode(target, "y_true"), weights
+
+
+def _positive_of_two(actual: _inputs.Coded, pos_label: Any) -> Array:
+    if len(actual.classes) > 2:
+        raise ValueError(
+            f"y_true has {len(actual.classes)} classes, but one probability per row describes only"
+            " a binary target; for one class against the rest, pass y_true == label."
+        )
+    return _inputs.positive_rows(actual, pos_label)
+
+
+def _mean(losses: Array, weights: Array | None) -> float:
+    if weights is not None:
+        weights = weights * unit_scale(weights.sum())
+    return float(np.average(losses, weights=weights))
+
+
+def log_loss(
+    y_true: Any,
+    y_proba: Any = None,
+    *,
+    normalize: bool = True,
+    sample_weight: Any = None,
+    labels: Any = None,
+    y_pred: Any = None,
+) -> float:
+    """Cross-entropy: the mean of -ln(probability given to the actual class).
+
+    Probabilities are kept one machine epsilon from 0 and 1, so the loss is finite.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        Actual labels.
+    y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+        A column per class in sorted order, or the probability of the greater of two labels.
+    normalize : bool, default=True
+        False gives the sum instead of the mean.
+    sample_weight : array-like of shape (n_samples,), optional
+        What each row counts for.
+    labels : array-like, optional
+        The class of each column, when `y_true` lacks some.
+    y_pred : array-like, optional
+        The name of `y_proba` in scikit-learn before 1.9.
+
+    Returns
+    -------
+    float
+    """
+    FLAG.check("normalize", normalize, "log_loss")
+    if (y_proba is None) == (y_pred is None):
+        raise ValueError("log_loss needs the probabilities once, as y_proba or as y_pred.")
+    proba = _inputs.read_probabilities(y_pred if y_proba is None else y_proba, "y_proba")
+    actual, weights = _read_actual(y_true, proba, sample_weight)
+    codes = _inputs.column_codes(actual, labels, max(proba[0].size, 2), "y_proba")
+    if proba.ndim == 1:
+        given = np.abs((codes == 0) - proba.astype(np.float64))
+    else:
+        given = proba[np.arange(len(codes)), codes].astype(np.float64, copy=False)
+    epsilon = float(np.finfo(proba.dtype).eps)
+    losses = -np.log(given.clip(epsilon, 1 - epsilon))
+    if normalize:
+        return _mean(losses, weights)
+    return float((losses if weights is None else losses * weights).sum())
+
+
+def brier_score_loss(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    labels: Any = None,
+    scale_by_half: bool | str = "auto",
+) -> float:
+    """The mean squared distance between the predicted probabilities and what happened.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        Actual labels.
+    y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+        A column per class in sorted order, or the probability of the positive class.
+    sample_weight : array-like of shape (n_samples,), optional
+        What each row counts for.
+    pos_label : label, optional
+        The positive class, for one probability per row. Of two numbers, by default the greater.
+    labels : array-like, optional
+        The class of each column, when `y_true` lacks some.
+    scale_by_half : bool or "auto", default="auto"
+        Halve the sum over classes, so that it lies in [0, 1]. "auto" does so for two classes.
+
+    Returns
+    -------
+    float
+    """
+    (FLAG | one_of("auto")).check("scale_by_half", scale_by_half, "brier_score_loss")
+    proba = _inputs.read_probabilities(y_proba, "y_proba")
+    actual, weights = _read_actual(y_true, proba, sample_weight)
+    errors = proba.astype(np.float64)
+    if proba.ndim == 1:
+        greatest = actual.classes[-1]
+        if (
+            pos_label is None
+            and not isinstance(greatest, str)
+            and actual.classes not in ([0], [-1])
+        ):
+            pos_label = greatest
+        losses = 2 * (errors - _positive_of_two(actual, pos_label)) ** 2
+    else:
+        codes = _inputs.column_codes(actual, labels, proba.shape[1], "y_proba")
+        errors[np.arange(len(codes)), codes] -= 1
+        losses = np.einsum("ij,ij->i", errors, errors)
+    is_halved = proba[0].size <= 2 if scale_by_half == "auto" else scale_by_half
+    return _mean(losses, weights) / (2 if is_halved else 1)
+
+
+def _quantiles(values: Array, weights: Array | None, shares: Array) -> Array:
+    if weights is None:
+        return np.percentile(values, shares * 100)
+    return np.quantile(values, shares, weights=weights, method="inverted_cdf")
+
+
+def calibration_curve(
+    y_true: Any,
+    y_prob: Any,
+    *,
+    pos_label: Any = None,
+    n_bins: int = 5,
+    strategy: str = "uniform",
+    sample_weight: Any = None,
+) -> tuple[Array, Array]:
+    """Bin the rows by predicted probability, and compare it with the share that is positive.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        Actual labels, of two classes.
+    y_prob : array-like of shape (n_samples,)
+        Probabilities of the positive class.
+    pos_label : label, optional
+        The positive class. Needed unless labels are 0/1 or -1/1.
+    n_bins : int, default=5
+        At most 1,000,000.
+    strategy : {"uniform", "quantile"}, default="uniform"
+        Bins of equal width, or of equal weight.
+    sample_weight : array-like of shape (n_samples,), optional
+        What each row counts for.
+
+    Returns
+    -------
+    prob_true, prob_pred : ndarray
+        For each bin that is not empty, the share of positives and the mean probability.
+    """
+    integer(1, _MOST_BINS).check("n_bins", n_bins, "calibration_curve")
+    one_of("uniform", "quantile").check("strategy", strategy, "calibration_curve")
+    proba = _inputs.one_per_row(_inputs.read_probabilities(y_prob, "y_prob"), "y_prob")
+    actual, weights = _read_actual(y_true, proba, sample_weight)
+    is_positive = _positive_of_two(actual, pos_label)
+    edges = np.linspace(0, 1, n_bins + 1)[1:-1]
+    if strategy == "quantile" and n_bins > 1:
+        edges = _quantiles(proba, weights, edges)
+    bins = np.searchsorted(edges, proba)
+    factors = np.ones(len(proba)) if weights is None else weights
+    totals, positives, predicted = (np.bincount(bins, factors * v) for v in (1, is_positive, proba))
+    filled = totals > 0
+    return positives[filled] / totals[filled], predicted[filled] / totals[filled]

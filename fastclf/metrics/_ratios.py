@@ -1,0 +1,121 @@
+"""The eleven ratios of the four counts, their averages, and what happens at 0 / 0."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
+
+from fastclf._compute import Array
+from fastclf._estimator.parameters import Rule
+from fastclf.metrics._counts import Outcomes
+
+ZERO_DIVISION = Rule(
+    "'warn', 0, 1 or nan",
+    lambda v: (
+        v == "warn" if isinstance(v, str) else isinstance(v, int | float | np.number) and _fills(v)
+    ),
+)
+
+
+def _fills(number: Any) -> bool:
+    return number in (0, 1) or math.isnan(number)
+
+
+class Ratio(NamedTuple):
+    title: str
+    terms: Callable[[Outcomes], tuple[Array, Array]]  # numerator and denominator
+    lack: str  # what makes the denominator zero
+
+
+def unit_scale(total: float) -> float:
+    """A power of two that brings `total` near one: products then fit, and no digit changes."""
+    return math.ldexp(1.0, min(-math.frexp(total)[1], 1000))
+
+
+def _covariances(counts: Outcomes) -> tuple[Array, Array, Array]:
+    """Of being actually and predictedly positive, and the variance of each, on a common scale."""
+    scale = unit_scale(sum(count[0] for count in counts))
+    tn, fp, fn, tp = (count * scale for count in counts)
+    return tp * tn - fp * fn, (tp + fn) * (tn + fp), (tp + fp) * (tn + fn)
+
+
+def _mcc_terms(counts: Outcomes) -> tuple[Array, Array]:
+    covariance, actual, predicted = _covariances(counts)
+    return covariance, np.sqrt(actual * predicted)
+
+
+def _overall_mcc_terms(counts: Outcomes) -> tuple[Array, Array]:
+    """Gorodkin's R_K (2004), summed class by class so that no two large squares are subtracted."""
+    covariance, actual, predicted = (term.sum(keepdims=True) for term in _covariances(counts))
+    return covariance, np.sqrt(actual * predicted)
+
+
+_NO_POSITIVES, _NO_NEGATIVES = "no true samples", "no actual negatives"
+_NONE_FLAGGED, _ALL_FLAGGED = "no predicted samples", "no predicted negatives"
+_CONSTANT = "actual or predicted labels that never vary"
+
+RATIOS = {
+    "tpr": Ratio("Recall", lambda c: (c.tp, c.tp + c.fn), _NO_POSITIVES),
+    "tnr": Ratio("TNR", lambda c: (c.tn, c.tn + c.fp), _NO_NEGATIVES),
+    "fnr": Ratio("FNR", lambda c: (c.fn, c.tp + c.fn), _NO_POSITIVES),
+    "fpr": Ratio("FPR", lambda c: (c.fp, c.tn + c.fp), _NO_NEGATIVES),
+    "ppv": Ratio("Precision", lambda c: (c.tp, c.tp + c.fp), _NONE_FLAGGED),
+    "npv": Ratio("NPV", lambda c: (c.tn, c.tn + c.fn), _ALL_FLAGGED),
+    "fdr": Ratio("FDR", lambda c: (c.fp, c.tp + c.fp), _NONE_FLAGGED),
+    "for": Ratio("FOR", lambda c: (c.fn, c.tn + c.fn), _ALL_FLAGGED),
+    "accuracy": Ratio("Accuracy", lambda c: (c.tp + c.tn, c.tp + c.tn + c.fp + c.fn), "no samples"),
+    "f1": Ratio(
+        "F-score", lambda c: (c.tp, c.tp + (c.fp + c.fn) / 2), "no true nor predicted samples"
+    ),
+    "mcc": Ratio("MCC", _mcc_terms, _CONSTANT),
+}
+OVERALL_MCC = Ratio("MCC", _overall_mcc_terms, _CONSTANT)
+
+
+def evaluate(ratio: Ratio, counts: Outcomes) -> Array:
+    """The ratio for each set of counts; NaN where it is undefined."""
+    numerator, denominator = ratio.terms(counts)
+    values = np.full(len(numerator), np.nan)
+    return np.divide(numerator, denominator, out=values, where=denominator > 0)
+
+
+def fill_undefined(values: Array, zero_division: Any) -> Array:
+    return np.where(np.isnan(values), 0.0 if zero_division == "warn" else zero_division, values)
+
+
+def describe_undefined(ratio: Ratio, values: Array, labels: list[Any] | None) -> str | None:
+    undefined = np.isnan(values).nonzero()[0]
+    if len(undefined) == 0:
+        return None
+    where = "" if labels is None else f" for labels {[labels[at] for at in undefined[:10]]}"
+    return f"{ratio.title} is ill-defined and being set to 0.0{where} due to {ratio.lack}."
+
+
+def warn_undefined(description: str, stacklevel: int) -> None:
+    warnings.warn(
+        f"{description} Choose the value with zero_division: 0, 1, or nan to leave it out of"
+        " averages.",
+        UndefinedMetricWarning,
+        stacklevel=stacklevel + 1,
+    )
+
+
+def pooled(counts: Outcomes) -> Outcomes:
+    """All classes' counts together, shrunk by a power of two so that they cannot overflow."""
+    scale = unit_scale(len(counts.tp))
+    return Outcomes(*((count * scale).sum(keepdims=True) for count in counts))
+
+
+def mean(values: Array, weights: Array | None = None) -> float:
+    """The mean of the values that are not NaN; the plain one if they all weigh nothing."""
+    defined = values == values
+    if not defined.all():
+        values, weights = values[defined], None if weights is None else weights[defined]
+    if len(values) == 0:
+        return math.nan
+    if weights is None or not weights.any():
+        return float(values.sum() / len(values))
+    return float((values * weights).sum() / weights.sum())

@@ -1,0 +1,73 @@
+"""The one sorted sweep over scores, from which every curve and threshold follows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.threads import run_tasks
+from fastclf._estimator.weights import as_sample_weight
+from fastclf.metrics import _inputs
+from fastclf.metrics._counts import Outcomes
+from fastclf.metrics._kernels import sweep as kernels
+
+
+class Sweep(NamedTuple):
+    """Point 0 flags no row; point i + 1 flags the rows that score at least `thresholds[i]`."""
+
+    thresholds: Array  # the distinct scores, descending
+    fp: Array
+    tp: Array
+
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.fp[-1] - self.fp, self.fp, self.tp[-1] - self.tp, self.tp)
+
+    def threshold(self, point: int | np.integer) -> float:
+        return self.thresholds[point - 1].item() if point else np.inf
+
+
+def sweep(is_positive: Array, scores: Array, weights: Array | None) -> Sweep:
+    """Rows of weight zero are left out, so their scores are no thresholds.
+
+    Each class is sorted apart and the two are merged. Without weights that sorts bare numbers,
+    which NumPy vectorises and which is several times faster than sorting positions.
+    """
+    if weights is not None and not weights.all():
+        kept = weights != 0
+        is_positive, scores, weights = is_positive[kept], scores[kept], weights[kept]
+    n_rows = len(scores)
+    if n_rows == 0:
+        return Sweep(scores, np.zeros(1), np.zeros(1))
+    is_positive = np.ascontiguousarray(is_positive)
+    ordered = np.empty(n_rows, scores.dtype)
+    n_negative = kernels.split(np.require(scores, requirements="CA"), is_positive, ordered)
+    ordered_weights = None
+    if weights is not None:
+        ordered_weights = np.empty(n_rows)
+        kernels.split(weights, is_positive, ordered_weights)
+
+    def sort_class(is_second: int, _: int) -> None:
+        run = slice(n_negative, None) if is_second else slice(n_negative)
+        if ordered_weights is not None:
+            ordered_weights[run] = ordered_weights[run].take(ordered[run].argsort())
+        ordered[run].sort()
+
+    run_tasks(sort_class, 2, _inputs.threads_for(n_rows))
+    thresholds, fp, tp = np.empty_like(ordered), np.empty(n_rows + 1), np.empty(n_rows + 1)
+    n_cuts = kernels.merge(ordered, ordered_weights, n_negative, thresholds, fp, tp)
+    return Sweep(thresholds[:n_cuts], fp[: n_cuts + 1], tp[: n_cuts + 1])
+
+
+def read_scored(y_true: Any, y_score: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
+    target, scores = _inputs.read_target(y_true, "y_true"), _inputs.read_numbers(y_score, "y_score")
+    _inputs.check_lengths(target, scores, "y_score")
+    return target, scores, as_sample_weight(sample_weight, len(target))
+
+
+def read_binary(
+    y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any
+) -> tuple[Array, Array, Array | None]:
+    """The arguments of `sweep`, for the positive class against all others."""
+    target, scores, weights = read_scored(y_true, y_score, sample_weight)
+    is_positive = _inputs.positive_rows(_inputs.encode(target, "y_true"), pos_label)
+    return is_positive, _inputs.one_per_row(scores, "y_score"), weights

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastclf._compute import Array, simd
 from fastclf.neural_network._kernels import layout
-from fastclf.neural_network._kernels.layout import STRIP_ROWS, Layer, Network, Rows
+from fastclf.neural_network._kernels.layout import LINE_BYTES, STRIP_ROWS, Layer, Network, Rows
 
 ACTIVATIONS = {
     "identity": layout.IDENTITY,
@@ -18,7 +18,6 @@ ACTIVATIONS = {
     "tanh": layout.TANH,
     "relu": layout.RELU,
 }
-_LINE_BYTES = 64
 NS_PER_VECTOR = 0.3  # a rough cost of one multiply-add, for sharing out work
 _NO_ROWS = Rows(*(np.empty(0, dtype) for dtype in (np.float32, np.float64, np.int32, np.int64)))
 
@@ -56,7 +55,7 @@ class Architecture:
         self.vectors = [-(-width // simd.lanes(dtype)) for width in widths]
 
     def _padded(self, width: int) -> int:
-        per_line = _LINE_BYTES // self.dtype.itemsize
+        per_line = LINE_BYTES // self.dtype.itemsize
         lines = -(-width // per_line)
         # Rows a large power of two apart would compete for a few sets of the cache.
         return (lines + (lines % 8 == 0)) * per_line

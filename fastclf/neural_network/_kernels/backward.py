@@ -16,7 +16,7 @@ from fastclf.neural_network._kernels.layout import (
     read_layer,
 )
 from fastclf.neural_network._kernels.losses import sample_loss
-from fastclf.neural_network._kernels.product import multiply
+from fastclf.neural_network._kernels.product import multiply, take_if_shared
 from fastclf.neural_network._kernels.step import Buffers, Plan, Samples, locate_pass
 
 # Each activation's derivative, from its output.
@@ -32,7 +32,9 @@ def _propagate_below(network: Network, index: Value, block: Block, buffers: Buff
         block.of(buffers.deltas, layer),
         Matrix(buffers.transposed, layer.transposed_at, below.weight_step),
         (block.count, layer.width, below.width),
-        finish=lambda row, column, total: simd.select(values.load(row, column) > floors, total, 0),
+        prepare=take_if_shared(out, block),
+        # Values and deltas are laid out alike.
+        finish=lambda total, at: simd.select(simd.load(values.array, at) > floors, total, 0),
     )
     for code, slope in _SLOPES.items():
         with when(network.activation == code):
@@ -58,7 +60,7 @@ def propagate(
         simd.minimum(edge * n_tiles // n_tasks * tile.TILE_ROWS, this.count)
         for edge in (task, task + 1)
     )
-    block = Block(plan.pass_rows, first, stop - first)
+    block = Block(plan.pass_rows, first, stop - first, plan.n_seats > 1)
 
     def row_of(position: Value) -> Value:
         return samples.order[this.start + first + position]

@@ -1,10 +1,11 @@
 """The forward pass of a block of samples, shared by training and prediction."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from fastclf._compute import simd, tile, vmath
+from fastclf._compute import simd, vmath
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Memory, Value
 from fastclf.neural_network._kernels.layout import (
@@ -19,7 +20,12 @@ from fastclf.neural_network._kernels.layout import (
     like_weights,
     read_layer,
 )
-from fastclf.neural_network._kernels.product import add_scaled_row, multiply, nonzeros
+from fastclf.neural_network._kernels.product import (
+    add_scaled_row,
+    multiply,
+    nonzeros,
+    take_if_shared,
+)
 
 RowOf = Callable[[Value], Value]  # from a position in the block to a row of the data
 _PREFETCH_ROWS = 2
@@ -32,6 +38,10 @@ def _logistic(x: Value) -> Value:
 def rectifier_floor(is_rectified: Value) -> Value:
     """The rectifier is fused into every product; with this floor it can do nothing."""
     return simd.select(is_rectified, 0.0, -math.inf)
+
+
+def _rectifier(floors: Value) -> Callable[[Value, Value], Value]:
+    return lambda total, at: simd.maximum(floors, total)
 
 
 def _copy_rows(
@@ -75,26 +85,6 @@ def _sparse_layer(
             out.store(row, column, simd.maximum(floor, out.load(row, column)))
 
 
-def _dense_layer(
-    inputs: Matrix,
-    shape: tuple[Any, Any, Any],
-    weights: Matrix,
-    floor: Value,
-    out: Matrix,
-    height: int,
-) -> None:
-    floors = simd.splat(out.array, floor)
-    multiply(
-        out,
-        inputs,
-        weights,
-        shape,
-        initial=lambda column: weights.load(shape[1], column),
-        finish=lambda row, column, total: simd.maximum(floors, total),
-        height=height,
-    )
-
-
 def forward(
     network: Network, rows: Rows, row_of: RowOf, block: Block, values: Memory, *, training: bool
 ) -> Value:
@@ -117,13 +107,23 @@ def forward(
         reads_sparse = is_sparse & (index == 1)
         with when(reads_sparse):
             _sparse_layer(rows, row_of, shape, weights, floor, out, probe)
+        dense_layer = functools.partial(
+            multiply,
+            out,
+            inputs,
+            weights,
+            shape,
+            biased=True,
+            prepare=take_if_shared(out, block),
+            finish=_rectifier(simd.splat(values, floor)),
+        )
         takes_tiles = ~reads_sparse
         if not training:  # a full tile would be wasted on a request for one row
             with when(takes_tiles & (block.count == 1)):
-                _dense_layer(inputs, shape, weights, floor, out, 1)
+                dense_layer(height=1)
             takes_tiles &= block.count > 1
         with when(takes_tiles):
-            _dense_layer(inputs, shape, weights, floor, out, tile.TILE_ROWS)
+            dense_layer()
 
         for code, function in ((TANH, vmath.tanh), (LOGISTIC, _logistic)):
             with when(is_hidden & (network.activation == code)):

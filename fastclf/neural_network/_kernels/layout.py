@@ -10,6 +10,7 @@ from fastclf._compute.values import Memory, Value
 IDENTITY, LOGISTIC, TANH, RELU = range(4)
 # Weights are shared out in strips: a whole number of tiles and of 4 x 4 transpositions.
 STRIP_ROWS = 12
+LINE_BYTES = 64
 
 
 class Layer(NamedTuple):
@@ -89,6 +90,7 @@ class Block(NamedTuple):
     capacity: Any
     first: Any
     count: Any
+    is_shared: Any = False  # whether other threads read the buffers
 
     def of(self, buffer: Memory, layer: Layer) -> Matrix:
         return Matrix(buffer, self.capacity * layer.values_at, layer.value_step).from_row(

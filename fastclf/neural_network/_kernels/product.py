@@ -4,12 +4,46 @@ Each sum is taken in one order however the rows are cut, so threads cannot chang
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastclf._compute import simd, tile
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Value
-from fastclf.neural_network._kernels.layout import Matrix, Rows
+from fastclf._compute.values import Memory, Value, cast, emitter
+from fastclf.neural_network._kernels.layout import LINE_BYTES, Block, Matrix, Rows
+
+
+class Tile(NamedTuple):
+    top: Value
+    stop: Value
+    column: Value
+    n_columns: int
+
+
+def take_line(array: Memory, at: Value, number: Any) -> None:
+    """Store one number, to take its cache line back from the cores that have read it.
+
+    Issued before a tile, such stores complete while it computes, and the real ones that follow
+    do not stall. A write prefetch will not do: AMD's processors ignore it for a shared line.
+    """
+    code = cast(number, array.dtype).code
+    emitter.builder.store_atomic(code, array.address(at), "monotonic", array.dtype.bitwidth // 8)
+
+
+def take_tile(matrix: Matrix, place: Tile, *, keep: bool = False) -> None:
+    """Take the lines under a tile, whose numbers are lost unless `keep`."""
+    per_line = LINE_BYTES * 8 // matrix.array.dtype.bitwidth
+    for row in loop(place.top, place.stop):
+        start = matrix.at(row, place.column)
+        for offset in range(0, place.n_columns, per_line):
+            take_line(matrix.array, start + offset, matrix.array[start + offset] if keep else 0)
+
+
+def take_if_shared(out: Matrix, block: Block) -> Callable[[Tile], None]:
+    def prepare(place: Tile) -> None:
+        with when(block.is_shared):
+            take_tile(out, place)
+
+    return prepare
 
 
 def multiply(
@@ -18,38 +52,43 @@ def multiply(
     right: Matrix,
     shape: tuple[Any, Any, Any],
     *,
-    initial: Callable[[Value], Value] | None = None,
-    finish: Callable[[Value, Value, Value], Value] = lambda row, column, total: total,
+    biased: bool = False,
+    prepare: Callable[[Tile], None] = lambda place: None,
+    finish: Callable[[Value, Value], Value] = lambda total, at: total,
     height: int = tile.TILE_ROWS,
 ) -> None:
-    """out = finish(row, column, initial(column) + left @ right), in tiles of `height` rows.
+    """out = left @ right, in tiles of `height` rows; if `biased`, plus `right`'s next row.
 
-    `shape` is (rows, depth, columns); the columns are rounded up to whole vectors.
+    `shape` is (rows, depth, columns); the columns are rounded up to whole vectors. `prepare`
+    runs before each tile, and `finish` on each vector of sums before it goes to offset `at`.
     """
     n_rows, depth, n_columns = shape
     lanes = simd.lanes(out.array)
     n_vectors = (n_columns + (lanes - 1)) // lanes
     for first in loop(0, n_vectors, tile.TILE_VECTORS):
+        column = first * lanes
         for vectors in range(1, tile.TILE_VECTORS + 1):
+            offsets = range(0, vectors * lanes, lanes)
             with when(simd.minimum(n_vectors - first, tile.TILE_VECTORS) == vectors):
-                columns = [(first + vector) * lanes for vector in range(vectors)]
                 for top in loop(0, n_rows, height):
+                    prepare(Tile(top, simd.minimum(top + height, n_rows), column, vectors * lanes))
                     rows = [simd.minimum(top + row, n_rows - 1) for row in range(height)]
+                    biases = [right.load(depth, column + offset) for offset in offsets if biased]
                     sums = tile.multiply(
                         left.array,
                         [left.at(row) for row in rows],
                         left.column_step,
                         right.array,
-                        right.at(0, columns[0]),
+                        right.at(0, column),
                         right.row_step,
                         depth,
                         vectors,
-                        [list(map(initial, columns))] * height if initial else None,
+                        [biases] * height if biased else None,
                     )
                     for row, totals in zip(rows, sums, strict=True):
-                        start = out.at(row)
-                        for column, total in zip(columns, totals, strict=True):
-                            simd.store(out.array, start + column, finish(row, column, total))
+                        start = out.at(row, column)
+                        for offset, total in zip(offsets, totals, strict=True):
+                            simd.store(out.array, start + offset, finish(total, start + offset))
 
 
 def nonzeros(rows: Rows, row: Value) -> Iterator[tuple[Value, Value]]:

@@ -3,12 +3,13 @@
 Adam: Kingma and Ba, ICLR 2015. Nesterov's momentum: Sutskever et al., ICML 2013.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from numba.core import types
 
-from fastclf._compute import simd
+from fastclf._compute import simd, tile
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Value, cast, llvm_call
 from fastclf.neural_network._kernels.layout import (
@@ -22,7 +23,14 @@ from fastclf.neural_network._kernels.layout import (
     like_weights,
     read_layer,
 )
-from fastclf.neural_network._kernels.product import add_scaled_row, multiply, nonzeros
+from fastclf.neural_network._kernels.product import (
+    Tile,
+    add_scaled_row,
+    multiply,
+    nonzeros,
+    take_line,
+    take_tile,
+)
 from fastclf.neural_network._kernels.step import (
     ADAM,
     GRADIENT_ONLY,
@@ -122,6 +130,25 @@ def _transpose(weights: Matrix, out: Matrix, top: Value, stop: Value, width: Val
                 out.store(column + k, row, line)
 
 
+def _take_weights(
+    weights: Matrix,
+    transposed: Matrix,
+    top: Value,
+    layers: tuple[Layer, Layer],
+    is_wanted: Value,
+    place: Tile,
+) -> None:
+    """While a tile of gradient is computed, take the cache lines that the step will write."""
+    below, layer = layers
+    with when(is_wanted):
+        take_tile(weights.from_row(top), place, keep=True)
+        with when((below.weight_step > 0) & (top + place.top < below.width)):
+            # A line of the transpose spans two tiles or more, so they take alternate ones.
+            first = place.column + (place.top // tile.TILE_ROWS & 1)
+            for column in loop(first, simd.minimum(place.column + place.n_columns, layer.width), 2):
+                take_line(transposed.array, transposed.at(column, top + place.top), 0)
+
+
 def _apply(
     rule: Rule,
     network: Network,
@@ -161,11 +188,13 @@ def update(
     this = locate_pass(pass_number, samples, plan)
     block = Block(plan.pass_rows, 0, this.count)
     rules = _rules(network, buffers, optimiser, this.batch)
+    steps = this.is_last & (optimiser.solver != GRADIENT_ONLY)
     for index in loop(1, last_index(network) + 1):
         below, layer = layers = read_layer(network, index - 1), read_layer(network, index)
         first = simd.maximum(plan.row_bounds[task] - layer.first_row, 0)
         stop = simd.minimum(plan.row_bounds[task + 1] - layer.first_row, below.width + 1)
-        deltas = block.of(buffers.deltas, layer)
+        deltas, weights = block.of(buffers.deltas, layer), like_weights(network.weights, layer)
+        transposed = Matrix(buffers.transposed, layer.transposed_at, below.weight_step)
         slopes = like_weights(buffers.pass_gradient, layer).from_row(first)  # reused by each band
         reads_sparse = (rows.starts.size > 0) & (index == 1)
         band_rows = simd.select(reads_sparse, below.width + 1, _BAND_ROWS)
@@ -175,18 +204,16 @@ def update(
                 _sparse_gradient(slopes, rows, samples, this, deltas, (top, n_rows), layers)
             with when(~reads_sparse):
                 inputs = block.of(buffers.values, below).transposed().from_row(top)
-                multiply(slopes, inputs, deltas, (n_rows, this.count, layer.width))
+                prepare = functools.partial(
+                    _take_weights, weights, transposed, top, layers, steps & (plan.n_seats > 1)
+                )
+                multiply(slopes, inputs, deltas, (n_rows, this.count, layer.width), prepare=prepare)
             totals = like_weights(buffers.gradient, layer).from_row(top)
             _sum_passes(slopes, totals, n_rows, layer.width, this)
 
             for solver, rule in rules.items():
                 with when(this.is_last & (optimiser.solver == solver)):
                     _apply(rule, network, slopes, (top, n_rows), layers, buffers, this, plan.alpha)
-            with when(this.is_last & (optimiser.solver != GRADIENT_ONLY) & (index > 1)):
-                _transpose(
-                    like_weights(network.weights, layer),
-                    Matrix(buffers.transposed, layer.transposed_at, below.weight_step),
-                    top,
-                    simd.minimum(top + n_rows, below.width),
-                    layer.width,
-                )
+            with when(steps & (index > 1)):
+                last = simd.minimum(top + n_rows, below.width)
+                _transpose(weights, transposed, top, last, layer.width)

@@ -24,8 +24,13 @@ _EXPORTS = {
     "QuadraticDiscriminantAnalysis": "discriminant_analysis",
     "RandomForestClassifier": "ensemble",
     "SVC": "svm",
+    "TablePreparer": "model_selection",
+    "compare": "model_selection",
+    "load": "_storage",
+    "save": "_storage",
+    "warmup": "_cli.warmup",
 }
-_SUBPACKAGES = {*_EXPORTS.values(), "metrics", "plot"}
+_SUBPACKAGES = {"metrics", "plot", *(name for name in _EXPORTS.values() if name[0] != "_")}
 
 __all__ = list(_EXPORTS)
 

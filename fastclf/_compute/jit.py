@@ -13,6 +13,7 @@ from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
+from fastclf._compute import clock
 from fastclf._compute.cache import KernelCache
 
 # For sums only. Full fast-math would also delete tests for NaN and infinity.
@@ -61,7 +62,7 @@ class _Kernel(CPUDispatcher):
         if any(map(_is_strided, given)):
             raise TypeError(f"{self.__name__} takes C-contiguous arrays only, got {given}")
         canonical = tuple(map(_canonical, given))
-        with global_compiler_lock:
+        with global_compiler_lock, clock.paused():
             entry_point = super().compile(canonical)
             if given != canonical and given not in self._aliases:
                 self._aliases.add(given)

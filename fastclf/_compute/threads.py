@@ -3,17 +3,18 @@
 Numba's own `parallel=True` aborts under concurrent callers and kills forked children.
 """
 
+import contextlib
 import functools
 import itertools
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import joblib
 import numpy as np
 
-from fastclf._compute import Array
+from fastclf._compute import Array, clock
 
 MAX_THREADS = 256
 _TICK_SECONDS = 0.05
@@ -29,8 +30,13 @@ class Cancelled(BaseException):
     """Unwinds a task whose job has been stopped; the job's caller never sees it."""
 
 
+class OutOfTime(BaseException):
+    """Ends the work inside `time_limit` as Ctrl-C would."""
+
+
 class _Enclosing(threading.local):
     flag: Array | None = None
+    deadline: float | None = None
 
 
 _enclosing = _Enclosing()
@@ -75,6 +81,18 @@ def raise_if_cancelled() -> None:
     flag = _enclosing.flag
     if flag is not None and flag[0]:
         raise Cancelled
+    if _enclosing.deadline is not None and clock.seconds() > _enclosing.deadline:
+        raise OutOfTime
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise `OutOfTime` in this thread, at the first point of cancellation after `seconds`."""
+    outer, _enclosing.deadline = _enclosing.deadline, clock.seconds() + seconds
+    try:
+        yield
+    finally:
+        _enclosing.deadline = outer
 
 
 class _Job:
@@ -96,6 +114,7 @@ class _Job:
                     if task is None or index >= self.n_tasks:
                         break
                     task(index, worker)
+                    raise_if_cancelled()
             except BaseException as error:
                 self.stop(error)
             finally:
@@ -107,14 +126,13 @@ class _Job:
         self.task = None
         self.flag[0] = 1
 
-    def watch(self, on_tick: Callable[[], object] | None) -> None:
+    def watch(self, on_tick: Callable[[], object]) -> None:
         """Wait until every ticket is taken, staying responsive to Ctrl-C."""
         while True:
             try:
                 return self.departures.get(timeout=_TICK_SECONDS)
             except queue.Empty:
-                if on_tick:
-                    on_tick()
+                on_tick()
 
     def join(self, on_tick: Callable[[], object] | None = None) -> None:
         """Wait for the tasks in hand, but not for a worker that has yet to start."""
@@ -178,13 +196,19 @@ def run_tasks(
             raise_if_cancelled()
         return
     job = _Job(task, n_tasks, n_threads)
+
+    def tick() -> None:
+        raise_if_cancelled()
+        if on_tick:
+            on_tick()
+
     try:
         _pool.enlist(job, range(0 if long else 1, n_threads))
         if long:
-            job.watch(on_tick)
+            job.watch(tick)
         else:
             job.work(0)
-        job.join(on_tick)
+        job.join(tick)
     except BaseException as error:
         job.stop(error)
         job.join()

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
-from fastclf._estimator import columns, features, labels
+from fastclf._estimator import columns, features, labels, stored
 from fastclf._estimator.parameters import Rule
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -140,10 +140,16 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_derived"}
+        state = {name: value for name, value in self.__dict__.items() if name != "_derived"}
+        return {**state, stored.VERSION_KEY: stored.FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _derived={})
+        self.__dict__.update(stored.current_state(state), _derived={})
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if not stored.is_ours(self):
+            return super().__reduce_ex__(protocol)
+        return stored.blank_estimator, (type(self).__name__,), self.__getstate__()
 
 
 class Classifier(ClassifierMixin, Estimator):

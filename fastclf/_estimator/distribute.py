@@ -35,6 +35,18 @@ def on_cluster() -> bool:
     return _process_backend() is not None
 
 
+def is_thread_safe(estimator: Any) -> bool:
+    """Whether copies fit side by side reproducibly. LIBSVM and LIBLINEAR share one generator."""
+    values = [estimator, *estimator.get_params().values()]
+    modules = [type(value).__module__ for value in values if hasattr(value, "fit")]
+    has_liblinear = any(isinstance(value, str) and value == "liblinear" for value in values)
+    return all(
+        module.startswith("fastclf.")
+        or (module.startswith("sklearn.") and ".svm." not in module and not has_liblinear)
+        for module in modules
+    )
+
+
 def _call(config: dict[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
     with sklearn.config_context(**config):  # it is thread-local, and does not travel by itself
         return function(*arguments)
@@ -87,18 +99,23 @@ def spread(
     items: Iterable[Any],
     n_jobs: int | None = None,
     report: Report | None = None,
+    *,
+    threads: bool = True,
 ) -> list[Any]:
-    """`[function(*shared_args, item) for item in items]`, in parallel; `report` gets the count."""
+    """`[function(*shared_args, item) for item in items]`, in parallel; `report` gets the count.
+
+    Without `threads`, items run one at a time, or in processes if `n_jobs` asks for several.
+    """
     items, report = list(items), report or ignore
     work = functools.partial(_call, sklearn.get_config(), function, *shared_args)
     backend = _process_backend()
     if hasattr(backend, "client"):
         return _on_dask(backend.client, work, items, report)
-    if backend is not None:
+    n_threads = thread_count(n_jobs) if threads or n_jobs else 1
+    if backend is not None or (n_threads > 1 and not threads):
         results = joblib.Parallel(n_jobs or -1)(joblib.delayed(work)(item) for item in items)
         report(len(items))
         return results
-    n_threads = thread_count(n_jobs)
     if 1 < n_threads <= len(items):
         return _on_threads(work, items, n_threads, report)
     # Too few items for the cores: one at a time, each free to use them all.

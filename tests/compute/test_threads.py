@@ -105,3 +105,14 @@ def test_thread_count_follows_limits_and_nesting(monkeypatch):
     assert [threads.thread_count(n) for n in (None, -1, -5, 3)] == [1, 1, 1, 3]
     with pytest.raises(ValueError, match="n_jobs"):
         threads.thread_count(0)
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_a_time_limit_ends_the_work(long):
+    def task(*_):
+        if long:
+            spin_until_cancelled(threads.cancel_flag())
+
+    with pytest.raises(threads.OutOfTime), threads.time_limit(0.01):
+        threads.run_tasks(task, 10**12, 2, long=long)
+    assert count_in_parallel() == [43_500, 0, 43_500]

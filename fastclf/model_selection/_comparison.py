@@ -1,0 +1,106 @@
+"""The ranked table that `compare` returns."""
+
+import html
+import math
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastclf._estimator.display import format_bytes, format_seconds, text_table
+
+METRICS = {"accuracy": "accuracy", "f1_macro": "macro F1", "mcc": "MCC", "auc": "AUC"}
+_COSTS = {
+    "fit_seconds": ("fit", format_seconds),
+    "predict_seconds": ("predict", format_seconds),
+    "size_bytes": ("size", format_bytes),
+}
+
+
+class Outcome(NamedTuple):
+    """One model on one fold."""
+
+    status: str
+    figures: dict[str, float]
+    note: str
+
+
+def _summarise(name: str, outcomes: list[Outcome], metrics: list[str]) -> dict[str, Any]:
+    setbacks = [outcome for outcome in outcomes if outcome.status != "ok"]
+    telling = [*setbacks, *(outcome for outcome in outcomes if outcome.note), outcomes[0]][0]
+
+    def values(figure: str) -> list[float]:
+        return [math.nan] if setbacks else [outcome.figures[figure] for outcome in outcomes]
+
+    row: dict[str, Any] = {"model": name}
+    for metric in metrics:
+        row[metric] = float(np.mean(values(metric)))
+        row[f"{metric}_std"] = float(np.std(values(metric)))
+    row |= {cost: float(np.mean(values(cost))) for cost in _COSTS}
+    return row | {"status": telling.status, "note": " ".join(telling.note.split())}
+
+
+class Comparison:
+    """The result of `compare`; print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    rows : list of dict
+        One per model, best first: "model"; the mean over folds of "accuracy", "f1_macro",
+        "mcc" and "auc" (and "score", for another scorer), each with its "_std"; "fit_seconds",
+        "predict_seconds" and "size_bytes" per fold; "status" ("ok", "failed" or "out of time");
+        and a "note" with the error or the first warning.
+    ranked_by : str
+        The key of `rows` that decides the order.
+    best_name_ : str or None
+        The first model's name; None if no model has that score.
+    best_estimator_ : Pipeline or None
+        That model with its preparation, fitted on all rows.
+    """
+
+    def __init__(self, outcomes: dict[str, list[Outcome]], ranked_by: str) -> None:
+        self._metrics = METRICS if ranked_by in METRICS else {ranked_by: ranked_by, **METRICS}
+        rows = [_summarise(name, folds, list(self._metrics)) for name, folds in outcomes.items()]
+        self.rows = sorted(rows, key=lambda row: np.nan_to_num(-row[ranked_by], nan=math.inf))
+        self.ranked_by = ranked_by
+        self.best_name_ = None if math.isnan(self.rows[0][ranked_by]) else self.rows[0]["model"]
+        self.best_estimator_: Any = None
+
+    def to_frame(self, backend: Any = "pandas") -> Any:
+        """`rows` as a data frame of "pandas", "polars" or "pyarrow"."""
+        columns = {key: [row[key] for row in self.rows] for key in self.rows[0]}
+        return nw.from_dict(columns, backend=backend).to_native()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each model's score, with its spread, beside its fit time; return the axes."""
+        from fastclf.plot._selection import draw_comparison
+
+        return draw_comparison(self.rows, self.ranked_by, self._metrics[self.ranked_by], ax)
+
+    def _cells(self) -> list[list[str]]:
+        table = [["model", *self._metrics.values(), *(title for title, _ in _COSTS.values())]]
+        for row in self.rows:
+            scores = [
+                "-" if math.isnan(row[metric]) else f"{row[metric]:.3f} ±{row[metric + '_std']:.3f}"
+                for metric in self._metrics
+            ]
+            if row["status"] != "ok":
+                scores[0] = row["status"]
+            table.append(
+                [row["model"], *scores, *(show(row[c]) for c, (_, show) in _COSTS.items())]
+            )
+        return table
+
+    def _notes(self) -> list[str]:
+        return [f"{row['model']}: {row['note']}" for row in self.rows if row["note"]]
+
+    def __repr__(self) -> str:
+        return "\n".join([text_table(self._cells()), *self._notes()])
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: list[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
+
+        head, *body = self._cells()
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
+        return f"<table>{line('th', head)}{''.join(line('td', row) for row in body)}</table>{notes}"

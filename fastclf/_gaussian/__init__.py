@@ -1,0 +1,1 @@
+"""What naive Bayes and discriminant analysis share: class statistics and Gaussian scores."""

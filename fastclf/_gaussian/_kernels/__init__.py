@@ -1,0 +1,1 @@
+"""Kernels for the moments and the densities of Gaussian classes."""

@@ -1,0 +1,190 @@
+"""Gaussian log densities of every class, turned into the answer while a block is in the cache.
+
+A block of rows is transposed, so that a vector holds one column of several rows and any number of
+columns or classes fills the lanes. The mean is subtracted before anything is squared: expanding
+the square would allow a matrix product, but would cancel on columns with a large offset.
+"""
+
+import math
+
+from numba.core import cgutils, types
+
+from fastclf._compute import Array, cpu, simd, tile, vmath
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory, Value, emitter
+
+LABELS, SCORES, PROBABILITIES, LOG_PROBABILITIES = range(4)
+_LANES = cpu.VECTOR_BYTES // 8
+_VECTORS = 4
+BLOCK = _VECTORS * _LANES
+_TILE_ROWS = 4
+
+
+def _transpose(X: Memory, row: Value, last: Value, scratch: Memory, panel: Value) -> None:
+    """Store `_LANES` rows by column; the last row stands in for any beyond it."""
+    n_features = X.shape[1]
+    starts = [simd.minimum(row + r, last) * n_features for r in range(_LANES)]
+    whole = n_features // _LANES * _LANES
+    for column in loop(0, whole, _LANES):
+        square = [simd.load(X, start + column, _LANES) for start in starts]
+        for bit in (1 << level for level in range(_LANES.bit_length() - 1)):
+            low = [_LANES + i - bit if i & bit else i for i in range(_LANES)]
+            high = [pick + bit for pick in low]
+            square = [
+                simd.shuffle(square[r & ~bit], square[r | bit], high if r & bit else low)
+                for r in range(_LANES)
+            ]
+        for offset, cells in enumerate(square):
+            simd.store(scratch, panel + (column + offset) * BLOCK, cells)
+    for column in loop(whole, n_features):
+        cells = simd.splat(X, 0, _LANES)
+        for lane, start in enumerate(starts):
+            cell, place = X[start + column].code, cgutils.int32_t(lane)
+            cells = Value(cells.kind, emitter.builder.insert_element(cells.code, cell, place))
+        simd.store(scratch, panel + column * BLOCK, cells)
+
+
+def _diagonal_distances(
+    scratch: Memory, panel: Value, offsets: range, means: Memory, precisions: Memory, code: Value
+) -> list[Value]:
+    n_features = means.shape[1]
+    sums = [Variable(simd.splat(scratch, 0)) for _ in offsets]
+    for column in loop(0, n_features):
+        at = code * n_features + column
+        for offset, total in zip(offsets, sums, strict=True):
+            gap = simd.load(scratch, panel + column * BLOCK + offset) - means[at]
+            total.value = simd.fma(gap * precisions[at], gap, total.value)
+    return [total.value for total in sums]
+
+
+def _full_distances(
+    scratch: Memory, panel: Value, offsets: range, means: Memory, whitenings: Memory, code: Value
+) -> list[Value]:
+    n_features = means.shape[1]
+    gaps, first = panel + n_features * BLOCK, code * n_features
+    for column in loop(0, n_features):
+        mean = means[first + column]
+        for offset in offsets:
+            at = column * BLOCK + offset
+            simd.store(scratch, gaps + at, simd.load(scratch, panel + at) - mean)
+    sums = [Variable(simd.splat(scratch, 0)) for _ in offsets]
+    vectors = min(tile.TILE_VECTORS, len(sums))
+
+    def add_squares(top: Value, height: int) -> None:
+        starts = [(first + top + r) * n_features for r in range(height)]
+        for v in range(0, len(sums), vectors):
+            at, depth = gaps + offsets[v], top + height
+            for line in tile.multiply(whitenings, starts, 1, scratch, at, BLOCK, depth, vectors):
+                for total, white in zip(sums[v:], line, strict=False):
+                    total.value = simd.fma(white, white, total.value)
+
+    # The matrix is lower triangular, so the rows left over from whole tiles are best its first.
+    n_single = n_features & (_TILE_ROWS - 1)
+    for top in loop(0, n_single):
+        add_squares(top, 1)
+    for top in loop(n_single, n_features, _TILE_ROWS):
+        add_squares(top, _TILE_ROWS)
+    return [total.value for total in sums]
+
+
+def _normalise(scratch: Memory, begin: Value, end: Value, as_log: Value) -> None:
+    top, total = Variable(simd.splat(scratch, -math.inf)), Variable(simd.splat(scratch, 0))
+    for at in loop(begin, end, BLOCK):
+        top.value = simd.maximum(simd.load(scratch, at), top.value)
+    for at in loop(begin, end, BLOCK):
+        below = simd.load(scratch, at) - top.value
+        share = vmath.exp(below)
+        total.value += share
+        simd.store(scratch, at, simd.select(as_log, below, share))
+    with when(as_log):
+        log_total = vmath.log(total.value)
+        for at in loop(begin, end, BLOCK):
+            simd.store(scratch, at, simd.load(scratch, at) - log_total)
+    with when(~as_log):
+        for at in loop(begin, end, BLOCK):
+            simd.store(scratch, at, simd.load(scratch, at) / total.value)
+
+
+def _write_matrix(
+    scratch: Memory, scores: Value, form: Value, out: Memory, row: Value, count: Value
+) -> None:
+    n_classes = out.shape[1]
+    with when(form != SCORES):
+        for offset in loop(0, count, _LANES):
+            as_log = form == LOG_PROBABILITIES
+            _normalise(scratch, scores + offset, scores + n_classes * BLOCK, as_log)
+    for code in loop(0, n_classes):
+        for r in loop(0, count):
+            out[(row + r) * n_classes + code] = scratch[scores + code * BLOCK + r]
+
+
+@traced
+def _evaluate(
+    X: Memory,
+    means: Memory,
+    shapes: Memory,
+    constants: Memory,
+    start: Value,
+    stop: Value,
+    scratch: Memory,
+    form: Value,
+    out: Memory,
+) -> Value:
+    distances = _diagonal_distances if len(shapes.shape) == 2 else _full_distances
+    address = emitter.builder.ptrtoint(scratch.address(0), cgutils.intp_t)
+    scores = (-Value(types.intp, address) & 63) >> 3  # the first cell that starts a cache line
+    panel = scores + constants.size * BLOCK
+    lowest_best = Variable(simd.splat(scratch, 0))
+
+    def score_block(row: Value, count: Value, offsets: range) -> None:
+        best = [Variable(simd.splat(scratch, -math.inf)) for _ in offsets]
+        winners = [Variable(simd.splat(types.int64, 0)) for _ in offsets]
+        for code in loop(0, constants.size):
+            squares = distances(scratch, panel, offsets, means, shapes, code)
+            for offset, square, top, winner in zip(offsets, squares, best, winners, strict=True):
+                score = simd.fma(square, -0.5, constants[code])
+                winner.value = simd.select(score > top.value, code, winner.value)
+                top.value = simd.maximum(score, top.value)
+                if out.dtype != types.int64:
+                    at = scores + code * BLOCK + offset
+                    simd.store(scratch, at, simd.maximum(score, -math.inf))  # NaN means overflow
+        for offset, top, winner in zip(offsets, best, winners, strict=True):
+            lowest_best.value = simd.minimum(top.value, lowest_best.value)
+            if out.dtype == types.int64:
+                with when(count - offset >= _LANES):
+                    simd.store(out, row + offset, winner.value)
+                with when(count - offset < _LANES):
+                    simd.store_first(out, row + offset, winner.value, count - offset)
+
+    for row in loop(start, stop, BLOCK):
+        count = simd.minimum(stop - row, BLOCK)
+        is_short = count <= _LANES
+        for offset in loop(0, simd.select(is_short, _LANES, BLOCK), _LANES):
+            _transpose(X, row + offset, stop - 1, scratch, panel + offset)
+        with when(is_short):
+            score_block(row, count, range(0, _LANES, _LANES))
+        with when(~is_short):
+            score_block(row, count, range(0, BLOCK, _LANES))
+        if out.dtype != types.int64:
+            _write_matrix(scratch, scores, form, out, row, count)
+    return simd.min_lane(lowest_best.value) > -math.inf
+
+
+@kernel
+def evaluate(
+    X: Array,
+    means: Array,
+    shapes: Array,
+    constants: Array,
+    start: int,
+    stop: int,
+    scratch: Array,
+    form: int,
+    out: Array,
+) -> bool:
+    """Whether each row had a finite score, which one that holds NaN or infinity cannot have.
+
+    `scratch` holds 1 + classes + 2 x features blocks. An int64 `out` receives class codes.
+    """
+    return _evaluate(X, means, shapes, constants, start, stop, scratch, form, out)

@@ -1,0 +1,139 @@
+"""Weighted means and spreads of every class, in one pass over the rows.
+
+Rows update a running mean (West, Commun. ACM 22(9), 1979), measured from the class's first row so
+that a large offset costs no digits. Chunks merge as in Chan, Golub and LeVeque, The American
+Statistician 37(3), 1983. A constant column gets its exact value and a variance of exactly zero.
+
+A chunk keeps one record per class: the weight, alone in `_HEAD` cells, and then padded rows that
+hold the origin, the mean, the latest step and the sums of products (one row, or one per column).
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fastclf._compute import Array, cpu, simd
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory, Value
+
+_LANES = cpu.VECTOR_BYTES // 8
+_SHORT_WIDTHS = [width for width in (2, 4) if width <= _LANES]
+_HEAD = 8
+_ORIGIN, _MEAN, _STEP, _SUMS = range(4)
+
+
+def record_layout(n_features: int, is_full: bool) -> tuple[int, int]:
+    """The length of a padded row and of a record, which is a whole number of cache lines."""
+    width = next((width for width in _SHORT_WIDTHS if n_features <= width), _LANES)
+    pitch = -(-n_features // width) * width
+    return pitch, _HEAD + -(-(_SUMS + (pitch if is_full else 1)) * pitch // 8) * 8
+
+
+def _row_vectors(X: Memory, row: Value, pitch: Any) -> Iterator[tuple[Any, Value]]:
+    """The row as (column, vector) pairs. A constant `pitch` is a single short vector."""
+    n_features = X.shape[1]
+    at = row * n_features
+    if isinstance(pitch, int):
+        yield 0, simd.load_first(X, at, n_features, pitch)
+        return
+    whole = n_features // _LANES * _LANES
+    for column in loop(0, whole, _LANES):
+        yield column, simd.load(X, at + column, _LANES)
+    with when(whole < n_features):
+        yield whole, simd.load_first(X, at + whole, n_features - whole, _LANES)
+
+
+def _add_products(part: Memory, steps: Value, sums: Value, factor: Value, pitch: Any) -> None:
+    """Add factor x step x step to at least the lower triangle."""
+    is_short = isinstance(pitch, int)
+    width = pitch if is_short else _LANES
+    for i in range(pitch) if is_short else loop(0, pitch):
+        scaled = part[steps + i] * factor
+        for j in [0] if is_short else loop(0, i + 1, width):
+            at = sums + i * pitch + j
+            step = simd.load(part, steps + j, width)
+            simd.store(part, at, simd.fma(scaled, step, simd.load(part, at, width)))
+
+
+def _add_row(
+    X: Memory, row: Value, weight: Value, part: Memory, record: Value, pitch: Any, is_full: bool
+) -> None:
+    origins, means, steps, sums = (record + _HEAD + line * pitch for line in range(_SUMS + 1))
+    earlier = part[record]
+    part[record] = total = earlier + weight
+    share = weight / total
+    factor = earlier * share
+    with when(earlier == 0.0, likely=False):
+        for column, cells in _row_vectors(X, row, pitch):
+            simd.store(part, origins + column, cells)
+    for column, cells in _row_vectors(X, row, pitch):
+        origin, mean = (simd.load(part, at + column, cells.lanes) for at in (origins, means))
+        step = simd.convert(cells, part) - origin - mean
+        simd.store(part, means + column, simd.fma(share, step, mean))
+        if is_full:
+            simd.store(part, steps + column, step)
+        else:
+            squares = simd.load(part, sums + column, cells.lanes)
+            simd.store(part, sums + column, simd.fma(factor * step, step, squares))
+    if is_full:
+        _add_products(part, steps, sums, factor, pitch)
+
+
+@traced
+def _add_rows(rows: Any, start: Value, stop: Value, part: Memory, pitch: Value, full: bool) -> None:
+    X, codes, weights = rows
+    cases = [(pitch == width, width) for width in _SHORT_WIDTHS]
+    for applies, known_pitch in [*cases, (pitch > _SHORT_WIDTHS[-1], pitch)]:
+        with when(applies):
+            for row in loop(start, stop):
+                weight = Variable(1.0)
+                with when(weights.size > 0):
+                    weight.value = weights[row]
+                with when(weight.value > 0.0, likely=True):
+                    record = codes[row] * part.shape[1]
+                    _add_row(X, row, weight.value, part, record, known_pitch, full)
+
+
+@kernel
+def add_squares(
+    rows: tuple[Array, Array, Array], start: int, stop: int, part: Array, pitch: int
+) -> None:
+    """`rows` is X, the class codes and the weights, which are empty if every row counts once."""
+    _add_rows(rows, start, stop, part, pitch, False)
+
+
+@kernel
+def add_products(
+    rows: tuple[Array, Array, Array], start: int, stop: int, part: Array, pitch: int
+) -> None:
+    _add_rows(rows, start, stop, part, pitch, True)
+
+
+@traced
+def _merge(part: Memory, pitch: Value, weights: Memory, means: Memory, spreads: Memory) -> None:
+    n_classes, n_features = means.shape
+    for code in loop(0, n_classes):
+        record, first = code * part.shape[1], code * n_features
+        origins, offsets, steps, sums = (record + _HEAD + line * pitch for line in range(_SUMS + 1))
+        with when(part[record] > 0.0):
+            total = weights[code] + part[record]
+            kept, share = weights[code] / total, part[record] / total
+            weights[code] = total
+            for i in loop(0, n_features):
+                step = part[origins + i] - means[first + i] + part[offsets + i]
+                means[first + i] += share * step
+                if len(spreads.shape) == 2:
+                    within = kept * spreads[first + i] + part[sums + i] / total
+                    spreads[first + i] = within + kept * share * step * step
+                    continue
+                part[steps + i] = step
+                for j in loop(0, i + 1):
+                    below, above = (first + i) * n_features + j, (first + j) * n_features + i
+                    within = kept * spreads[below] + part[sums + i * pitch + j] / total
+                    spreads[below] = spreads[above] = within + kept * share * step * part[steps + j]
+
+
+@kernel
+def merge(part: Array, pitch: int, weights: Array, means: Array, spreads: Array) -> None:
+    """Fold a chunk's records into the classes' variances (a matrix) or covariances (a stack)."""
+    _merge(part, pitch, weights, means, spreads)

@@ -1,0 +1,6 @@
+"""Discriminant analysis: each class is a multivariate normal distribution."""
+
+from fastclf.discriminant_analysis._linear import LinearDiscriminantAnalysis
+from fastclf.discriminant_analysis._quadratic import QuadraticDiscriminantAnalysis
+
+__all__ = ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"]

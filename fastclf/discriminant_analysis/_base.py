@@ -1,0 +1,131 @@
+"""The options and methods that both kinds of discriminant analysis have."""
+
+from typing import Any, ClassVar
+
+from fastclf._compute import Array
+from fastclf._estimator.base import Classifier
+from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.parameters import (
+    ARRAY_LIKE,
+    FLAG,
+    N_JOBS,
+    NONE,
+    VERBOSE,
+    Rule,
+    one_of,
+    real,
+)
+from fastclf._gaussian.attributes import read_priors
+from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf.discriminant_analysis._covariance import ClassRows
+
+
+class DiscriminantAnalysis(Classifier):
+    _rules: ClassVar[dict[str, Rule]] = {
+        "shrinkage": NONE | one_of("auto") | real(0, 1),
+        "priors": NONE | ARRAY_LIKE,
+        "store_covariance": FLAG,
+        "tol": real(0),
+        "covariance_estimator": NONE | Rule("an object with fit", lambda v: hasattr(v, "fit")),
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+    solver: str
+    shrinkage: Any
+    priors: Any
+    covariance_estimator: Any
+    n_jobs: int | None
+    verbose: int
+
+    def _evaluate(self, X: Any, form: int) -> Array:
+        raise NotImplementedError
+
+    def _check_covariance_options(self) -> None:
+        if self.solver == "svd" and self.shrinkage is not None:
+            raise NotImplementedError("shrinkage not supported with 'svd' solver. Use 'eigen'.")
+        if self.covariance_estimator is None:
+            return
+        if self.solver == "svd":
+            raise ValueError(
+                "covariance_estimator is not supported with solver='svd'. Use solver='eigen'."
+            )
+        if self.shrinkage:
+            raise ValueError(
+                "covariance_estimator and shrinkage parameters are not None. Only one of the two"
+                " can be set."
+            )
+
+    def _read_classes(self, X: Any, y: Any) -> ClassRows:
+        """Start a fit: set `classes_`, `means_` and `priors_`."""
+        self._forget_fit()
+        self._check_covariance_options()
+        X = self._read_features(X, reset=True, check_finite=False)
+        codes = self._read_labels(y, len(X))
+        n_classes, names = len(self.classes_), self.__dict__.get("feature_names_in_")
+        if n_classes < 2:
+            raise ValueError(
+                "The number of classes has to be greater than one, but y holds 1 class:"
+                f" {self.classes_.tolist()[0]!r}. Add rows of another."
+            )
+        priors = None if self.priors is None else read_priors(self.priors, "priors", n_classes)
+        rows = ClassRows(X, codes, n_classes, names, self.verbose, self._thread_count())
+        self.means_ = rows.means
+        self.priors_ = rows.counts / len(X) if priors is None else priors
+        return rows
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's log posterior, up to a term that all classes share.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, the log odds of the second.
+        """
+        scores = self._evaluate(X, SCORES)
+        if scores.shape[1] == 2:
+            return scores[:, 1] - scores[:, 0]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        codes = self._evaluate(X, LABELS)
+        return decode_labels(self.classes_, codes)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._evaluate(X, PROBABILITIES)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, accurate also where that rounds to zero.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._evaluate(X, LOG_PROBABILITIES)

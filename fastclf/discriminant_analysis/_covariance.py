@@ -1,0 +1,189 @@
+"""Covariances of the classes: empirical, pooled, shrunk, or from the user's estimator."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from fastclf._compute import Array
+from fastclf._compute.simd import aligned_empty
+from fastclf._compute.threads import raise_if_cancelled
+from fastclf._estimator.progress import Report, progress
+from fastclf._gaussian import moments
+from fastclf._gaussian.chunks import fold_chunks
+from fastclf.discriminant_analysis._kernels import scatter
+
+MAX_COVARIANCE_CELLS = 500_000_000
+_MOST_NARROW = 16  # up to here, the pass that finds the means can afford all products too
+_BLOCK_CELLS = 2**18
+
+
+def check_covariance_size(n_matrices: int, n_features: int) -> None:
+    if n_matrices * n_features**2 > MAX_COVARIANCE_CELLS:
+        raise ValueError(
+            f"X has {n_features:,} columns, so the model would hold {n_matrices} x {n_features:,} x"
+            f" {n_features:,} covariances, over the limit of {MAX_COVARIANCE_CELLS:,}. Select or"
+            " project the columns first, or use GaussianNB."
+        )
+
+
+class ClassRows:
+    """The training rows by class. Building it reads X once, for the means, and checks X."""
+
+    def __init__(
+        self,
+        X: Array,
+        codes: Array,
+        n_classes: int,
+        names: Array | None,
+        verbose: int,
+        threads: int,
+    ) -> None:
+        self.X, self.codes, self.names = X, codes, names
+        self.verbose, self.n_threads = verbose, threads
+        self.is_narrow = X.shape[1] <= _MOST_NARROW
+        found = moments.Moments.zeros(n_classes, X.shape[1], self.is_narrow)
+        with progress(verbose, "Class means", len(X), "row") as report:
+            moments.add_rows(found, X, codes, None, threads, report)
+        moments.check_not_huge(found, X, names)
+        moments.check_not_tiny(found, names)
+        self.counts, self.means, self._spreads = found
+        self.variances = found.variances
+
+    def as_one_class(self) -> "ClassRows":
+        codes = np.zeros_like(self.codes)
+        return ClassRows(self.X, codes, 1, self.names, self.verbose, self.n_threads)
+
+    @functools.cached_property
+    def _members(self) -> list[Array]:
+        short_codes = self.codes.astype(np.min_scalar_type(len(self.counts)))  # for a radix sort
+        ends = np.cumsum(self.counts[:-1]).astype(np.int64)
+        return np.split(np.argsort(short_codes, kind="stable"), ends)
+
+    def of_class(self, code: int) -> Array:
+        return self.X[self._members[code]]
+
+    def centred_blocks(self, code: int) -> Iterator[Array]:
+        rows, n_features = self._members[code], self.X.shape[1]
+        size = max(_BLOCK_CELLS // n_features, n_features)
+        for start in range(0, len(rows), size):
+            raise_if_cancelled()
+            yield self.X[rows[start : start + size]] - self.means[code]
+
+    def _scatter(self, rows: Array, shares: Array, report: Report | None = None) -> Array:
+        n_features = self.X.shape[1]
+        pitch = -(-n_features // scatter.PANEL) * scatter.PANEL
+        data, factors = (self.X, self.codes, self.means), np.sqrt(shares / self.counts)
+        sums = np.zeros((pitch, pitch))
+
+        def add_chunk(start: int, stop: int, part: Array) -> None:
+            panels = aligned_empty(scatter.DEPTH * pitch, np.float64)
+            scatter.add_scatter(data, factors, rows[start:stop], panels, part)
+
+        row_ns = pitch * (0.5 + 0.022 * pitch)
+        shape = pitch, pitch
+        fold_chunks(add_chunk, sums.__iadd__, len(rows), row_ns, shape, self.n_threads, report)
+        sums = sums[:n_features, :n_features]
+        return np.where(np.tri(n_features, dtype=bool), sums, sums.T)
+
+    def covariance(self, code: int) -> Array:
+        if self.is_narrow:
+            return self._spreads[code]
+        return self._scatter(self._members[code], np.ones(len(self.counts)))
+
+    def pooled_covariance(self, shares: Array) -> Array:
+        """The classes' covariances, weighted by `shares`."""
+        if self.is_narrow:
+            return (shares[:, None, None] * self._spreads).sum(0)
+        with progress(self.verbose, "Covariance", len(self.X), "row") as report:
+            return self._scatter(np.arange(len(self.X)), shares, report)
+
+    def mean_fourth_power(self, code: int, variances: Array) -> float:
+        """The mean of |(row - mean) / sqrt(variances)| ** 4 over a class."""
+        rows, data, total = self._members[code], (self.X, self.codes, self.means), np.zeros((1, 1))
+        precisions = 1 / variances
+
+        def add_chunk(start: int, stop: int, part: Array) -> None:
+            part[0] = scatter.sum_fourth_powers(data, precisions, rows[start:stop])
+
+        row_ns = 3 + 0.4 * len(variances)
+        fold_chunks(add_chunk, total.__iadd__, len(rows), row_ns, (1, 1), self.n_threads)
+        return total.item() / len(rows)
+
+
+class Estimate(NamedTuple):
+    """matrix = kept x the class's empirical covariance + diag(ridge), unless `kept` is None."""
+
+    matrix: Array
+    kept: float | None = 1.0
+    ridge: Any = 0.0
+
+    def blend(self, share: float, target: Any) -> "Estimate":
+        """Move `share` of the way to the diagonal matrix `target`."""
+        if not share:
+            return self
+        matrix = (1 - share) * self.matrix
+        matrix[np.diag_indices_from(matrix)] += share * target
+        kept = None if self.kept is None else (1 - share) * self.kept
+        return Estimate(matrix, kept, (1 - share) * self.ridge + share * target)
+
+
+def shrink(covariance: Array, shrinkage: float | None) -> Estimate:
+    if not shrinkage:
+        return Estimate(covariance)
+    return Estimate(covariance).blend(float(shrinkage), covariance.trace() / len(covariance))
+
+
+def _ledoit_wolf(rows: ClassRows, code: int) -> Estimate:
+    """Shrink the standardised covariance as in Ledoit and Wolf, J. Multivar. Anal. 88, 2004."""
+    covariance = rows.covariance(code)
+    variances = covariance.diagonal()
+    is_varying = variances >= moments.SMALLEST_VARIANCE
+    variances = np.where(is_varying, variances, 1.0)
+    scales, level = np.sqrt(variances), is_varying.mean()
+    square_norm = np.square(covariance / scales / scales[:, None]).sum()
+    distance = square_norm - len(scales) * level**2
+    noise = (rows.mean_fourth_power(code, variances) - square_norm) / rows.counts[code]
+    if min(distance, noise * rows.counts[code]) <= 1e-12 * square_norm:  # zero but for rounding
+        return Estimate(covariance)
+    return Estimate(covariance).blend(min(noise / distance, 1.0), level * variances)
+
+
+def _ask_estimator(estimator: Any, X: Array) -> Estimate:
+    fitted = clone(estimator, safe=False)
+    fitted.fit(X)
+    name = type(estimator).__name__
+    if not hasattr(fitted, "covariance_"):
+        raise ValueError(
+            f"{name} does not have a covariance_ attribute after fit; take covariance_estimator"
+            " from sklearn.covariance."
+        )
+    matrix = np.array(fitted.covariance_, np.float64, ndmin=2)
+    if matrix.shape != (X.shape[1],) * 2 or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"covariance_estimator must give a finite matrix of shape {(X.shape[1],) * 2}, but"
+            f" {name} did not; its covariance_ has shape {matrix.shape}."
+        )
+    return Estimate(matrix, None)
+
+
+def estimate_class(rows: ClassRows, code: int, shrinkage: Any, estimator: Any) -> Estimate:
+    raise_if_cancelled()
+    if estimator is not None:
+        return _ask_estimator(estimator, rows.of_class(code))
+    if shrinkage == "auto":
+        return _ledoit_wolf(rows, code)
+    return shrink(rows.covariance(code), shrinkage)
+
+
+def estimate_pooled(rows: ClassRows, shares: Array, shrinkage: Any, estimator: Any) -> Array:
+    if estimator is None and shrinkage != "auto":
+        return shrink(rows.pooled_covariance(shares), shrinkage).matrix
+    pooled = np.zeros((rows.X.shape[1],) * 2)
+    with progress(rows.verbose, "Covariance", len(shares), "class") as report:
+        for code, share in enumerate(shares):
+            pooled += share * estimate_class(rows, code, shrinkage, estimator).matrix
+            report(code + 1)
+    return pooled

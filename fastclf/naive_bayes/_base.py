@@ -1,0 +1,135 @@
+"""The methods that every naive Bayes classifier has."""
+
+from typing import Any, Self
+
+from fastclf._compute import Array
+from fastclf._estimator.base import Classifier, fitting
+from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.progress import Report, progress
+from fastclf._estimator.weights import as_sample_weight
+from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+
+
+class NaiveBayes(Classifier):
+    """`fit` is `partial_fit` on an empty model, so the two cannot disagree."""
+
+    n_jobs: int | None
+    verbose: int
+    class_count_: Array
+
+    def _read_batch(self, X: Any, is_first: bool) -> Any:
+        raise NotImplementedError
+
+    def _absorb(
+        self, X: Any, codes: Array, weights: Array | None, is_first: bool, report: Report
+    ) -> None:
+        raise NotImplementedError
+
+    def _evaluate(self, X: Any, form: int) -> Array:
+        raise NotImplementedError
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Array | None) -> Self:
+        is_first = "classes_" not in self.__dict__
+        if not is_first:
+            self._check_state()
+        X = self._read_batch(X, is_first)
+        n_rows = X.shape[0]
+        codes = self._read_labels(y, n_rows, classes)
+        weights = as_sample_weight(sample_weight, n_rows)
+        with progress(self.verbose, type(self).__name__, n_rows, "row") as report:
+            self._absorb(X, codes, weights, is_first, report)
+        return self
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from X and y, forgetting any earlier fit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows. The models for counts also take a sparse matrix.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        self._forget_fit()
+        return self._learn(X, y, sample_weight, None)
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The result is that of one `fit` on all batches so far.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The batch's rows. The models for counts also take a sparse matrix.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like of shape (n_classes,), default=None
+            Every label that any batch may hold. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        return self._learn(X, y, sample_weight, self._partial_fit_classes(classes))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        codes = self._evaluate(X, LABELS)
+        return decode_labels(self.classes_, codes)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._evaluate(X, PROBABILITIES)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, accurate also where that rounds to zero.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._evaluate(X, LOG_PROBABILITIES)
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """log P(class) + log P(row | class), for each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._evaluate(X, SCORES)

@@ -1,0 +1,163 @@
+"""Naive Bayes for continuous features."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._estimator.parameters import ARRAY_LIKE, N_JOBS, NONE, VERBOSE, Rule, real
+from fastclf._estimator.progress import Report
+from fastclf._estimator.state import expect
+from fastclf._gaussian import moments, scores
+from fastclf._gaussian.attributes import (
+    count_classes,
+    derive,
+    quiet_log,
+    read_attribute,
+    read_priors,
+)
+from fastclf._gaussian.moments import SMALLEST_VARIANCE, Moments
+from fastclf.naive_bayes._base import NaiveBayes
+
+_NON_NEGATIVE = (0, np.finfo(np.float64).max)
+# What stands in for a variance of zero, relative to its column's: below the rounding of the data.
+_POINT_MASS = 1e-32
+
+
+def _overall_variances(classes: Moments) -> Array:
+    shares = (classes.weights / classes.weights.sum())[:, None]
+    gaps = classes.means - classes.means[shares.argmax()]  # exactly zero in a constant column
+    gaps -= (shares * gaps).sum(0)
+    return (shares * (classes.spreads + gaps * gaps)).sum(0)
+
+
+class GaussianNB(NaiveBayes):
+    """Naive Bayes with a normal distribution for each feature in each class.
+
+    Parameters
+    ----------
+    priors : array-like of shape (n_classes,), default=None
+        Class probabilities that sum to 1. By default, the classes' shares of the training data.
+    var_smoothing : float, default=1e-9
+        The fraction of the largest feature variance that is added to every variance.
+    n_jobs : int, default=None
+        Threads to use; None means all permitted cores. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar while fitting.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    class_count_ : ndarray of shape (n_classes,)
+        Each class's total weight.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability.
+    theta_ : ndarray of shape (n_classes, n_features)
+        The means.
+    var_ : ndarray of shape (n_classes, n_features)
+        The variances, with `epsilon_` added.
+    epsilon_ : float
+        The smoothing, worked out from all rows seen so far.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Set only after fitting on a frame with named columns.
+
+    Examples
+    --------
+    >>> from fastclf import GaussianNB
+    >>> GaussianNB().fit([[0.0], [1.0], [8.0], [9.0]], ["a", "a", "b", "b"]).predict([[7.0]])
+    array(['b'], dtype='<U1')
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "priors": NONE | ARRAY_LIKE,
+        "var_smoothing": real(0),
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+    theta_: Array
+    var_: Array
+    epsilon_: float
+
+    def __init__(
+        self,
+        *,
+        priors: Any = None,
+        var_smoothing: float = 1e-9,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _read_batch(self, X: Any, is_first: bool) -> Array:
+        return self._read_features(X, reset=is_first, check_finite=False)
+
+    def _absorb(
+        self, X: Array, codes: Array, weights: Array | None, is_first: bool, report: Report
+    ) -> None:
+        n_classes, names = len(self.classes_), self.__dict__.get("feature_names_in_")
+        priors = None if self.priors is None else read_priors(self.priors, "priors", n_classes)
+        if priors is not None and abs(priors.sum() - 1) > 1e-5:
+            raise ValueError(f"The sum of the priors should be 1. It is {priors.sum():g}.")
+        if weights is not None and weights.min() == 0:
+            self._check_finite(X)
+        if is_first:
+            seen = Moments.zeros(n_classes, X.shape[1])
+        else:
+            counts, means, variances, _ = self._read_attributes()
+            seen = Moments(counts, means, np.maximum(variances - self.epsilon_, 0))
+        moments.add_rows(seen, X, codes, weights, self._thread_count(), report)
+        moments.check_not_huge(seen, X, names)
+        self.epsilon_ = float(self.var_smoothing) * float(_overall_variances(seen).max())
+        if self.epsilon_ < SMALLEST_VARIANCE:
+            moments.check_not_tiny(seen, names)
+        if self.epsilon_ > 1e300:
+            raise ValueError(f"var_smoothing={self.var_smoothing:g} overflows on X; lower it.")
+        self.class_count_, self.theta_ = seen.weights, seen.means
+        self.var_ = seen.spreads + self.epsilon_
+        self.class_prior_ = seen.weights / seen.weights.sum() if priors is None else priors
+
+    def _read_attributes(self) -> tuple[Array, Array, Array, Array]:
+        shape = count_classes(self.classes_), self.n_features_in_
+        return (
+            read_attribute(self.class_count_, "class_count_", shape[:1], _NON_NEGATIVE),
+            read_attribute(self.theta_, "theta_", shape),
+            read_attribute(self.var_, "var_", shape, _NON_NEGATIVE),
+            read_attribute(self.class_prior_, "class_prior_", shape[:1], _NON_NEGATIVE),
+        )
+
+    def _check_state(self) -> None:
+        self._read_attributes()
+        expect(isinstance(self.epsilon_, float) and self.epsilon_ >= 0, "epsilon_ is a variance")
+
+    def _build_gaussians(self, is_joint: bool) -> scores.Gaussians:
+        counts, means, variances, priors = self._read_attributes()
+        is_possible = (counts > 0) & (priors > 0)
+        if not is_possible.any():
+            raise ValueError("No class has both training rows and a prior above zero; add rows.")
+        ranges, widest = np.ptp(means[is_possible], axis=0), variances[is_possible].max(0)
+        floor = np.maximum(_POINT_MASS * (widest + ranges * ranges), SMALLEST_VARIANCE)
+        variances = np.where(variances < SMALLEST_VARIANCE, floor, variances)
+        precisions, normalisers = 1 / variances, np.log(2 * np.pi * variances)
+        if not is_joint:
+            # A column alike in all classes adds the same to each score, and can drown the others.
+            is_alike = (ranges == 0) & (np.ptp(variances[is_possible], axis=0) == 0)
+            precisions[:, is_alike] = normalisers[:, is_alike] = 0
+        constants = quiet_log(priors * is_possible) - normalisers.sum(1) / 2
+        return scores.Gaussians(means, precisions, constants)
+
+    def _evaluate(self, X: Any, form: int) -> Array:
+        X = self._read_features(X, check_finite=False)
+        is_joint = form == scores.SCORES
+        gaussians = derive(
+            self._derived,
+            "joint" if is_joint else "posterior",
+            (self.class_count_, self.theta_, self.var_, self.class_prior_),
+            lambda: self._build_gaussians(is_joint),
+        )
+        names = self.__dict__.get("feature_names_in_")
+        return scores.evaluate(X, gaussians, form, self.n_jobs, names)

@@ -1,0 +1,1 @@
+"""Kernels that count features by class and add up log probabilities."""

@@ -8,9 +8,14 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
+from fastclf._estimator._kernels.scan import recode
+from fastclf._estimator.features import contiguous
 from fastclf._estimator.labels import as_labels, encode_labels
+from fastclf.metrics._kernels.count import number_few
 
-_MANY_ROWS = 100_000
+_FEW_ROWS, _MANY_ROWS = 4000, 100_000
+_FEW_CLASSES = 32
+_WIDE_NUMBERS = (np.dtype(np.int64), np.dtype(np.float64))
 _SCORE_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 
 
@@ -50,6 +55,22 @@ def _as_indicator(table: Array, name: str) -> Array:
     return table != 0
 
 
+def _encode_few(target: Array) -> tuple[Array, Array] | None:
+    """Quicker than hashing for a few classes other than small integers: -1 and 1, or floats."""
+    if len(target) < _FEW_ROWS or target.dtype not in _WIDE_NUMBERS:
+        return None
+    if target.dtype.kind == "i" and 0 <= (head := target[:_FEW_ROWS]).min() <= head.max() < 63:
+        return None
+    found, codes = np.empty(_FEW_CLASSES, np.int64), np.empty(len(target), np.int32)
+    count = number_few(contiguous(target).view(np.int64), found, codes)
+    values = found[: max(count, 0)].view(target.dtype)
+    if count < 0 or not np.isfinite(values).all() or (values % 1).any():
+        return None
+    classes, ranks = np.unique(values, return_inverse=True)
+    recode(codes, ranks.astype(np.int32))
+    return classes, codes
+
+
 def encode(target: Array, name: str) -> Coded:
     if target.ndim != 1:
         raise ValueError(
@@ -60,7 +81,7 @@ def encode(target: Array, name: str) -> Coded:
             f"{name} is continuous (it holds {first}), but this metric needs class labels: pass"
             " the result of predict, or score >= threshold, and the actual labels first."
         )
-    classes, codes = encode_labels(target, name, threads_for(len(target)))
+    classes, codes = _encode_few(target) or encode_labels(target, name, threads_for(len(target)))
     return Coded(classes.tolist(), codes)
 
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks
+from fastclf._estimator.features import contiguous
 from fastclf._estimator.weights import as_sample_weight
 from fastclf.metrics import _inputs
 from fastclf.metrics._counts import Outcomes
-from fastclf.metrics._kernels import sweep as kernels
+from fastclf.metrics._kernels.sort import MOST_BITS, SMALL_BUCKET, sort
+from fastclf.metrics._kernels.sweep import merge, split
 
 
 class Sweep(NamedTuple):
@@ -27,34 +29,28 @@ class Sweep(NamedTuple):
 
 
 def sweep(is_positive: Array, scores: Array, weights: Array | None) -> Sweep:
-    """Rows of weight zero are left out, so their scores are no thresholds.
-
-    Each class is sorted apart and the two are merged. Without weights that sorts bare numbers,
-    which NumPy vectorises and which is several times faster than sorting positions.
-    """
+    """Sort each class apart and merge the two. Rows of weight zero give no thresholds."""
     if weights is not None and not weights.all():
         kept = weights != 0
         is_positive, scores, weights = is_positive[kept], scores[kept], weights[kept]
     n_rows = len(scores)
     if n_rows == 0:
         return Sweep(scores, np.zeros(1), np.zeros(1))
-    is_positive = np.ascontiguousarray(is_positive)
-    ordered = np.empty(n_rows, scores.dtype)
-    n_negative = kernels.split(np.require(scores, requirements="CA"), is_positive, ordered)
-    ordered_weights = None
-    if weights is not None:
-        ordered_weights = np.empty(n_rows)
-        kernels.split(weights, is_positive, ordered_weights)
+    keys, key_weights = np.empty(n_rows, np.int64), None if weights is None else np.empty(n_rows)
+    n_negative = split(contiguous(scores), weights, contiguous(is_positive), keys, key_weights)
+    thresholds, fp, tp = np.empty(n_rows, scores.dtype), np.empty(n_rows + 1), np.empty(n_rows + 1)
 
     def sort_class(is_second: int, _: int) -> None:
-        run = slice(n_negative, None) if is_second else slice(n_negative)
-        if ordered_weights is not None:
-            ordered_weights[run] = ordered_weights[run].take(ordered[run].argsort())
-        ordered[run].sort()
+        run = slice(n_negative, n_rows) if is_second else slice(0, n_negative)
+        size = run.stop - run.start
+        buckets = np.empty(min(2 * size, 2**MOST_BITS), np.int64)
+        pending = np.empty(2 * (size // SMALL_BUCKET + 1), np.int64)
+        # The outputs are not needed yet, and fresh memory costs as much as a pass of the sort.
+        scratch = fp[run].view(np.int64), tp[run], buckets, pending
+        sort(keys[run], None if key_weights is None else key_weights[run], scratch)
 
     run_tasks(sort_class, 2, _inputs.threads_for(n_rows))
-    thresholds, fp, tp = np.empty_like(ordered), np.empty(n_rows + 1), np.empty(n_rows + 1)
-    n_cuts = kernels.merge(ordered, ordered_weights, n_negative, thresholds, fp, tp)
+    n_cuts = merge(keys, key_weights, n_negative, thresholds, fp, tp)
     return Sweep(thresholds[:n_cuts], fp[: n_cuts + 1], tp[: n_cuts + 1])
 
 

@@ -244,3 +244,16 @@ def test_importing_metrics_loads_no_family_until_distances_are_asked_for():
         "assert metrics.pairwise_distances.__module__.startswith('fastclf.neighbors')"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    "classes", [[-1, 1], [0.0, -0.0, 3.0], [10**15, 7, -5], range(100, 132), range(100, 133)]
+)
+def test_long_targets_of_any_numbers(classes):
+    y_true, y_pred = np.random.default_rng(0).choice(classes, (2, 5003))
+    for _ in range(2):
+        expected = reference.confusion_matrix(y_true, y_pred)
+        assert_array_equal(metrics.confusion_matrix(y_true, y_pred), expected)
+        y_pred[-1] = 42
+    with pytest.raises(ValueError, match="nan in row 5002"):
+        metrics.confusion_matrix(y_true, np.r_[y_pred[:-1], np.nan])

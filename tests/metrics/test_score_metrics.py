@@ -209,3 +209,24 @@ def test_doubtful_probabilities_warn():
 def test_bad_input_is_named(name, y_true, scores, options, message):
     with pytest.raises(ValueError, match=message):
         getattr(metrics, name)(y_true, scores, **options)
+
+
+@pytest.mark.parametrize("n_rows", [16, 35, 1000, 140_001])
+@pytest.mark.parametrize("kind", ["normal", "any bits", "near ties", "few", "zeros", "integers"])
+def test_sweep_sorts_any_spread_of_scores(kind, n_rows):
+    rng = np.random.default_rng(0)
+    bits = rng.integers(-(2**63), 2**63 - 1, n_rows)
+    scores = {
+        "normal": rng.normal(size=n_rows).astype(np.float32),
+        "any bits": np.nan_to_num(bits.view(np.float64)),
+        "near ties": rng.integers(-2, 3, n_rows) + rng.integers(0, 50, n_rows) * 2.0**-50,
+        "few": rng.choice([-1e308, 0.25, 1e308], n_rows),
+        "zeros": rng.choice([-0.0, 0.0, 5e-324, -5e-324], n_rows),
+        "integers": bits >> rng.integers(0, 64, n_rows),
+    }[kind]
+    is_positive, weights = rng.random(n_rows) < 0.5, rng.integers(1, 9, n_rows).astype(float)
+    distinct, ranks = np.unique(scores, return_inverse=True)
+    curve = sweep(is_positive, scores, weights)
+    assert_array_equal(curve.thresholds, distinct[::-1], strict=True)
+    assert_array_equal(curve.tp[1:], np.bincount(ranks, weights * is_positive)[::-1].cumsum())
+    assert_array_equal(curve.fp[1:], np.bincount(ranks, weights * ~is_positive)[::-1].cumsum())

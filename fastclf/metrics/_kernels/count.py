@@ -1,8 +1,10 @@
-"""Counting pairs of actual and predicted classes."""
+"""Numbering classes, and counting pairs of actual and predicted ones."""
 
 from typing import Any
 
-from fastclf._compute import Array
+import numpy as np
+
+from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel
 from fastclf._compute.tracing import loop, traced
 
@@ -32,3 +34,27 @@ def count_pairs(
 ) -> None:
     """Add each row's weight to `tables[t, actual, predicted]`, for some t below `N_TABLES`."""
     _count(actual, predicted, weights, start, stop, tables)
+
+
+@kernel
+def number_few(labels: Array, found: Array, codes: Array) -> int:
+    """Number int64 labels by first appearance, comparing whole vectors with those in `found`.
+
+    Returns how many differ, or -1 if `found` overflows.
+    """
+    n_found = at = 0
+    while at < len(labels):
+        vector = simd.load_first(labels, at, len(labels) - at)
+        numbers = simd.splat(labels, -1)
+        for code in range(n_found):
+            numbers = simd.select(vector == found[np.uint32(code)], code, numbers)
+        unknown = simd.mask_bits((numbers < 0) & simd.first_lanes(labels, len(labels) - at))
+        if unknown == 0:
+            simd.store_first(codes, at, numbers, len(labels) - at)
+            at += simd.lanes(labels)
+        elif n_found < len(found):
+            found[n_found] = labels[at + simd.lowest_bit(unknown)]
+            n_found += 1
+        else:
+            return -1
+    return n_found

@@ -2,66 +2,91 @@
 
 from typing import Any
 
+from numba.core import types
+
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel
 from fastclf._compute.tracing import Variable, loop, traced
 
 
+def _as_key(score: Any) -> Any:
+    """An int64 that sorts as the score does; -0.0 and 0.0 share one."""
+    if not score.is_real:
+        return score
+    bits = simd.reinterpret(simd.convert(score, types.float64), types.int64)
+    return simd.select(bits < 0, -(bits & (2**63 - 1)), bits)
+
+
+def _as_score(key: Any, like: Any) -> Any:
+    if like.dtype == types.int64:
+        return key
+    return simd.reinterpret(simd.select(key < 0, -key | -(2**63), key), types.float64)
+
+
 @traced
-def _split(values: Any, is_positive: Any, parted: Any) -> Any:
+def _split(scores: Any, weights: Any, is_positive: Any, keys: Any, key_weights: Any) -> Any:
     n_negative = Variable(0)
-    for row in loop(0, values.size):
-        front = n_negative.value
-        parted[simd.select(is_positive[row], values.size - 1 - row + front, front)] = values[row]
-        n_negative.value = simd.select(is_positive[row], front, front + 1)
+    for row in loop(0, scores.size):
+        front, positive = n_negative.value, simd.convert(is_positive[row], types.int64)
+        place = front + positive * (scores.size - 1 - row)
+        keys[place] = _as_key(scores[row])
+        if weights is not None:
+            key_weights[place] = weights[row]
+        n_negative.value = front + 1 - positive
     return n_negative.value
 
 
 @kernel
-def split(values: Array, is_positive: Array, parted: Array) -> int:
-    """Put the negative rows' values first and the positive ones' last; count the former."""
-    return _split(values, is_positive, parted)
+def split(
+    scores: Array, weights: Array | None, is_positive: Array, keys: Array, key_weights: Array | None
+) -> int:
+    """Turn scores into sort keys, negative rows first and positive ones last; count the former."""
+    return _split(scores, weights, is_positive, keys, key_weights)
 
 
 @traced
-def _merge(scores: Any, weights: Any, n_negative: Any, thresholds: Any, fp: Any, tp: Any) -> Any:
-    negative, positive = Variable(n_negative - 1), Variable(scores.size - 1)
+def _merge(keys: Any, weights: Any, n_negative: Any, thresholds: Any, fp: Any, tp: Any) -> Any:
+    negative, positive = Variable(n_negative - 1), Variable(keys.size - 1)
     fp_sum, tp_sum, n_cuts, previous = (
         Variable(0.0),
         Variable(0.0),
         Variable(0),
-        Variable(scores[0]),
+        Variable(keys[0]),
     )
     fp[0] = tp[0] = 0.0
-    for step in loop(0, scores.size):
+    for step in loop(0, keys.size):
         i, j = negative.value, positive.value
         # Which class comes next is a coin toss, so nothing here branches. Once a class has run
         # out its read is of some other valid place, and is ignored.
-        low, high = scores[simd.maximum(i, 0)], scores[j]
+        low, high = keys[simd.maximum(i, 0)], keys[j]
         is_positive = (j >= n_negative) & ((i < 0) | (high >= low))
-        score = simd.select(is_positive, high, low)
+        key = simd.select(is_positive, high, low)
         weight = 1.0 if weights is None else weights[simd.select(is_positive, j, i)]
         taken = simd.convert(is_positive, i)
         negative.value, positive.value = i - 1 + taken, j - taken
         share = simd.convert(is_positive, fp) * weight
         tp_sum.value += share
         fp_sum.value += weight - share
-        cut = n_cuts.value + simd.convert((step == 0) | (score != previous.value), i)
-        thresholds[cut - 1], fp[cut], tp[cut] = score, fp_sum.value, tp_sum.value
-        n_cuts.value, previous.value = cut, score
+        cut = n_cuts.value + simd.convert((step == 0) | (key != previous.value), i)
+        thresholds[cut - 1], fp[cut], tp[cut] = (
+            _as_score(key, thresholds),
+            fp_sum.value,
+            tp_sum.value,
+        )
+        n_cuts.value, previous.value = cut, key
     return n_cuts.value
 
 
 @kernel
 def merge(
-    scores: Array, weights: Array | None, n_negative: int, thresholds: Array, fp: Array, tp: Array
+    keys: Array, weights: Array | None, n_negative: int, thresholds: Array, fp: Array, tp: Array
 ) -> int:
-    """Walk down two ascending runs of scores, negatives and positives, which are not both empty.
+    """Walk down two ascending runs of keys, negatives and positives, which are not both empty.
 
     Writes the distinct scores, descending, and returns their number. `fp[i + 1]` and `tp[i + 1]`
     are the weights of the rows that score at least `thresholds[i]`; `fp[0]` and `tp[0]` are zero.
     """
-    return _merge(scores, weights, n_negative, thresholds, fp, tp)
+    return _merge(keys, weights, n_negative, thresholds, fp, tp)
 
 
 @traced

@@ -1,0 +1,234 @@
+"""Kernel functions between sources and panels. Each has a type, and so its own compilation."""
+
+from typing import Any, NamedTuple
+
+from numba.core import types
+
+from fastclf._compute import Array, simd, tile, vmath
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory, Value
+from fastclf.svm._kernels.panels import (
+    PANEL_VECTORS,
+    Points,
+    load_line,
+    pack_panel,
+    panel_width,
+    store_line,
+    store_line_first,
+)
+
+BLOCK_SOURCES = 48  # a block of values stays in the first-level cache
+
+
+class Gaussian(NamedTuple):
+    """From differences, which do not cancel however far the rows lie from the origin."""
+
+    gamma: Any
+
+
+class GaussianByProducts(NamedTuple):
+    """From norms and dot products: half the operations, for centred rows of modest norm."""
+
+    gamma: Any
+
+
+class Polynomial(NamedTuple):
+    gamma: Any
+    coef0: Any
+    degree: Any
+
+
+class Sigmoid(NamedTuple):
+    gamma: Any
+    coef0: Any
+
+
+class Terms(NamedTuple):
+    """Sums of coefficient * K(source, x), in runs that share a block of sources and an output."""
+
+    block_starts: Any  # the first run of each block
+    run_starts: Any  # the first term of each run
+    run_outputs: Any
+    places: Any  # each term's source, counted within its block
+    coefficients: Any
+
+
+def _inner(
+    function: Any,
+    left: Memory,
+    starts: list[Any],
+    step: Any,
+    panels: Memory,
+    at: Any,
+    depth: Any,
+    vectors: int,
+) -> list[list[Value]]:
+    """A tile of squared distances or dot products, whichever the function is made from."""
+    width, lanes = panel_width(panels), simd.lanes(panels)
+
+    def load_column(column: Any) -> list[Value]:
+        return [simd.load(panels, at + column * width + v * lanes) for v in range(vectors)]
+
+    if isinstance(function, Gaussian):
+        sums = [[Variable(simd.splat(panels, 0)) for _ in range(vectors)] for _ in starts]
+        for column in loop(0, depth):
+            cells = load_column(column)
+            for start, line in zip(starts, sums, strict=True):
+                own = left[start + column * step]
+                for total, cell in zip(line, cells, strict=True):
+                    difference = cell - own
+                    total.value = simd.fma(difference, difference, total.value)
+        return [[total.value for total in line] for line in sums]
+    products = tile.multiply(left, starts, step, panels, at, width, depth, vectors)
+    if not isinstance(function, GaussianByProducts):
+        return products
+    norms = load_column(depth)
+    return [
+        [
+            simd.maximum(0.0, simd.fma(product, -2.0, norm + left[start + depth * step]))
+            for product, norm in zip(line, norms, strict=True)
+        ]
+        for start, line in zip(starts, products, strict=True)
+    ]
+
+
+def _finish(function: Any, inner: Value) -> Value:
+    if isinstance(function, Gaussian | GaussianByProducts):
+        # The floor turns an overflowed distance into 0, and keeps float32 clear of denormals.
+        floor = -60.0 if inner.bits == 32 else -1000.0
+        return vmath.exp(simd.maximum(inner * -function.gamma, floor))
+    base = simd.fma(inner, function.gamma, function.coef0)
+    if isinstance(function, Sigmoid):
+        return vmath.tanh(base)
+    power, square = Variable(simd.splat(base, 1)), Variable(base)
+    for bit in loop(0, _bit_length(function.degree)):
+        is_set = ((function.degree >> bit) & 1) != 0
+        power.value = simd.select(is_set, power.value * square.value, power.value)
+        square.value *= square.value
+    return power.value
+
+
+def _bit_length(number: Value) -> Value:
+    return (simd.reinterpret(simd.convert(number, types.float64), types.int64) >> 52) - 1022
+
+
+def kernel_row(
+    function: Any, left: Memory, start: Any, step: Any, panels: Memory, out: Memory, at: Any
+) -> None:
+    """One row, at `left[start::step]`, against all the panels."""
+    width, length = panel_width(panels), panels.shape[1]
+    for first in loop(0, panels.shape[0] * width, width):
+        (line,) = _inner(
+            function, left, [start], step, panels, first * length, length - 1, PANEL_VECTORS
+        )
+        store_line(out, at + first, [_finish(function, vector) for vector in line])
+
+
+def kernel_block(
+    function: Any, sources: Memory, first: Any, count: Any, panels: Memory, at: Any, block: Memory
+) -> None:
+    """`count` sources against one panel. `block` has room for a whole number of tiles."""
+    width, lanes, length = panel_width(panels), simd.lanes(panels), sources.shape[1]
+    for top in loop(0, count, tile.TILE_ROWS):
+        starts = [
+            (first + simd.minimum(top + row, count - 1)) * length for row in range(tile.TILE_ROWS)
+        ]
+        for lane in loop(0, width, tile.TILE_VECTORS * lanes):
+            lines = _inner(
+                function, sources, starts, 1, panels, at + lane, length - 1, tile.TILE_VECTORS
+            )
+            for row, line in enumerate(lines):
+                store_line(block, (top + row) * width + lane, line)
+    for place in loop(0, count * width, width):
+        store_line(block, place, [_finish(function, vector) for vector in load_line(block, place)])
+
+
+@traced
+def _fill_rows(
+    function: Any,
+    sources: Memory,
+    slots: Memory,
+    panels: Memory,
+    column: Any,
+    block: Memory,
+    cache: Memory,
+) -> None:
+    width = panel_width(panels)
+    for lane in loop(0, panels.shape[0] * width, width):
+        for first in loop(0, slots.size, BLOCK_SOURCES):
+            count = simd.minimum(slots.size - first, BLOCK_SOURCES)
+            kernel_block(function, sources, first, count, panels, lane * panels.shape[1], block)
+            for row in loop(0, count):
+                at = slots[first + row] * cache.shape[1] + column + lane
+                store_line(cache, at, load_line(block, row * width))
+
+
+@kernel
+def fill_rows(
+    function: Any,
+    sources: Array,
+    slots: Array,
+    panels: Array,
+    column: int,
+    block: Array,
+    cache: Array,
+) -> None:
+    """cache[slots[s], column:] = K(sources[s], the rows of the panels)."""
+    _fill_rows(function, sources, slots, panels, column, block, cache)
+
+
+def _add_runs(terms: Terms, index: Value, block: Memory, sums: Memory) -> None:
+    width = panel_width(block)
+    for run in loop(terms.block_starts[index], terms.block_starts[index + 1]):
+        totals = [Variable(simd.splat(block, 0)) for _ in range(PANEL_VECTORS)]
+        for term in loop(terms.run_starts[run], terms.run_starts[run + 1]):
+            line = load_line(block, terms.places[term] * width)
+            for total, vector in zip(totals, line, strict=True):
+                total.value = simd.fma(terms.coefficients[term], vector, total.value)
+        for v, total in enumerate(totals):
+            wide = simd.convert(total.value, sums)
+            at = terms.run_outputs[run] * width + v * wide.lanes
+            simd.store(sums, at, simd.load(sums, at, wide.lanes) + wide)
+
+
+@traced
+def _expand(
+    function: Any,
+    points: Points,
+    rows: Memory,
+    span: tuple[Any, Any],
+    sources: Memory,
+    terms: Terms,
+    scratch: tuple[Memory, Memory, Memory],
+    out: Memory,
+) -> None:
+    (start, stop), (panel, block, sums) = span, scratch
+    width, lanes = panel_width(panel), simd.lanes(panel)
+    for first in loop(start, stop, width):
+        pack_panel(points, rows, first, stop, panel, 0)
+        for at in loop(0, sums.size, simd.lanes(sums)):
+            simd.store(sums, at, simd.splat(sums, 0))
+        for index in loop(0, terms.block_starts.size - 1):
+            count = simd.minimum(sources.shape[0] - index * BLOCK_SOURCES, BLOCK_SOURCES)
+            with when(count > 0):
+                kernel_block(function, sources, index * BLOCK_SOURCES, count, panel, 0, block)
+                _add_runs(terms, index, block, sums)
+        for output in loop(0, out.shape[0]):
+            line = [simd.load(sums, output * width + at, lanes) for at in range(0, width, lanes)]
+            store_line_first(out, output * out.shape[1] + first, line, stop - first)
+
+
+@kernel
+def expand(
+    function: Any,
+    points: Points,
+    rows: Array,
+    span: tuple[int, int],
+    sources: Array,
+    terms: Terms,
+    scratch: tuple[Array, Array, Array],
+    out: Array,
+) -> None:
+    """out[output, i] = that output's terms at x = rows[i], for each i in the span."""
+    _expand(function, points, rows, span, sources, terms, scratch, out)

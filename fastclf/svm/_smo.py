@@ -1,0 +1,262 @@
+"""The general solver: SMO on working sets, and the final check of every row.
+
+Large problems are decomposed as in Joachims (Advances in Kernel Methods, 1999): rows that cannot
+violate are set aside, the worst violators are optimised among themselves, and one threaded
+product carries the change to the rest. Kernel values may be float32; each residual then carries
+a bound on its error, and is recomputed in float64 if that could hide a violation.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.simd import aligned_empty
+from fastclf._compute.threads import raise_if_cancelled
+from fastclf.svm._gram import RESCALE, Gram, Rows
+from fastclf.svm._kernels import smo
+from fastclf.svm._kernels.smo import Dual, Workspace
+
+WHOLE_ROWS = 3000  # up to here, steps look at every row
+_BLOCK_ROWS = 512
+_BATCH_ROWS = 24
+_FEW_ROWS = 200  # too few to gain from shrinking or from float32
+_SLICE_CELLS = 20_000_000  # about 30 ms of steps
+_NO_ERRORS = np.empty(0)
+
+
+class Settings(NamedTuple):
+    tol: float
+    max_iter: int
+    shrinking: bool
+    cache_bytes: float
+
+
+class Outcome(NamedTuple):
+    intercept: float
+    violation: float
+    n_iter: int
+
+
+class Problem:
+    """A dual problem on some rows of the kernel matrix, with any kernel rows cached for it."""
+
+    def __init__(self, rows: Array, dual: Dual) -> None:
+        self.rows, self.dual = rows, dual
+        self.errors = _NO_ERRORS  # bounds on the residuals' errors, where there are any
+        self.cached: tuple[bool, Rows, Workspace] | None = None
+
+    def part(self, positions: Array) -> "Problem":
+        return Problem(self.rows[positions], Dual(*(array[positions] for array in self.dual)))
+
+    def add_error(self, error: float) -> None:
+        if error:
+            self.errors = (
+                self.errors + error if len(self.errors) else np.full(len(self.rows), error)
+            )
+
+
+def balance(beta: Array, residual: Array) -> Array:
+    """`beta` with a zero sum, by releasing the rows of the heavier class nearest the margin."""
+    excess = beta.sum()
+    if abs(excess) <= 1e-13 * np.abs(beta).sum():
+        return beta
+    sign = math.copysign(1, excess)
+    heavier = np.flatnonzero(beta * sign > 0)
+    heavier = heavier[np.argsort(residual[heavier] * sign, kind="stable")]
+    sizes, balanced = np.abs(beta[heavier]), beta.copy()
+    balanced[heavier] = sign * np.clip(np.cumsum(sizes) - abs(excess), 0, sizes)
+    return balanced
+
+
+class Solver:
+    """Solves one problem, from any feasible point whose residuals are known."""
+
+    def __init__(
+        self, gram: Gram, settings: Settings, n_threads: int, report: Callable[[float], None]
+    ) -> None:
+        self.gram, self.settings, self.n_threads, self.report = gram, settings, n_threads, report
+        self.n_iter = self.most_steps = 0
+        self.rough = False
+
+    def prepare(self, n_rows: int, largest_bound: float) -> None:
+        """Start counting steps, and choose the precision."""
+        tol, max_iter = self.settings[:2]
+        self.n_iter = 0
+        self.most_steps = max_iter if max_iter >= 0 else 10_000_000 + 2000 * n_rows
+        is_benign = n_rows > _FEW_ROWS and tol >= 1e-6 * max(largest_bound, 10)
+        self.rough = is_benign and self.gram.rough is not None
+
+    def move_to(self, problem: Problem, beta: Array) -> None:
+        """Jump to other coefficients, keeping the residuals true."""
+        change = beta - problem.dual.beta
+        moved = np.flatnonzero(change)
+        shift, error = self.gram.times(
+            problem.rows, problem.rows[moved], change[moved], self.rough, self.n_threads
+        )
+        problem.dual = problem.dual._replace(beta=beta, residual=problem.dual.residual - shift)
+        problem.add_error(error)
+
+    def solve(self, problem: Problem, signs: Array) -> Outcome:
+        """Step until the optimality conditions provably hold on every row, or steps run out."""
+        tol, dual, descents = self.settings.tol, problem.dual, 0
+        while True:
+            high, low, free_total, n_free = smo.extremes(dual, problem.errors)
+            if math.isnan(free_total):
+                raise ValueError(f"The kernel or the dual coefficients overflow; {RESCALE}.")
+            if high - low <= tol or self.n_iter >= self.most_steps:
+                break
+            if len(problem.errors) and self._settle_doubts(problem, signs):
+                continue
+            # Refinement in float32 converges in a round or two, or not at all.
+            self.rough &= descents < 3
+            descents += 1
+            before = self.n_iter
+            problem.add_error(self._descend(problem, tol / 2 if self.rough else tol))
+            if self.n_iter == before:
+                raise ValueError(f"The kernel or the dual coefficients overflow; {RESCALE}.")
+        if n_free:
+            return Outcome(free_total / n_free, max(high - low, 0), self.n_iter)
+        if len(problem.errors):
+            self._recompute(problem, signs, self._contenders(problem, high, low))
+        # Any intercept between the extremes is optimal; one is infinite if a class is absent.
+        ends = [end for end in smo.extremes(dual, _NO_ERRORS)[:2] if math.isfinite(end)] or [0.0]
+        return Outcome(sum(ends) / len(ends), max(high - low, 0), self.n_iter)
+
+    def _contenders(self, problem: Problem, high: float, low: float) -> Array:
+        """Rows whose errors allow them to be an extreme."""
+        (beta, lower, upper, residual), errors = problem.dual, problem.errors
+        rising = (beta < upper) & (residual + errors >= high - 2 * errors.max())
+        falling = (beta > lower) & (residual - errors <= low + 2 * errors.max())
+        return np.flatnonzero(rising | falling)
+
+    def _settle_doubts(self, problem: Problem, signs: Array) -> bool:
+        """If only errors stand in the way of a proof, remove those; return whether any were."""
+        (beta, lower, upper, residual), errors = problem.dual, problem.errors
+        high, low = smo.extremes(problem.dual, _NO_ERRORS)[:2]
+        if high - low > self.settings.tol:
+            return False
+        offset, allowed = residual - (high + low) / 2, self.settings.tol * 0.499 - errors
+        beyond = ((beta < upper) & (offset > allowed)) | ((beta > lower) & (-offset > allowed))
+        doubtful = np.flatnonzero(beyond & (errors > 0))
+        self._recompute(problem, signs, doubtful)
+        return len(doubtful) > 0
+
+    def _recompute(self, problem: Problem, signs: Array, positions: Array) -> None:
+        rows, dual = problem.rows, problem.dual
+        support = np.flatnonzero(dual.beta)
+        values, _ = self.gram.times(
+            rows[positions], rows[support], dual.beta[support], False, self.n_threads
+        )
+        dual.residual[positions], problem.errors[positions] = signs[positions] - values, 0
+
+    def _descend(self, problem: Problem, target: float) -> float:
+        """Bring the violation down to `target`; return a bound on the error this adds."""
+        n_rows, (beta, lower, upper, residual) = len(problem.rows), problem.dual
+        in_blocks = n_rows > WHOLE_ROWS and self.gram.prefers_blocks()
+        error = 0.0
+        if not in_blocks:
+            error, violation = self._step(problem, target)
+            if violation <= target:
+                return error
+        while self.n_iter < self.most_steps:
+            high, low, free_total, _ = smo.extremes(problem.dual, _NO_ERRORS)
+            violation, before = high - low, self.n_iter
+            if violation <= target or math.isnan(free_total):
+                break
+            self.report(violation)
+            rising, falling = beta < upper, beta > lower
+            active = np.flatnonzero((rising & (residual >= low)) | (falling & (residual <= high)))
+            if self.settings.shrinking and n_rows > _FEW_ROWS and len(active) <= n_rows // 2:
+                error += self._descend_part(problem, active, max(target, violation / 30))
+            elif in_blocks:
+                worst = _worst_rows(residual, rising, falling)
+                error += self._descend_part(problem, worst, max(target, violation / 8))
+            else:
+                error += self._step(problem, target)[0]
+            if self.n_iter == before:
+                break
+        return error
+
+    def _descend_part(self, problem: Problem, positions: Array, target: float) -> float:
+        part, dual = problem.part(positions), problem.dual
+        error = self._descend(part, target)
+        change = part.dual.beta - dual.beta[positions]
+        moved = np.flatnonzero(change)
+        others = np.ones(len(problem.rows), bool)
+        others[positions] = False
+        shift, shift_error = self.gram.times(
+            problem.rows[others], part.rows[moved], change[moved], self.rough, self.n_threads
+        )
+        dual.residual[others] -= shift
+        dual.beta[positions], dual.residual[positions] = part.dual.beta, part.dual.residual
+        return max(error, shift_error)
+
+    def _workspace(self, problem: Problem) -> tuple[Rows, Workspace]:
+        if problem.cached is None or problem.cached[0] != self.rough:
+            source, n_rows = self.gram.among(problem.rows, self.rough), len(problem.rows)
+            dtype, width = source.panels.dtype, source.panels.shape[2]
+            length = -(-n_rows // width) * width
+            affordable = self.settings.cache_bytes / (length * dtype.itemsize)
+            n_slots = int(min(max(affordable, 8 * _BATCH_ROWS), n_rows))
+            lines = aligned_empty((smo.N_LINES + n_slots, length), dtype)
+            lines[smo.DIAGONAL, n_rows:] = 0
+            lines[smo.DIAGONAL, :n_rows] = source.diagonal
+            lines[smo.ROUNDING, :n_rows] = source.rounding
+            places = np.full(length + n_slots + 1, -1)
+            places[-1] = 0
+            space = Workspace(
+                lines[: smo.N_LINES], lines[smo.N_LINES :], places[:length], places[length:]
+            )
+            problem.cached = self.rough, source, space
+        return problem.cached[1:]
+
+    def _step(self, problem: Problem, target: float) -> tuple[float, float]:
+        """Step on all rows until shrinking would repay a new cache; the error and violation."""
+        (source, space), dual, n_rows = self._workspace(problem), problem.dual, len(problem.rows)
+        patience = max(int(n_rows * self.gram.value_cost / 2), 2000)
+        stop = min(self.n_iter + (patience if n_rows > _FEW_ROWS else 100_000), self.most_steps)
+        total_error, violation = 0.0, math.inf
+        while self.n_iter < stop and violation > target:
+            raise_if_cancelled()
+            goal = target
+            if source.function is None:
+                high, low = smo.extremes(dual, _NO_ERRORS)[:2]
+                if (violation := high - low) <= target:
+                    break
+                self.report(violation)
+                if self._admit(dual, source, space, (low + target, high - target)):
+                    goal = max(target, violation / 2)
+            allowance = min(stop - self.n_iter, _SLICE_CELLS // n_rows + 1)
+            steps, reached, error = smo.take_steps(
+                source.function, source.panels, dual, space, goal, allowance
+            )
+            self.n_iter += steps
+            total_error += error
+            if source.function is not None:
+                violation = reached
+            if not steps and (goal == target or not reached <= goal):
+                break
+        return total_error if self.rough else 0.0, violation
+
+    def _admit(
+        self, dual: Dual, source: Rows, space: Workspace, levels: tuple[float, float]
+    ) -> int:
+        wanted = np.empty(_BATCH_ROWS, np.int64)
+        count = smo.admit_violators(dual, space, levels, np.empty(_BATCH_ROWS), wanted)
+        if count:
+            source.fill(wanted[:count], space.slot_of[wanted[:count]], space.cache, self.n_threads)
+        return count
+
+
+def _worst_rows(residual: Array, rising: Array, falling: Array) -> Array:
+    chosen, half = np.zeros(len(residual), bool), _BLOCK_ROWS // 2
+    for keys in (np.where(rising, -residual, np.inf), np.where(falling, residual, np.inf)):
+        bar = np.partition(keys, half)[half]
+        ahead, level = np.flatnonzero(keys < bar), np.flatnonzero(keys == bar)
+        chosen[ahead] = True
+        if bar < np.inf:  # an even spread of equal rows, of which a cold start has only these
+            chosen[level[:: len(level) // (half + 1 - len(ahead)) + 1]] = True
+    return np.flatnonzero(chosen)

@@ -1,0 +1,129 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn import naive_bayes as reference
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastclf.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+
+MODELS = [GaussianNB, MultinomialNB, BernoulliNB, CategoricalNB]
+each_model = pytest.mark.parametrize("model", MODELS)
+
+
+def make_counts(n_rows=400, n_features=11, n_classes=3):
+    rng = np.random.default_rng(n_rows)
+    y = np.r_[:n_classes, rng.integers(n_classes, size=n_rows - n_classes)]
+    return rng.poisson(rng.uniform(0.5, 2, (n_classes, n_features))[y]).astype(float), y
+
+
+@pytest.mark.filterwarnings("ignore:X has .* rounded down")
+@parametrize_with_checks([model() for model in MODELS])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@each_model
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("shape", [(400, 1, 2), (400, 11, 3), (30_000, 16, 19), (20, 3, 1)])
+def test_equals_scikit_learn(model, shape, is_weighted):
+    X, y = make_counts(*shape)
+    weights = np.random.default_rng(0).uniform(size=len(y)) if is_weighted else None
+    ours = model().fit(X, y, weights)
+    theirs = getattr(reference, model.__name__)().fit(X, y, weights)
+    for name, value in vars(theirs).items():
+        if name.endswith("_") and name != "epsilon_":
+            mine = getattr(ours, name)
+            pairs = zip(mine, value, strict=True) if isinstance(value, list) else [(mine, value)]
+            for got, want in pairs:
+                np.testing.assert_allclose(got, want, 1e-8, 1e-12, err_msg=name)
+    for method in ("predict_proba", "predict_log_proba", "predict_joint_log_proba"):
+        got, want = getattr(ours, method)(X), getattr(theirs, method)(X)
+        np.testing.assert_allclose(got, want, 1e-8, 1e-8, err_msg=method)
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+@each_model
+@pytest.mark.parametrize("batch", [1, 37])
+def test_partial_fit_equals_one_fit(model, batch):
+    X, y = make_counts(120)
+    weights, stepwise = np.random.default_rng(0).uniform(size=len(y)), model()
+    for start in range(0, len(y), batch):
+        rows = slice(start, start + batch)
+        stepwise.partial_fit(X[rows], y[rows], [0, 1, 2], weights[rows])
+        np.testing.assert_allclose(stepwise.predict_proba(X[:5]).sum(1), 1)
+    want = model().fit(X, y, weights).predict_log_proba(X)
+    np.testing.assert_allclose(stepwise.predict_log_proba(X), want, atol=1e-11)
+
+
+@each_model
+def test_threads_do_not_change_a_bit(model):
+    X, y = make_counts(40_000)
+    weights = np.random.default_rng(0).uniform(size=len(y))
+    one, many = (model(n_jobs=n).fit(X, y, weights).predict_proba(X) for n in (1, 5))
+    np.testing.assert_array_equal(one, many)
+
+
+@each_model
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8])
+def test_the_type_of_x_does_not_matter(model, dtype):
+    X, y = make_counts()
+    typed = X.astype(dtype)
+    typed.flags.writeable = False
+    want = model().fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(model().fit(typed, y).predict_proba(typed), want)
+
+
+@each_model
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+def test_a_failed_batch_names_the_cell_and_keeps_the_fit(model, weight):
+    X, y = make_counts()
+    fitted = model().fit(X, y)
+    before, bad, weights = pickle.dumps(fitted), X.copy(), np.ones(len(y))
+    bad[7, 9], weights[7] = np.inf, weight
+    for call in (fitted.fit, fitted.partial_fit):
+        with pytest.raises(ValueError, match="infinity in column 9, row 7"):
+            call(bad, y, sample_weight=weights)
+    with pytest.raises(ValueError, match="infinity in column 9, row 7"):
+        fitted.predict(bad)
+    assert pickle.dumps(fitted) == before
+
+
+@each_model
+def test_edited_priors_take_effect(model):
+    X, y = make_counts()
+    fitted = model().fit(X, y)
+    assert len(set(fitted.predict(X))) == 3
+    if model is GaussianNB:
+        fitted.class_prior_[:2] = 0
+    else:
+        fitted.class_log_prior_[:2] = -np.inf
+    assert set(fitted.predict(X)) == {2}
+
+
+@each_model
+@pytest.mark.parametrize(
+    "priors", [[0.5, 0.5], [2, -1, 0], [np.nan, 0.5, 0.5], [0, 0, 0], list("abc")]
+)
+def test_bad_priors_are_refused(model, priors):
+    name = "priors" if model is GaussianNB else "class_prior"
+    with pytest.raises(ValueError, match=name):
+        model(**{name: priors}).fit(*make_counts())
+
+
+@each_model
+def test_altered_state_is_refused(model):
+    fitted = model().fit(*make_counts())
+    fitted._check_state()
+    for name, value in fitted.__getstate__().items():
+        if isinstance(value, np.ndarray | list):
+            altered = pickle.loads(pickle.dumps(fitted))
+            setattr(altered, name, value[:-1])
+            with pytest.raises(ValueError, match="inconsistent"):
+                altered._check_state()
+
+
+@each_model
+def test_verbose_shows_progress(model, capsys):
+    model(verbose=1).fit(*make_counts())
+    assert "400/400" in capsys.readouterr().err

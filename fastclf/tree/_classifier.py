@@ -1,0 +1,193 @@
+"""The decision tree estimator."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastclf._compute import Array
+from fastclf._estimator.base import fitting
+from fastclf._estimator.parameters import draw_seed, one_of
+from fastclf._estimator.state import expect
+from fastclf._estimator.weights import row_weights
+from fastclf.tree._bags import Training
+from fastclf.tree._base import BaseTrees
+from fastclf.tree._nodes import Nodes
+from fastclf.tree._predict import Predictor
+from fastclf.tree._prune import pruning_path
+from fastclf.tree._structure import Tree
+
+
+class DecisionTreeClassifier(BaseTrees):
+    """A classification tree, grown by exact search over every cut.
+
+    It takes numbers, categories, missing values and sparse matrices as they are, and compares
+    values in the precision they come in.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss", "gain_ratio"}, default="gini"
+        How splits are scored. "log_loss" is another name for "entropy". "gain_ratio" is C4.5's
+        rule: among the features of at least average information gain, take the one that gains
+        most per bit of the split's own entropy.
+    splitter : {"best", "random"}, default="best"
+        Whether each feature offers its best cut or a random one.
+    max_depth : int, default=None
+        The most splits between the root and a leaf.
+    min_samples_split : int or float, default=2
+        The fewest rows in a node that may be split; a float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf; a float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        How many features each node draws. It draws more if all of them are constant.
+    random_state : int, RandomState or None, default=None
+        Seeds the draws of features, whose order also settles ties.
+    max_leaf_nodes : int, default=None
+        Keep this many leaves, always taking the split of highest gain next.
+    min_impurity_decrease : float, default=0.0
+        The least gain of a split, weighted by the node's share of the total weight.
+    class_weight : dict or "balanced", default=None
+        A factor for the weights of each class.
+    ccp_alpha : float, default=0.0
+        The price of a leaf in cost-complexity pruning; see `cost_complexity_pruning_path`.
+    monotonic_cst : array-like of shape (n_features,), default=None
+        1 where the probability of the second class may only rise with a feature, -1 where it
+        may only fall, and 0 elsewhere. For two classes.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns to split by subsets: names, positions or a mask. By default, those that hold
+        text or have a categorical type.
+    purity_threshold : float, default=1.0
+        A node in which one class has at least this share of the weight is a leaf.
+    n_jobs : int, default=None
+        Threads; None means all cores. The tree does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    n_classes_, n_outputs_, n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X had column names.
+    is_categorical_ : ndarray of shape (n_features,)
+    categories_ : list
+        The values of each categorical column, and None for the others.
+    max_features_ : int
+    feature_importances_ : ndarray of shape (n_features,)
+    tree_ : Tree
+        The nodes, in scikit-learn's arrays.
+
+    Examples
+    --------
+    >>> from fastclf import DecisionTreeClassifier
+    >>> DecisionTreeClassifier().fit([[0], [1], [5]], ["low", "low", "high"]).predict([[4]])
+    array(['high'], dtype='<U4')
+    """
+
+    _rules: ClassVar = {**BaseTrees._rules, "splitter": one_of("best", "random")}
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        purity_threshold: float = 1.0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.random_state = random_state
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
+        self.purity_threshold = purity_threshold
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree. Rows of weight zero are left out; input is checked in any case."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Training]:
+        self._forget_fit()
+        X = self._read_rows(X, reset=True)
+        codes = self._read_labels(y, X.shape[0])
+        weights = row_weights(sample_weight, self.class_weight, self.classes_, codes)
+        training = Training(codes, len(self.classes_), weights)
+        settings = self._settings(len(codes), is_random=self.splitter == "random")
+        seeds = np.array([draw_seed(self.random_state)])
+        self._keep(self._grow(X, training, settings, seeds))
+        self.max_features_ = self._n_candidates
+        return X, training
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """The heaviest class in each row's leaf."""
+        return self._predict(X)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
+        """The share of each class in each row's leaf, in the order of `classes_`."""
+        return self._walk(Predictor.shares, X)
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """The node of `tree_` at which each row ends."""
+        return self._walk(Predictor.leaves, X).ravel()
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A sparse matrix with a one for each row and each node that it passes."""
+        return self._paths(X)[0]
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which the tree shrinks, and the `impurities` of its leaves then."""
+        whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = pruning_path(Nodes(whole._model()))
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    @property
+    def tree_(self) -> Tree:
+        """The nodes, in scikit-learn's arrays."""
+        model = self._model()
+        if "tree" not in self._derived:
+            self._derived["tree"] = Tree(model, self.categories_)
+        return self._derived["tree"]
+
+    def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
+        return int(Nodes(self._model()).depths.max())
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        return len(self._model().trees.leaf_rows)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        expect(len(self._trees["sizes"]) == 1, "there is one tree")

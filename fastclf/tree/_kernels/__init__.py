@@ -1,0 +1,1 @@
+"""Compiled code that ranks columns, grows trees and walks them."""

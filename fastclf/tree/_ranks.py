@@ -1,0 +1,122 @@
+"""Turn a feature matrix into ranks, once for all trees."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastclf._compute import Array
+from fastclf._compute.threads import raise_if_cancelled, run_tasks
+from fastclf.tree._kernels import layout, ranking
+from fastclf.tree._kernels.layout import Columns
+
+_BLOCK_CELLS = 2**16
+_PADDING = np.zeros(layout.PADDING, np.uint8)
+# Sparse data is ranked as if dense while that takes no more cells than this, or this many per entry.
+_DENSE_CELLS, _DENSE_CELLS_PER_ENTRY = 2**24, 32
+
+
+class Ranking(NamedTuple):
+    row_shift: int
+    rank_shift: int
+    list_from: float  # a numeric column with this many levels keeps a presorted list
+    is_categorical: Array
+
+
+class _Block(NamedTuple):
+    ranks: Array
+    levels: Array
+    facts: Array
+    orders: Array
+    flags: int
+
+
+def _rank_block(X: Any, first: int, stop: int, plan: Ranking) -> _Block:
+    n_rows, n_columns = X.shape[0], stop - first
+    is_categorical = plan.is_categorical[first:stop]
+    if not isinstance(X, np.ndarray):
+        X, first = X[:, first:stop].toarray(order="C"), 0
+    cells, keys = np.empty((n_columns, n_rows), X.dtype), np.empty((n_columns, n_rows), np.uint64)
+    flags = ranking.make_keys(X, first, plan.rank_shift - plan.row_shift, cells, keys)
+    keys.sort()
+    items, facts = keys.view(np.int64), np.zeros((n_columns + 1, layout.N_FACTS), np.int64)
+    ranks, levels = np.empty(4 * cells.size, np.uint8), np.empty(cells.size)
+    arguments = cells, items, plan[:2], np.empty(n_rows), ranks, levels, facts
+    column = 0
+    while (column := ranking.rank_columns(*arguments, column)) < n_columns:
+        raise_if_cancelled()
+        items[column] = np.argsort(cells[column])
+    n_bytes, n_levels = facts[-1, layout.RANKS_AT], facts[-1, layout.LEVELS_AT]
+    facts = facts[:-1]
+    is_listed = (facts[:, layout.N_LEVELS] >= plan.list_from) > is_categorical
+    facts[:, layout.LIST] = is_listed
+    orders = items if np.count_nonzero(is_listed) == n_columns else items[is_listed]
+    return _Block(ranks[:n_bytes].copy(), levels[:n_levels].copy(), facts, orders, flags)
+
+
+def _join(blocks: list[_Block]) -> _Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    n_bytes = n_levels = flags = 0
+    for block in blocks:
+        block.facts[:, layout.RANKS_AT] += n_bytes
+        block.facts[:, layout.LEVELS_AT] += n_levels
+        n_bytes, n_levels = n_bytes + len(block.ranks), n_levels + len(block.levels)
+        flags |= block.flags
+    ranks, levels, facts, orders = (np.concatenate([b[at] for b in blocks]) for at in range(4))
+    return _Block(ranks, levels, facts, orders, flags)
+
+
+def _unsorted_list(n_rows: int, plan: Ranking) -> Array:
+    return np.arange(n_rows, dtype=np.int64)[None] << plan.row_shift
+
+
+def _rank_dense(X: Any, plan: Ranking, n_threads: int) -> tuple[Columns, int]:
+    n_rows, n_columns = X.shape
+    # Neighbouring columns share cache lines, so even long ones go a few at a time.
+    width = max(_BLOCK_CELLS // n_rows, min(n_columns // (4 * n_threads), 2**22 // n_rows, 8), 1)
+    blocks: list[Any] = [None] * -(-n_columns // width)
+
+    def rank(index: int, _: int) -> None:
+        blocks[index] = _rank_block(X, index * width, min((index + 1) * width, n_columns), plan)
+
+    run_tasks(rank, len(blocks), n_threads)
+    ranks, levels, facts, orders, flags = _join(blocks)
+    lists = facts[:, layout.LIST]
+    lists[:] = lists.cumsum() * lists - 1
+    orders = orders if len(orders) else _unsorted_list(n_rows, plan)
+    return Columns(np.concatenate((ranks, _PADDING)), levels, facts, orders, None), flags
+
+
+def _rank_sparse(X: Any, plan: Ranking) -> tuple[Columns, int]:
+    """Rank the stored entries of each column together with one zero."""
+    n_rows, n_columns = X.shape
+    n_entries, each_column = np.diff(X.indptr), np.arange(n_columns)
+    values = np.concatenate([X.data, np.zeros(n_columns)])
+    distinct, codes = np.unique(values, return_inverse=True)
+    raise_if_cancelled()
+    owners = np.concatenate([np.repeat(each_column, n_entries), each_column])
+    pairs, places = np.unique(owners * len(distinct) + codes, return_inverse=True)
+    raise_if_cancelled()
+    levels = distinct[pairs % len(distinct)]
+    bounds = np.searchsorted(pairs, np.arange(n_columns + 1) * len(distinct))
+    ranks = (places - bounds[owners]).astype(np.int32)
+    facts = np.zeros((n_columns, layout.N_FACTS), np.int64)
+    facts[:, layout.RANKS_AT], facts[:, layout.N_ENTRIES] = X.indptr[:-1], n_entries
+    facts[:, layout.LEVELS_AT], facts[:, layout.RANK_OF_ZERO] = bounds[:-1], ranks[X.nnz :]
+    facts[:, layout.N_LEVELS] = np.diff(bounds) - np.isnan(levels[bounds[1:] - 1])
+    facts[:, layout.LIST] = -1
+    orders, rows = _unsorted_list(n_rows, plan), X.indices.astype(np.int32)
+    flags = (
+        ranking.HAS_NAN * np.isnan(distinct[-1]) | ranking.HAS_INFINITY * np.isinf(distinct).any()
+    )
+    return Columns(ranks.view(np.uint8), levels, facts, orders, rows), int(flags)
+
+
+def rank_features(X: Any, plan: Ranking, n_threads: int) -> tuple[Columns, int]:
+    """The columns for the growing kernel, and the `HAS_` flags of their cells."""
+    if sparse.issparse(X):
+        X = X.tocsc()
+        if X.shape[0] * X.shape[1] > max(_DENSE_CELLS, _DENSE_CELLS_PER_ENTRY * X.nnz):
+            return _rank_sparse(X, plan)
+    return _rank_dense(X, plan, n_threads)

@@ -1,0 +1,120 @@
+"""Register tiles of dot products, for matrices whose rows both run along the summed axis."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from fastclf._compute import cpu, simd
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Memory, Value, emitter
+
+LANES = cpu.VECTOR_BYTES // 8
+HAS_MANY_REGISTERS = cpu.VECTOR_REGISTERS > 16
+RIGHT_ROWS = 4
+
+Reader = Callable[[Memory, Any], Value]
+
+
+def first_aligned(scratch: Memory) -> Value:
+    """The first offset in `scratch` that starts a cache line."""
+    address = Value(types.int64, emitter.builder.ptrtoint(scratch.address(0), ir.IntType(64)))
+    return (-address & 63) // (scratch.dtype.bitwidth // 8)
+
+
+def round_up(count: Any, multiple: int) -> Any:
+    return (count + (multiple - 1)) // multiple * multiple
+
+
+def groups(count: Any, *sizes: int) -> Iterator[list[Value]]:
+    """Run-time loops over range(count): in groups of the first size, the rest in the next."""
+    done = 0
+    for size in sizes:
+        stop = done + (count - done) // size * size
+        for first in loop(done, stop, size):
+            yield [first + k for k in range(size)]
+        done = stop
+
+
+def sum_each(vectors: list[Value]) -> list[Value]:
+    """Each vector's sum of lanes, in order, packed into as few vectors as will hold them."""
+    for _ in range(vectors[0].lanes.bit_length() - 1):
+        span = vectors[0].lanes * min(2, len(vectors))
+        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        vectors = [
+            simd.shuffle(a, b, range(0, span, 2)) + simd.shuffle(a, b, range(1, span, 2))
+            for a, b in pairs
+        ]
+    return vectors
+
+
+def add_into(array: Memory, at: Any, vectors: list[Value]) -> None:
+    for index, vector in enumerate(vectors):
+        place = at + index * vector.lanes
+        simd.store(
+            array, place, simd.load(array, place, vector.lanes) + simd.convert(vector, array)
+        )
+
+
+def dots(
+    left: Memory,
+    left_starts: list[Any],
+    right: Memory,
+    right_starts: list[Any],
+    depth: Value,
+    *,
+    factors_at: Any = None,
+    ragged: bool = False,
+) -> list[list[Value]]:
+    """For each left row, its dot products with the right rows, as `sum_each` packs them.
+
+    `depth` is a whole number of vectors unless `ragged`. `factors_at` names a row of `left`
+    that weights every product.
+    """
+    width = simd.lanes(right)
+    sums = [[Variable(simd.splat(right, 0)) for _ in right_starts] for _ in left_starts]
+
+    def add(read: Reader) -> None:
+        columns = [read(right, start) for start in right_starts]
+        factor = None if factors_at is None else read(left, factors_at)
+        for start, totals in zip(left_starts, sums, strict=True):
+            vector = read(left, start) if factor is None else read(left, start) * factor
+            for total, column in zip(totals, columns, strict=True):
+                total.value = simd.fma(vector, column, total.value)
+
+    whole = depth // width * width
+    for at in loop(0, whole, width):
+        add(lambda array, start: simd.load(array, start + at))  # noqa: B023
+    if ragged:
+        with when(whole < depth):
+            add(lambda array, start: simd.load_first(array, start + whole, depth - whole))
+    return [sum_each([total.value for total in totals]) for totals in sums]
+
+
+def add_weighted_gram(
+    rows: Memory,
+    at: Any,
+    stride: Any,
+    n_rows: Value,
+    depth: Value,
+    factors_at: Any,
+    out: Memory,
+    out_at: Any,
+) -> None:
+    """Add rows @ diag(factors) @ rows.T to an n_rows x n_rows matrix; its lower half is valid.
+
+    Zero rows must pad `rows` to a multiple of four, and `out` needs `gram_slack` spare cells,
+    to which the padding adds zeros.
+    """
+    size = 4 if HAS_MANY_REGISTERS else 2
+    for i in loop(0, n_rows, size):
+        for j in loop(0, i + 1, RIGHT_ROWS):
+            lefts = [at + (i + r) * stride for r in range(size)]
+            rights = [at + (j + r) * stride for r in range(RIGHT_ROWS)]
+            for r, sums in enumerate(dots(rows, lefts, rows, rights, depth, factors_at=factors_at)):
+                add_into(out, out_at + (i + r) * n_rows + j, sums)
+
+
+def gram_slack(n_rows: int) -> int:
+    return 4 * n_rows + 4

@@ -1,0 +1,147 @@
+"""Preconditioned L-BFGS (Liu and Nocedal, 1989), for many parameters.
+
+With an L1 penalty, each step stays within one orthant, where the objective is smooth (Andrew and
+Gao, "Scalable training of L1-regularized log-linear models", 2007).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._estimator.progress import Report
+from fastclf.linear_model._curvature import Curvature
+from fastclf.linear_model._kernels import algebra
+from fastclf.linear_model._kernels.moments import LASSO
+from fastclf.linear_model._newton import LEAST_OBJECTIVE, SUFFICIENT_DECREASE
+from fastclf.linear_model._passes import PanelPass, StandardisedPass
+from fastclf.linear_model._problem import Solution
+
+STEPS_PER_ITERATION = 20  # they do about the work, and make about the progress, of a Newton step
+_MEMORY = 12
+_MOST_TRIALS = 40
+
+
+class _Point(NamedTuple):
+    theta: Array
+    objective: float
+    gradient: Array
+
+
+class _History:
+    """The latest steps and the changes of gradient that they caused."""
+
+    def __init__(self, size: int) -> None:
+        self._steps, self._changes = np.empty((2, _MEMORY, size), np.float32)
+        self._products, self._shares = np.empty((2, _MEMORY))
+        self.clear()
+
+    def clear(self) -> None:
+        self.order: list[int] = []
+        self._scale = 1.0
+
+    def add(self, step: Array, change: Array, curvature: Curvature) -> None:
+        product = np.vdot(step, change)
+        if not product > 1e-30:
+            return
+        slot = self.order.pop(0) if len(self.order) == _MEMORY else len(self.order)
+        self.order.append(slot)
+        self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
+        self._products[slot] = product
+        if not curvature.is_whole:
+            self._scale = product / max(np.vdot(change, curvature.solve(change)), 1e-300)
+
+    def direction(self, slopes: Array, curvature: Curvature) -> Array:
+        order = np.array(self.order, np.int64)
+        pairs = self._steps, self._changes, order, self._products, self._shares
+        vector = -slopes
+        algebra.unwind(*pairs, vector)
+        vector = curvature.solve(vector)
+        vector *= self._scale
+        algebra.rewind(*pairs, vector)
+        return vector
+
+
+def _steepest_slopes(point: _Point, l1: Array) -> Array:
+    """The subgradient of least length."""
+    at_zero = np.clip(-point.gradient, -l1, l1)
+    return point.gradient + np.where(point.theta == 0, at_zero, np.copysign(l1, point.theta))
+
+
+def _move(theta: Array, step: Array, l1: Array | None) -> Array:
+    moved = theta + step
+    if l1 is not None:
+        moved[(moved * theta < 0) & (l1 > 0)] = 0
+    return moved
+
+
+def _search(
+    passes: PanelPass | StandardisedPass,
+    point: _Point,
+    direction: Array,
+    slope: float,
+    l1: Array | None,
+    noise: float,
+) -> _Point | None:
+    """Backtrack to a point that is better; below the objective's noise, the slope decides."""
+    size = 1.0
+    for _ in range(_MOST_TRIALS):
+        theta = _move(point.theta, size * direction, l1)
+        trial = _Point(theta, *passes.evaluate(theta))
+        rise = trial.objective - point.objective
+        if abs(rise) <= noise:
+            bend = np.vdot(trial.gradient - point.gradient, theta - point.theta)
+            rise = bend / 2 - size * slope
+        if rise <= -SUFFICIENT_DECREASE * size * slope:
+            return trial
+        parabola = size * slope / (2 * (rise + size * slope)) if rise < math.inf else 0.0
+        size *= min(max(parabola, 0.1), 0.5)
+    return None
+
+
+def _enough(tol: float, n_steps: int) -> float:
+    """The relative gain at which to stop: what converges quickly is cheap to polish further."""
+    return tol * min(tol * ((n_steps + 5) / 25) ** 4, 0.01)
+
+
+def minimise(
+    passes: PanelPass | StandardisedPass,
+    curvature: Curvature,
+    theta: Array,
+    has_l1: bool,
+    tol: float,
+    max_iter: int,
+    report: Report,
+) -> Solution:
+    l1 = passes.scaling[LASSO] if has_l1 else None
+    point, history = _Point(theta, *passes.evaluate(theta)), _History(theta.size)
+    earlier_gain, gain, rounding = math.inf, math.inf, passes.rounding
+    for n_steps in range(max_iter * STEPS_PER_ITERATION):
+        n_iter = n_steps // STEPS_PER_ITERATION + 1
+        if curvature.update(is_slow=gain > 0.1 * earlier_gain):
+            history.clear()
+        slopes = point.gradient if l1 is None else _steepest_slopes(point, l1)
+        direction = history.direction(slopes, curvature)
+        if l1 is not None:
+            direction[(point.theta == 0) & (direction * slopes >= 0)] = 0
+            direction[:, -1] -= direction[:, -1].mean() * (len(theta) > 1)
+        slope = -float(np.vdot(direction, slopes))
+        earlier_gain, gain = gain, slope / (point.objective + LEAST_OBJECTIVE)
+        # One step's promise may be a fluke of the approximate Hessian; two in a row are not.
+        if max(gain, earlier_gain / 10) <= max(_enough(tol, n_steps), rounding**2) or gain == 0:
+            return Solution(_move(point.theta, direction, l1), n_iter, True)
+        noise = rounding * (1 + point.objective)
+        found = _search(passes, point, direction, slope, l1, noise) if slope > 0 else None
+        if found is None:
+            if not history.order:
+                return Solution(point.theta, n_iter, gain <= max(tol * tol, rounding))
+            history.clear()
+            continue
+        step, change = found.theta - point.theta, found.gradient - point.gradient
+        if l1 is not None:
+            change[step == 0] = 0  # learn the Hessian of the free parameters alone
+        history.add(step, change, curvature)
+        point = found
+        report(n_iter, objective=point.objective)
+    return Solution(point.theta, max_iter, False)

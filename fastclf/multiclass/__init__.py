@@ -1,0 +1,7 @@
+"""Many classes from classifiers that each tell a few apart."""
+
+from fastclf.multiclass._hierarchical import HierarchicalClassifier
+from fastclf.multiclass._one_vs_one import OneVsOneClassifier
+from fastclf.multiclass._one_vs_rest import OneVsRestClassifier
+
+__all__ = ["HierarchicalClassifier", "OneVsOneClassifier", "OneVsRestClassifier"]

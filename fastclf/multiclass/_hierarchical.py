@@ -1,0 +1,170 @@
+"""One member per inner node of a tree of classes."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._estimator.base import fitting
+from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.parameters import NONE, Rule, instance
+from fastclf._estimator.state import expect, expect_array
+from fastclf.multiclass._members import Question, count_rows, fit_question, take_columns
+from fastclf.multiclass._wrapper import Wrapper
+
+
+def _with_root(hierarchy: Mapping[Any, Any]) -> dict[Any, list[Any]]:
+    """Each node's children, parents first, under the node None that holds all parentless ones."""
+    tree, parents = {}, {}
+    for node, children in hierarchy.items():
+        if (
+            node is None
+            or isinstance(children, str | Mapping)
+            or not isinstance(children, Iterable)
+        ):
+            raise ValueError(
+                f"hierarchy must map each named node to a list of its children, but has {node!r}:"
+                f" {children!r}. A child that has children of its own gets its own entry."
+            )
+        tree[node] = sorted(children, key=repr) if isinstance(children, set) else list(children)
+        for child in tree[node]:
+            if child is None or not isinstance(child, Hashable):
+                raise ValueError(
+                    f"hierarchy lists {child!r} under {node!r}; a child is the name of a node or"
+                    " a class."
+                )
+            if child in parents:
+                raise ValueError(
+                    f"hierarchy lists {child!r} under {parents[child]!r} and again under {node!r};"
+                    " give it one parent."
+                )
+            parents[child] = node
+    tree[None] = [node for node in hierarchy if node not in parents]
+    order = [None]
+    for node in order:
+        order.extend(child for child in tree[node] if child in tree)
+    if len(order) < len(tree):
+        cut_off = sorted(tree.keys() - set(order), key=repr)
+        raise ValueError(
+            f"hierarchy has a cycle among {cut_off[:10]}; no node may be below itself."
+        )
+    return {node: tree[node] for node in order}
+
+
+def _forks(tree: dict[Any, list[Any]], classes: list[Any]) -> list[tuple[Any, list[Any], Array]]:
+    """The nodes that have a choice to make, parents first.
+
+    Each with the children that lead to a class, and two rows: the codes of the classes below it,
+    and the child that leads to each.
+    """
+    if inner := [label for label in classes if label in tree]:
+        raise ValueError(
+            f"y holds {inner[:10]}, which hierarchy gives children. Classes must be leaves: add"
+            " a leaf such as 'other' for those rows."
+        )
+    listed = {child for children in tree.values() for child in children}
+    if unlisted := [label for label in classes if label not in listed]:
+        raise ValueError(f"y holds {unlisted[:10]}, which hierarchy lacks; list every class.")
+    below = {label: [code] for code, label in enumerate(classes)}
+    forks = []
+    for node in reversed(tree):
+        children = [child for child in tree[node] if below.get(child)]
+        routes = sorted((code, at) for at, child in enumerate(children) for code in below[child])
+        below[node] = [code for code, _ in routes]
+        if len(children) > 1:
+            forks.append((node, children, np.array(routes, np.int64).T.copy()))
+    return forks[::-1]
+
+
+class HierarchicalClassifier(Wrapper):
+    """Fit a model at each fork of a tree of classes, and multiply probabilities down each path.
+
+    Parameters
+    ----------
+    estimator : classifier with `predict_proba`
+        Cloned for each fork, and fitted on the rows of the classes below it.
+    hierarchy : dict, optional
+        The children of each inner node, as in ``{"mammal": ["cat", "dog"], "bird": ["owl",
+        "tit"]}``. Every class is a leaf; leaves that y lacks are dropped. Nodes without a
+        parent hang from an unnamed root, as all classes do by default.
+    n_jobs : int, optional
+        How many members are fitted at once; by default one per core, each on one thread.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        One per fork, parents first.
+    nodes_ : list
+        The name of each fork; None for the unnamed root.
+    children_ : list of lists
+        The children of each fork, which its member knows as 0, 1, ...
+    classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
+    pairwise_indices_ : list of ndarray, or None
+        Each member's training rows, if X is a precomputed kernel or distance matrix.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had names.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        **Wrapper._rules,
+        "hierarchy": NONE | instance(Mapping, "a dict of each node's children"),
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        hierarchy: Mapping[Any, Any] | None = None,
+        *,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(estimator, n_jobs=n_jobs, verbose=verbose)
+        self.hierarchy = hierarchy
+
+    @fitting
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the members, passing each its rows of `fit_params`, such as `sample_weight`."""
+        if not hasattr(self.estimator, "predict_proba"):
+            raise ValueError(
+                f"HierarchicalClassifier multiplies probabilities, but {self.estimator!r} has no"
+                " predict_proba; wrap it in sklearn.calibration.CalibratedClassifierCV."
+            )
+        X, codes = self._start_fit(X, y)
+        classes = self.classes_.tolist()
+        tree = {None: classes} if self.hierarchy is None else _with_root(self.hierarchy)
+        forks = _forks(tree, classes)
+        self.nodes_, self.children_, self._routes = (
+            [fork[at] for fork in forks] for at in range(3)
+        )
+        questions = [Question(self.estimator, *routes) for routes in self._routes]
+        self._fit_members(fit_question, questions, (X, codes), fit_params)
+        self.pairwise_indices_ = self._class_rows(questions, codes)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """For each class, the product of the probabilities of the turns on the way to it."""
+        X = self._read_query(X)
+        proba = np.ones((self.n_classes_, count_rows(X)))
+        for at, (codes, children) in enumerate(self._routes):
+            own = (
+                X if self.pairwise_indices_ is None else take_columns(X, self.pairwise_indices_[at])
+            )
+            proba[codes] *= self.estimators_[at].predict_proba(own).T[children]
+        return proba.T
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class, which need not lie below the most probable first turn."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return decode_labels(self.classes_, codes)
+
+    def _check_state(self) -> None:
+        self._check_members(len(self._routes), self.pairwise_indices_)
+        expect(len(self.nodes_) == len(self.children_) == len(self._routes), "forks have names")
+        for routes, children in zip(self._routes, self.children_, strict=True):
+            expect_array(routes, "routes", (2, None), np.int64, within=(0, self.n_classes_ - 1))
+            expect(routes[1].max(initial=0) < len(children), "routes lead to children")

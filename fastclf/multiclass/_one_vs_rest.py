@@ -1,0 +1,161 @@
+"""One member per class."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from fastclf._compute import Array
+from fastclf._estimator.base import fitting
+from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.state import expect
+from fastclf.multiclass._members import ConstantClassifier, count_rows, fit_against_rest, score_of
+from fastclf.multiclass._wrapper import Wrapper, members_have
+
+
+def _as_multilabel(y: Any) -> Any:
+    """y as a sparse matrix of marks if it has several columns, else None."""
+    table = y if sparse.issparse(y) else np.asarray(y)
+    if table.ndim != 2 or table.shape[1] < 2:
+        return None
+    if table.dtype.kind in "biuf":
+        marks = sparse.csc_array(table.astype(np.float64))
+        if np.isin(marks.data, (0, 1)).all():
+            return marks
+    raise ValueError(
+        "Multioutput target data is not supported: y with several columns must hold only 0 and 1,"
+        " a column for each label. sklearn.preprocessing.MultiLabelBinarizer makes one."
+    )
+
+
+class OneVsRestClassifier(Wrapper):
+    """Fit a binary model for each class against all others; the highest score wins.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Cloned for each class. Its score is `decision_function`, or else the probability of the
+        class, or else its prediction.
+    n_jobs : int, optional
+        How many members are fitted at once; by default one per core, each on one thread.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        One per class, which it knows as 1; for two classes, only that of the second.
+    classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
+    multilabel_ : bool
+        Whether y was a matrix of 0 and 1. Each column is then decided by itself.
+    label_binarizer_ : sklearn.preprocessing.LabelBinarizer
+        Turns labels into the members' targets.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had names.
+    """
+
+    multilabel_: bool
+
+    @fitting
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the members, passing each `fit_params`, such as `sample_weight`."""
+        target = _as_multilabel(y)
+        is_multilabel = target is not None
+        if is_multilabel:
+            self._forget_fit()
+            X = self._read_rows(X, reset=True)
+            if target.shape[0] != count_rows(X):
+                raise ValueError(
+                    f"X and y have inconsistent numbers of samples: [{count_rows(X)},"
+                    f" {target.shape[0]}]; give one row of marks per row."
+                )
+            self.classes_ = np.arange(target.shape[1])
+        else:
+            X, target = self._start_fit(X, y)
+        self.multilabel_, self._sparse_target = is_multilabel, sparse.issparse(y)
+        tasks = [(self.estimator, code) for code in self._member_codes()]
+        self._fit_members(fit_against_rest, tasks, (X, target), fit_params)
+        for code, member in zip(self._member_codes(), self.estimators_, strict=True):
+            if isinstance(member, ConstantClassifier):
+                label = f"{'' if member.answer_ else 'not '}{self.classes_[code]}"
+                warnings.warn(f"Label {label} is present in all training examples.", stacklevel=3)
+        return self
+
+    @available_if(members_have("partial_fit"))
+    @fitting
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, **partial_fit_params: Any) -> Self:
+        """Go on fitting every member on a batch; the first call names all `classes`."""
+        if self.__dict__.setdefault("multilabel_", False):
+            raise ValueError("partial_fit cannot continue a multilabel fit; use fit.")
+        data = self._start_partial_fit(X, y, classes)
+        codes, self._sparse_target = self._member_codes(), False
+        members = self.__dict__.get("estimators_") or [clone(self.estimator)] * len(codes)
+        tasks = list(zip(members, codes, strict=True))
+        self._fit_members(fit_against_rest, tasks, data, partial_fit_params, "partial_fit")
+        return self
+
+    def _member_codes(self) -> range:
+        return range(self.n_classes_ == 2 and not self.multilabel_, self.n_classes_)
+
+    def predict(self, X: Any) -> Any:
+        """The class that scores highest, the first of equals; or a multilabel matrix."""
+        X = self._read_query(X)
+        if self.multilabel_ or self.n_classes_ == 2:
+            marks = np.array([np.greater(*score_of(m, X)) for m in self.estimators_], np.int64)
+            if not self.multilabel_:
+                return decode_labels(self.classes_, marks[0])
+            return sparse.csr_array(marks.T) if self._sparse_target else marks.T
+        best, winners = np.full(count_rows(X), -np.inf), np.zeros(count_rows(X), np.int64)
+        for code, member in enumerate(self.estimators_):
+            scores = score_of(member, X)[0]
+            np.maximum(winners, (scores > best) * code, out=winners)
+            np.maximum(best, scores, out=best)
+        if np.isnan(best).any():
+            row = np.isnan(best).argmax()
+            raise ValueError(f"A member scores row {row} as NaN; check that row, and the members.")
+        return decode_labels(self.classes_, winners)
+
+    @available_if(members_have("predict_proba"))
+    def predict_proba(self, X: Any) -> Array:
+        """Each member's probability of its class, scaled to sum to one unless multilabel.
+
+        If every member rules out its class, all are taken as equally likely.
+        """
+        X = self._read_query(X)
+        proba = np.array([member.predict_proba(X)[:, 1] for member in self.estimators_], float).T
+        if self.multilabel_:
+            return proba
+        if self.n_classes_ == 2:
+            return np.hstack((1 - proba, proba))
+        proba[~proba.any(axis=1)] = 1
+        return proba / proba.sum(axis=1, keepdims=True)
+
+    @available_if(members_have("decision_function"))
+    def decision_function(self, X: Any) -> Array:
+        """Each member's decision value, a column per class; a vector if there is one member."""
+        X = self._read_query(X)
+        scores = np.array([member.decision_function(X).ravel() for member in self.estimators_])
+        return scores[0] if len(scores) == 1 else scores.T
+
+    @property
+    def label_binarizer_(self) -> Any:
+        from sklearn.preprocessing import LabelBinarizer
+
+        target = np.ones((1, self.n_classes_), int) if self.multilabel_ else self.classes_
+        binarizer = LabelBinarizer(sparse_output=True)
+        return binarizer.fit(sparse.csr_array(target) if self._sparse_target else target)
+
+    def _check_state(self) -> None:
+        flags = self.multilabel_, self._sparse_target
+        expect(all(isinstance(flag, bool) for flag in flags), "the kind of target is known")
+        self._check_members(len(self._member_codes()))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

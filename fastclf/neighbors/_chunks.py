@@ -1,0 +1,42 @@
+"""Queries in chunks, on threads."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fastclf._compute.threads import chunk_size, run_tasks
+from fastclf._estimator.progress import progress
+
+_LONG_NS = 3e8
+
+
+class Cost(NamedTuple):
+    """What one query takes, and the chunks that suit the search."""
+
+    usual_ns: float
+    worst_ns: float
+    multiple: int = 1
+    most: int = 4096
+
+
+def for_chunks(
+    task: Callable[[int, int], object], n_queries: int, cost: Cost, n_threads: int, verbose: int = 0
+) -> None:
+    """Call `task(start, stop)` on consecutive chunks. Its kernels must poll the cancel flag."""
+    most = cost.most // cost.multiple * cost.multiple or max(cost.most, 1)
+    size = min(chunk_size(n_queries, cost.usual_ns, cost.multiple), most, n_queries)
+    is_long = size * cost.worst_ns > _LONG_NS
+    if size == n_queries and not (is_long or verbose):
+        task(0, n_queries)
+        return
+    done = [0] * n_threads
+    with progress(verbose, "Searching", n_queries, "row") as report:
+
+        def run(index: int, worker: int) -> None:
+            start, stop = index * size, min((index + 1) * size, n_queries)
+            task(start, stop)
+            done[worker] += stop - start
+            if worker == 0:
+                report(sum(done))
+
+        run_tasks(run, -(-n_queries // size), n_threads, long=is_long)
+        report(n_queries)

@@ -1,0 +1,188 @@
+"""Euclidean search of all rows: a 16-bit product screens them, and survivors are measured exactly.
+
+A row is coded by centring it, scaling it, pulling it into a ball and rounding it to integers.
+Projection on a ball never lengthens a distance, and rounding moves a point by at most
+sqrt(columns) / 2. So the codes of rows at distance d are at most scale * d + sqrt(columns)
+apart, and a row whose code is further than that for the k-th distance cannot be a neighbour.
+Integer products are exact, and twice as fast as float32 ones.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from numba.core import types
+
+from fastclf._compute import Array, atomics, cpu, simd
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory, Value, llvm_call
+from fastclf.neighbors._kernels import measures, shortlist
+
+_PAIR_PRODUCT = {"AVX-512": "llvm.x86.avx512.pmaddw.d.512", "AVX2": "llvm.x86.avx2.pmadd.wd"}.get(
+    cpu.INSTRUCTION_SET
+)
+_LANES = cpu.VECTOR_BYTES // 4
+_VECTORS = 4 if cpu.INSTRUCTION_SET == "AVX-512" else 2
+PANEL = _VECTORS * _LANES  # rows in a tile
+GROUP = 6  # queries in a tile
+LOWEST_SCORE, HIGHEST_SCORE = -(2**31), 2**31 - 1
+
+
+class Coding(NamedTuple):
+    centre: Array
+    scale: float
+    radius: float  # after scaling; small enough that codes fit int16, and scores int32
+
+
+class Screen(NamedTuple):
+    """A score is code . query's code - |code|^2 / 2: the higher, the nearer."""
+
+    X: Array
+    panels: Array  # (panel, pair of columns, slot), two int16 in each int32
+    offsets: Array  # -|code|^2 / 2 in each slot; LOWEST_SCORE in those past the last row
+    scale: float
+
+
+@traced
+def _encode_row(X: Memory, row: Any, coding: Any, codes: Memory) -> Value:
+    n_columns, width = X.shape[1], 8
+
+    def centred(at: Any) -> Value:
+        values = simd.load_first(X, row * n_columns + at, n_columns - at, width)
+        centre = simd.load_first(coding.centre, at, n_columns - at, width)
+        return simd.convert(values, centre) - centre
+
+    squares = Variable(simd.splat(types.float64, 0, width))
+    for at in loop(0, n_columns, width):
+        values = centred(at)
+        squares.value = simd.fma(values, values, squares.value)
+    factor = simd.minimum(coding.radius / simd.sqrt(simd.sum_lanes(squares.value)), coding.scale)
+    squares.value = 0.0
+    rounder = 1.5 * 2.0**52
+    for at in loop(0, n_columns, width):
+        code = (centred(at) * factor + rounder) - rounder
+        squares.value = simd.fma(code, code, squares.value)
+        pairs = simd.reinterpret(simd.convert(simd.convert(code, codes), types.int16), codes)
+        simd.store(codes, row * codes.shape[1] + (at >> 1), pairs)
+    return simd.sum_lanes(squares.value)
+
+
+@kernel
+def encode(X: Array, coding: Coding, codes: Array, norms: Array) -> None:
+    """Write the codes, in int32 rows padded to a multiple of four, and their squared lengths."""
+    for row in range(len(X)):
+        norms[row] = _encode_row(X, row, coding, codes)
+
+
+@kernel
+def fill_panels(codes: Array, panels: Array) -> None:
+    for panel in range(len(panels)):
+        for pair in range(panels.shape[1]):
+            for slot in range(PANEL):
+                panels[panel, pair, slot] = codes[panel * PANEL + slot, pair]
+
+
+def _pair_products(first: Value, second: Value) -> Value:
+    """Products of int16 halves: summed in pairs where one instruction does that, else not yet."""
+    halves = [simd.reinterpret(vector, types.int16) for vector in (first, second)]
+    if _PAIR_PRODUCT:
+        return llvm_call(_PAIR_PRODUCT, first.kind, *halves)
+    return simd.convert(halves[0], first) * simd.convert(halves[1], first)
+
+
+def _tile_scores(screen: Any, panel: Any, codes: Memory, first: Any) -> list[list[Value]]:
+    n_pairs = screen.panels.shape[1]
+    offsets = [simd.load(screen.offsets, panel * PANEL + v * _LANES) for v in range(_VECTORS)]
+    starts = offsets if _PAIR_PRODUCT else [simd.splat(codes, 0, 2 * _LANES)] * _VECTORS
+    sums = [[Variable(start) for start in starts] for _ in range(GROUP)]
+    for pair in loop(0, n_pairs):
+        at = (panel * n_pairs + pair) * PANEL
+        columns = [simd.load(screen.panels, at + v * _LANES) for v in range(_VECTORS)]
+        for member, totals in enumerate(sums):
+            factor = simd.splat(codes, codes[(first + member) * codes.shape[1] + pair])
+            for total, column in zip(totals, columns, strict=True):
+                total.value += _pair_products(factor, column)
+
+    def finish(total: Value, offset: Value) -> Value:
+        if _PAIR_PRODUCT:
+            return total
+        even, odd = (simd.shuffle(total, total, range(at, 2 * _LANES, 2)) for at in (0, 1))
+        return even + odd + offset
+
+    return [[finish(t.value, o) for t, o in zip(totals, offsets, strict=True)] for totals in sums]
+
+
+@traced
+def _screen_tile(
+    screen: Any, panel: Any, codes: Memory, first: Any, limits: Memory, scores: Memory
+) -> Value:
+    """A bit for each query of the group that some row passes; if any, the scores are stored."""
+    tile = _tile_scores(screen, panel, codes, first)
+    passes = []
+    for member, vectors in enumerate(tile):
+        best = vectors[0]
+        for vector in vectors[1:]:
+            best = simd.maximum(best, vector)
+        passes.append(best > limits[first + member])
+    anywhere = passes[0]
+    for mask in passes[1:]:
+        anywhere |= mask
+    members = Variable(0)
+    with when(simd.mask_bits(anywhere) != 0, likely=False):
+        for member, vectors in enumerate(tile):
+            members.value |= simd.select(simd.mask_bits(passes[member]) != 0, 1 << member, 0)
+            for index, vector in enumerate(vectors):
+                simd.store(scores, member * PANEL + index * _LANES, vector)
+    return members.value
+
+
+@traced
+def _limit(screen: Any, norm: Value, worst: Value) -> Value:
+    """The score that a row must exceed to be nearer than the squared distance `worst`."""
+    slack = simd.sqrt(simd.convert(screen.X.shape[1], worst)) + 1.0
+    reach = simd.sqrt(worst) * screen.scale + slack
+    limit = simd.maximum((norm - reach * reach) * 0.5 - 2.0, float(LOWEST_SCORE))
+    # Rows come in order, so none can displace k copies of the query.
+    return simd.select(worst > 0.0, limit, float(HIGHEST_SCORE))
+
+
+@kernel
+def search(
+    screen: Screen,
+    queries: Array,
+    codes: Array,
+    norms: Array,
+    k: int,
+    distances: Array,
+    rows: Array,
+    limits: Array,
+    scores: Array,
+    cancel: Array,
+) -> None:
+    """Fill the shortlists. `codes` and `limits` are padded to whole groups."""
+    for query in range(len(limits)):
+        limits[query] = LOWEST_SCORE if query < len(queries) else HIGHEST_SCORE
+    for query in range(len(queries)):
+        shortlist.clear(distances, rows, query)
+    for panel in range(len(screen.panels)):
+        if atomics.is_cancelled(cancel):
+            return
+        for first in range(0, len(queries), GROUP):
+            members = _screen_tile(screen, panel, codes, first, limits, scores)
+            while members:
+                member = simd.lowest_bit(members)
+                members &= members - 1
+                query = first + member
+                passing = simd.mask_bits(simd.load(scores, member * PANEL, PANEL) > limits[query])
+                while passing:
+                    slot = simd.lowest_bit(passing)
+                    passing &= passing - 1
+                    row = panel * PANEL + slot
+                    distance = measures.squared_distance(screen.X, row, queries, query)
+                    shortlist.insert(distances, rows, query, distance, row)
+                    worst = distances[query, k - 1]
+                    if worst < math.inf:
+                        limits[query] = _limit(screen, norms[query], worst)
+                        passing &= simd.mask_bits(
+                            simd.load(scores, member * PANEL, PANEL) > limits[query]
+                        )

@@ -1,0 +1,81 @@
+"""Neighbours' votes for classes."""
+
+import math
+from typing import Any, NamedTuple
+
+from fastclf._compute import Array, simd
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory, Value
+
+UNIFORM, BY_DISTANCE, GIVEN = range(3)
+
+
+class Ballot(NamedTuple):
+    codes: Array  # each training row's class
+    row_weights: Array  # positive; empty if every row counts once
+    rule: int  # with GIVEN, the votes' strengths come in place of the distances
+    k: int  # places to fill
+    n_voters: int  # neighbours to consult: k, unless fewer rows weigh that much
+
+
+@traced
+def _count(ballot: Any, distances: Memory, rows: Memory, query: Any, votes: Memory) -> Value:
+    """Add a query's votes to `votes`, and return their sum."""
+    start = query * rows.shape[1]
+    total, places = Variable(0.0), Variable(simd.convert(ballot.k, votes))
+    for at in loop(start, start + ballot.n_voters):
+        strength = Variable(1.0)
+        with when(ballot.rule == GIVEN):
+            strength.value = distances[at]
+        with when(ballot.rule == BY_DISTANCE):
+            # Relative to the nearest: nothing overflows, and exact matches outvote all others.
+            nearest = distances[start]
+            strength.value = simd.select(distances[at] > nearest, nearest / distances[at], 1.0)
+        with when(ballot.row_weights.size > 0):
+            weight = ballot.row_weights[rows[at]]
+            taken = simd.minimum(simd.maximum(weight, 1.0), places.value)
+            places.value -= taken
+            strength.value *= simd.minimum(weight, 1.0) * taken
+        votes[ballot.codes[rows[at]]] += strength.value
+        total.value += strength.value
+    return total.value
+
+
+@traced
+def _take_winner(ballot: Any, rows: Memory, query: Any, votes: Memory) -> Value:
+    """The first class with the most votes. Resets `votes`, touching only the classes voted for."""
+    start = query * rows.shape[1]
+    winner, most = Variable(0), Variable(-1.0)
+    for at in loop(start, start + ballot.n_voters):
+        code = ballot.codes[rows[at]]
+        count = votes[code]
+        votes[code] = 0.0
+        wins = (count > most.value) | ((count == most.value) & (code < winner.value))
+        winner.value = simd.select(wins, code, winner.value)
+        most.value = simd.maximum(count, most.value)
+    return winner.value
+
+
+@kernel
+def elect(ballot: Ballot, distances: Array, rows: Array, votes: Array, winners: Array) -> bool:
+    """Whether every query had a positive, finite total. `votes` is a zero for each class."""
+    is_sound = True
+    for query in range(len(rows)):
+        total = _count(ballot, distances, rows, query, votes)
+        is_sound &= (total > 0) & (total < math.inf)
+        winners[query] = _take_winner(ballot, rows, query, votes)
+    return is_sound
+
+
+@kernel
+def share(ballot: Ballot, distances: Array, rows: Array, shares: Array) -> bool:
+    """As `elect`, but gives each class's share of the votes, in zeroed `shares`."""
+    is_sound = True
+    for query in range(len(rows)):
+        votes = shares[query]
+        total = _count(ballot, distances, rows, query, votes)
+        is_sound &= (total > 0) & (total < math.inf)
+        for code in range(len(votes)):
+            votes[code] /= total
+    return is_sound

@@ -1,0 +1,110 @@
+"""The kd-tree: built on threads, and searched a chunk at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.simd import aligned_empty
+from fastclf._compute.threads import cancel_flag, chunk_size, run_chunks, run_tasks
+from fastclf.neighbors._chunks import Cost
+from fastclf.neighbors._kernels import rows, tree_build, tree_search
+from fastclf.neighbors._kernels.measures import BLOCK
+from fastclf.neighbors._kernels.tree_build import FAN
+from fastclf.neighbors._shortlists import Shortlists, empty_shortlists
+
+_CACHED_SPAN = 8192  # rows that one task splits all the way down
+_CACHED_BYTES = 2**21
+_PROBES = 24
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
+def _split(X: Array, least_span: int, n_threads: int) -> Array:
+    """Keys that name the rows of X in the tree's order."""
+    keys = np.arange(len(X), dtype=np.int64)
+
+    def split_each(span: int, down_to: int) -> None:
+        run_tasks(
+            lambda node, _: tree_build.split(X, keys, node * span, span, down_to),
+            -(-len(X) // span),
+            n_threads,
+        )
+
+    span = _power_of_two(len(X))
+    while span > max(_CACHED_SPAN, least_span):
+        split_each(span, span // 2)
+        span //= 2
+    split_each(span, min(least_span, span))
+    return keys
+
+
+def lay_out(X: Array, keys: Array, n_threads: int) -> Array:
+    """The rows that `keys` names, in float64 blocks."""
+    blocks = aligned_empty((-(-len(keys) // BLOCK), X.shape[1], BLOCK), np.float64)
+    run_chunks(
+        lambda start, stop, _: rows.fill_blocks(X, keys, start, stop, blocks),
+        len(blocks),
+        chunk_size(len(blocks), BLOCK * X.shape[1]),
+        n_threads,
+    )
+    return blocks
+
+
+class TreeSearch:
+    def __init__(self, X: Array, measure: Any, leaf_size: int, n_threads: int) -> None:
+        X = np.asarray(X, np.float64)
+        keys = _split(X, max(BLOCK, _power_of_two(leaf_size)), n_threads)
+        blocks = lay_out(X, keys, n_threads)
+        levels, count = [0], -(-len(blocks) // FAN)
+        while count > 1:
+            levels.append(levels[-1] + count)
+            count = -(-count // FAN)
+        n_nodes = levels[-1] + 1
+        self._measure = measure
+        self._tree = tree = tree_search.Tree(
+            blocks,
+            np.empty(len(blocks) * BLOCK, np.int32),
+            aligned_empty((n_nodes, X.shape[1], 2, FAN), np.float64),
+            np.empty((n_nodes, FAN), np.int32),
+            np.array(levels, np.int64),
+            len(X),
+        )
+        tree_build.bound(blocks, keys, tree.levels, tree.rows, tree.boxes, tree.first_rows)
+        self._visit_ns = 40 + 3.0 * X.shape[1]
+        self._usual_visits = min(2.0 ** min(X.shape[1] - 1, 6), len(blocks))
+
+    def _search(self, queries: Array, k: int) -> tuple[Shortlists, int]:
+        found = empty_shortlists(len(queries), k)
+        scratch = np.empty(BLOCK + FAN * len(self._tree.levels))
+        visits = tree_search.search(
+            self._tree, self._measure, queries, k, *found, scratch, cancel_flag()
+        )
+        return found, visits
+
+    def nearest(self, queries: Array, k: int) -> Shortlists:
+        return self._search(queries, k)[0]
+
+    def probe(self, X: Array, k: int) -> None:
+        """Learn how well the tree prunes, by searching for a few of its own rows."""
+        sample = np.ascontiguousarray(X[:: -(-len(X) // _PROBES)], np.float64)
+        self._usual_visits = self._search(sample, min(k + 1, len(X)))[1] / len(sample)
+
+    @property
+    def visited_share(self) -> float:
+        return self._usual_visits / len(self._tree.blocks)
+
+    def cost(self, k: int) -> Cost:
+        upkeep = k * (4 + k / 4)
+        worst = len(self._tree.blocks) * self._visit_ns
+        return Cost(self._usual_visits * self._visit_ns + upkeep, worst + upkeep)
+
+    def visiting_order(self, queries: Array, n_threads: int) -> Array | None:
+        """An order in which successive queries find their blocks in the cache, if that pays."""
+        if self._tree.blocks.nbytes < _CACHED_BYTES or len(queries) < len(self._tree.blocks):
+            return None
+        keys = _split(np.asarray(queries, np.float64), 256, n_threads)
+        keys &= rows.ROW_BITS
+        return keys

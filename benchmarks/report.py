@@ -1,0 +1,162 @@
+"""The study's figure and tables, from asv's results: `python -m benchmarks.report`."""
+
+import argparse
+import ast
+import itertools
+import json
+import math
+from collections import defaultdict
+from pathlib import Path
+
+from fastclf._cli.study import MODELS, ROWS
+from fastclf._estimator.display import format_bytes, format_seconds
+from fastclf.model_selection._scaling import growth_exponent
+
+# (figure, model, rows, library) -> value, NaN where it was not run
+Results = defaultdict[tuple[str, str, int, str], float]
+_PREFIX = "study.Study.track_"
+_RIVALS = {"intel": "Intel", "amd": "AMD"}
+
+
+def read_results(paths: list[Path]) -> Results:
+    results: Results = defaultdict(lambda: math.nan)
+    for path in paths:
+        stored = json.loads(path.read_text())
+        for name, columns in stored["results"].items():
+            if name.startswith(_PREFIX):
+                entry = dict(zip(stored["result_columns"], columns, strict=False))
+                cells = itertools.product(*entry["params"])
+                for cell, value in zip(cells, entry["result"] or [], strict=False):
+                    if value is not None and not math.isnan(value):
+                        results[name.removeprefix(_PREFIX), *map(ast.literal_eval, cell)] = value
+    return results
+
+
+def _markdown(head: list[str], lines: list[list[str]]) -> str:
+    rule = ["---", *["---:"] * (len(head) - 1)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [head, rule, *lines])
+
+
+def _ratio(value: float) -> str:
+    return "not run" if math.isnan(value) else f"{value:,.{0 if value >= 10 else 1}f}x"
+
+
+def _speed_table(results: Results, step: str) -> str:
+    def cell(model: str, rows: int) -> str:
+        ours = results[step, model, rows, "fastclf"]
+        if math.isnan(ours):
+            return "not run"
+        return f"{format_seconds(ours)} ({_ratio(results[step, model, rows, 'sklearn'] / ours)})"
+
+    def exponent(model: str, sizes: tuple[int, ...]) -> str:
+        seconds = [results[step, model, rows, "fastclf"] for rows in sizes]
+        if step == "fit" and model.startswith("mlp"):
+            epochs = [results["epochs", model, rows, "fastclf"] for rows in sizes]
+            seconds = [total / count for total, count in zip(seconds, epochs, strict=True)]
+        return f"{growth_exponent(sizes, seconds):.2f}".replace("nan", "-")
+
+    head = [step.title(), *(f"{rows:,} rows" for rows in ROWS), "Exponent", "Last step"]
+    return _markdown(
+        head,
+        [
+            [
+                model,
+                *(cell(model, n) for n in ROWS),
+                exponent(model, ROWS),
+                exponent(model, ROWS[-2:]),
+            ]
+            for model in MODELS
+        ],
+    )
+
+
+def _rival_table(results: Results) -> str:
+    def ratios(model: str, rows: int, library: str) -> str:
+        both = [
+            _ratio(results[step, model, rows, library] / results[step, model, rows, "fastclf"])
+            for step in ("fit", "predict")
+        ]
+        return "not run" if "not run" in both else " / ".join(both)
+
+    lines = [
+        [f"{model}, {title}", *(ratios(model, rows, library) for rows in ROWS)]
+        for model in MODELS
+        for library, title in _RIVALS.items()
+        if not math.isnan(results["fit", model, ROWS[0], library])
+    ]
+    return _markdown(["Fit / predict", *(f"{rows:,} rows" for rows in ROWS)], lines)
+
+
+def _quality_table(results: Results) -> str:
+    """At the most rows that both libraries ran, and fastclf's peak at the most that it ran."""
+    lines = []
+    for model in MODELS:
+        ran = [rows for rows in ROWS if results["fit", model, rows, "fastclf"] > 0]
+        shared = [rows for rows in ran if results["fit", model, rows, "sklearn"] > 0]
+        if shared:
+            error, peak, epochs = (
+                [results[figure, model, shared[-1], library] for library in ("fastclf", "sklearn")]
+                for figure in ("error", "peak_memory", "epochs")
+            )
+            both = [
+                [f"{1 - share:.4f}" for share in error],
+                map(format_bytes, peak),
+                [f"{count:.0f}" for count in epochs if count > 0],
+            ]
+            largest = format_bytes(results["peak_memory", model, ran[-1], "fastclf"])
+            lines.append([model, f"{shared[-1]:,}", *map(" / ".join, both), largest])
+    head = ["fastclf / scikit-learn", "Rows", "Accuracy", "Peak memory", "Epochs"]
+    return _markdown([*head, "fastclf's peak at its most rows"], lines)
+
+
+def draw(results: Results, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 5), layout="constrained")
+    # Okabe and Ito's colours, one per family; markers tell a family's members apart.
+    colours = [
+        "#0072B2",
+        "#56B4E9",
+        "#009E73",
+        "#000000",
+        "#E69F00",
+        "#999999",
+        "#D55E00",
+        "#CC79A7",
+    ]
+    families = list(dict.fromkeys(model.module for model in MODELS.values()))
+    for ax, step in zip(figure.subplots(1, 2, sharey=True), ("fit", "predict"), strict=True):
+        markers = {family: iter("os^D") for family in families}
+        for name, model in MODELS.items():
+            style = {"color": colours[families.index(model.module)], "markersize": 4}
+            style["marker"] = next(markers[model.module])
+            ours, theirs = (
+                [results[step, name, n, lib] for n in ROWS] for lib in ("fastclf", "sklearn")
+            )
+            ax.loglog(ROWS, ours, label=name if step == "fit" else None, **style)
+            ax.loglog(ROWS, theirs, linestyle=":", linewidth=1, fillstyle="none", **style)
+        ax.set(title=f"{step}: fastclf solid, scikit-learn dotted", xlabel="rows", ylabel="seconds")
+        ax.grid(alpha=0.3)
+    figure.legend(loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "files", nargs="*", type=Path, help="asv results; later ones win (default: the newest)"
+    )
+    parser.add_argument("--figure", type=Path, default=Path(".asv/study.png"))
+    options = parser.parse_args()
+    found = sorted(Path(".asv/results").glob("*/*-*.json"), key=lambda path: path.stat().st_mtime)
+    results = read_results(options.files or found[-1:])
+    if not results:
+        parser.error("no results of the study; run asv first, with --set-commit-hash")
+    draw(results, options.figure)
+    tables = [_speed_table(results, "fit"), _speed_table(results, "predict")]
+    print(*tables, _rival_table(results), _quality_table(results), sep="\n\n")
+    print(f"\nThe figure is in {options.figure}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The command line: a race beside scikit-learn, the timing study, warm-up and information."""

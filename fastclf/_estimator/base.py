@@ -155,6 +155,22 @@ class Estimator(BaseEstimator):
 class Classifier(ClassifierMixin, Estimator):
     classes_: Array
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows of X, weighted if asked, whose label in y is predicted."""
+        from fastclf.metrics import accuracy_score
+
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+    def to_sklearn(self) -> Any:
+        """An equivalent fitted scikit-learn estimator, for tools such as SHAP and ONNX.
+
+        Raises NotImplementedError for SVC, nearest neighbours and wrappers, and ValueError for a
+        model that scikit-learn cannot express, such as a tree on categories.
+        """
+        from fastclf._conversion import to_sklearn
+
+        return to_sklearn(self)
+
     def _read_labels(self, y: Any, n_rows: int, known_classes: Array | None = None) -> Array:
         """Set `classes_`, from y unless they are known, and return each row's int32 code."""
         given = labels.as_labels(y)

@@ -20,12 +20,12 @@ def _check_estimator(estimator: Any) -> None:
     parameters = inspect.signature(kind).parameters.keys()
     expect(parameters <= state, f"{kind.__name__} has all its parameters")
     hides_method = any(callable(getattr(kind, name, None)) for name in state)
-    expect(not hides_method and not {"_rules"} & state, "no attribute hides a method")
-    if "n_features_in_" not in state:
-        expect(state == parameters, f"an unfitted {kind.__name__} has parameters only")
-        return
+    expect(not hides_method and "_rules" not in state, "no attribute hides a method")
+    if state == parameters:
+        return  # unfitted, like a wrapper's template
+    estimator._check_fitted()
     estimator._check_parameters()
-    n_features = estimator.n_features_in_
+    n_features = getattr(estimator, "n_features_in_", 1)  # a search without refit has none
     is_count = isinstance(n_features, int | np.integer) and 0 < n_features <= MAX_LENGTH
     expect(is_count, "n_features_in_ is a count")
     if "feature_names_in_" in state:
@@ -78,7 +78,8 @@ class Decoder:
     def decode_model(self, node: Any) -> Any:
         model = self._decode(node)
         last = model[-1] if isinstance(model, Pipeline) else model
-        expect(stored.is_ours(last) and "n_features_in_" in vars(last), "the model is fitted")
+        expect(stored.is_ours(last), "the model is one of fastclf's")
+        last._check_fitted()
         return model
 
     def _decode(self, node: Any) -> Any:

@@ -116,10 +116,11 @@ def _measure(pipeline: Pipeline, train: Rows, test: Rows, scorer: Any) -> dict[s
 
 def _run_fold(data: Rows, scorer: Any, task: _Task) -> Outcome:
     try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            with time_limit(task.seconds):
-                sides = split_rows(task.pipeline, data, task.fold)
-                figures = _measure(task.pipeline, *sides, scorer)
+        with (
+            warnings.catch_warnings(record=True, action="always") as caught,
+            time_limit(task.seconds),
+        ):
+            figures = _measure(task.pipeline, *split_rows(task.pipeline, data, task.fold), scorer)
     except OutOfTime:
         return Outcome("out of time", {}, "Stopped at its share of time_budget.")
     except Exception as error:

@@ -30,7 +30,7 @@ _TREE_PARAMETERS = tuple(
 )
 _TREE_STATE = (
     *("classes_", "n_classes_", "n_outputs_", "n_features_in_", "is_categorical_", "categories_"),
-    *("_is_entropy", "_directions", "_n_candidates"),
+    *("_is_entropy", "_directions", "_had_missing", "_n_candidates"),
 )
 _ASSESSMENTS = ("oob_score_", "oob_decision_function_", "oob_importances_")
 

@@ -135,6 +135,7 @@ class BaseTrees(Classifier, TableEstimator):
             except InfiniteCell:
                 self._check_finite(X, allow_nan=True)
                 raise
+            self._had_missing = plan.has_missing
             trees = grow_trees(plan, seeds, self.n_jobs, report)
         if max_leaves := settings.max_leaves:
             trees = self._cut(trees, lambda nodes: _prune.beyond_best_leaves(nodes, max_leaves))
@@ -241,6 +242,7 @@ class BaseTrees(Classifier, TableEstimator):
         n_classes = len(self.classes_)
         expect(self.n_classes_ == n_classes <= 2**20, "n_classes_ counts the classes")
         expect(isinstance(self._is_entropy, bool), "the criterion of the fit is known")
+        expect_array(self._had_missing, "the missing marks", (self.n_features_in_,), bool)
         trees = check_trees(self._trees, n_classes, self.is_categorical_)
         if len(trees.listed):
             counts = np.array([0 if known is None else len(known) for known in self.categories_])

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty
 from fastclf.tree._bags import Bag, Training
 from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns, Extras, Rules, Work
@@ -77,6 +76,7 @@ class Plan:
         if flags & ranking.HAS_INFINITY:
             raise InfiniteCell
         facts, self.most_categories = self.columns.facts, 0
+        self.has_missing = facts[:, layout.HAS_MISSING] > 0
         if np.count_nonzero(settings.is_categorical):
             facts[:, layout.IS_CATEGORICAL] = settings.is_categorical
             self.most_categories = int(facts[settings.is_categorical, layout.N_LEVELS].max()) + 1

@@ -12,7 +12,7 @@ from fastclf.tree._kernels.layout import Columns
 
 _BLOCK_CELLS = 2**16
 _PADDING = np.zeros(layout.PADDING, np.uint8)
-# Sparse data is ranked as if dense while that takes no more cells than this, or this many per entry.
+# Sparse data is ranked as if dense up to this many cells, in all or for each entry.
 _DENSE_CELLS, _DENSE_CELLS_PER_ENTRY = 2**24, 32
 
 
@@ -104,7 +104,8 @@ def _rank_sparse(X: Any, plan: Ranking) -> tuple[Columns, int]:
     facts = np.zeros((n_columns, layout.N_FACTS), np.int64)
     facts[:, layout.RANKS_AT], facts[:, layout.N_ENTRIES] = X.indptr[:-1], n_entries
     facts[:, layout.LEVELS_AT], facts[:, layout.RANK_OF_ZERO] = bounds[:-1], ranks[X.nnz :]
-    facts[:, layout.N_LEVELS] = np.diff(bounds) - np.isnan(levels[bounds[1:] - 1])
+    facts[:, layout.HAS_MISSING] = np.isnan(levels[bounds[1:] - 1])
+    facts[:, layout.N_LEVELS] = np.diff(bounds) - facts[:, layout.HAS_MISSING]
     facts[:, layout.LIST] = -1
     orders, rows = _unsorted_list(n_rows, plan), X.indices.astype(np.int32)
     flags = (

@@ -1,5 +1,6 @@
 """Fitted trees as they are stored: a few flat arrays, however many trees there are."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,7 +53,7 @@ def some_trees(trees: Trees, bounds: Sequence[int]) -> list[Trees]:
     marks = [(at, *_extents(totals[at].tolist(), len(trees.n_listed) > 0)) for at in bounds]
     return [
         Trees(*[array[start:stop] for array, start, stop in zip(trees, *pair, strict=True)])
-        for pair in zip(marks, marks[1:], strict=False)
+        for pair in itertools.pairwise(marks)
     ]
 
 
@@ -109,6 +110,8 @@ def check_trees(state: Any, n_classes: int, is_categorical: Array) -> Trees:
     ends = np.searchsorted(excess, np.arange(1, len(sizes) + 1)) + 1
     expect(np.array_equal(ends, first_nodes(trees)[1:]), "nodes form trees in preorder")
     expect((_sums_by_tree(trees.n_leaf_classes, leaves) == entries).all(), "leaves list classes")
+    owners = np.repeat(np.arange(len(trees.leaf_rows)) * n_classes, trees.n_leaf_classes)
+    expect(np.diff(np.sort(owners + trees.leaf_class)).all(), "no leaf lists a class twice")
     if has_categories:
         expect((_sums_by_tree(trees.n_listed, splits) == listed).all(), "splits list categories")
         on_categories = is_categorical[trees.feature[~is_leaf]]

@@ -14,7 +14,7 @@ from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.categories import put_heaviest_classes_first
 from fastclf.tree._kernels.context import NO_SCORE, Context, Node
 from fastclf.tree._kernels.flow import each, either, repeat_while
-from fastclf.tree._kernels.layout import Columns, Extras, Trees, Rules, Sample, Work
+from fastclf.tree._kernels.layout import Columns, Extras, Rules, Sample, Trees, Work
 from fastclf.tree._kernels.partition import Division, divide_node
 from fastclf.tree._kernels.sampling import NODE_STREAM, fill_lists, reset_features
 from fastclf.tree._kernels.search import Split, best_split

@@ -31,7 +31,7 @@ def _make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Me
     for column in each(0, n_columns):
         for row in each(0, n_rows, LANES):
             at = column * n_rows + row
-            values = simd.load_first(cells, at, n_rows - row)
+            values = simd.load_first(cells, at, n_rows - row, LANES)
             bits = simd.select(values != values, 2**64 - 1, ordered_bits(values))
             rows = simd.lane_numbers(keys) + row
             simd.store_first(keys, at, bits >> row_bits << row_bits | rows, n_rows - row)
@@ -90,11 +90,10 @@ def _rank_columns(
         is_sorted.value = _finish_sort(cells, keys, at, row_mask, values)
         with when(is_sorted.value):
             ranks_at, levels_at = facts[own + layout.RANKS_AT], facts[own + layout.LEVELS_AT]
-            rank, n_above, previous = Variable(0), Variable(0), Variable(values[0])
+            rank, previous = Variable(0), Variable(values[0])
             for place in each(0, n_rows):
                 value = values[place]
                 rank.value += (value != previous.value) & (previous.value == previous.value)
-                n_above.value += rank.value > 0
                 levels[levels_at + rank.value] = previous.value = value
                 row = keys[at + place] & row_mask
                 keys[at + place] = rank.value << rank_shift | row << row_shift
@@ -108,7 +107,7 @@ def _rank_columns(
                         simd.store(ranks, target, simd.reinterpret(word, ranks))
             facts[own + layout.RANK_SIZE] = size
             facts[own + layout.N_LEVELS] = rank.value + (previous.value == previous.value)
-            facts[own + layout.N_ABOVE_LOWEST] = n_above.value
+            facts[own + layout.HAS_MISSING] = previous.value != previous.value
             facts[own + layout.N_FACTS + layout.RANKS_AT] = ranks_at + (n_rows << size)
             facts[own + layout.N_FACTS + layout.LEVELS_AT] = levels_at + rank.value + 1
             column.value += 1

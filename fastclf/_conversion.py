@@ -62,20 +62,20 @@ def _twin(model: Any, name: str) -> Any:
 def _float32_thresholds(model: Any, features: Array, thresholds: Array) -> Array:
     """scikit-learn rounds its input to float32, so round alike what was learnt from float64."""
     with np.errstate(over="ignore"):
-        rounded = thresholds.astype(np.float32).astype(np.float64)
-    from_float32 = (thresholds.view(np.int64) & 0xFFFFF == 0) & np.isfinite(rounded)
-    rounded = np.where(from_float32, thresholds, rounded)
+        nearest = thresholds.astype(np.float32)
+    is_finite = np.isfinite(thresholds)
+    below = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
     before, after = (
-        len(np.unique(features + 1j * t.clip(-1e300, 1e300))) for t in (thresholds, rounded)
+        len(np.unique(np.c_[features, cuts][is_finite], axis=0)) for cuts in (thresholds, below)
     )
-    overflows = np.isinf(rounded) & np.isfinite(thresholds)
-    if overflows.any() or after < 0.75 * before:
+    if np.isinf(nearest[is_finite]).any() or after < 0.75 * before:
         raise _refusal(
             model,
             "its trees read X as float32, which cannot tell these thresholds apart. Centre and"
             " scale the columns, and fit again.",
         )
-    return rounded
+    # A midpoint of two float32 values ends in many zero bits.
+    return np.where(thresholds.view(np.int64) & 0xFFFFF, nearest, thresholds)
 
 
 def _tree(model: Any) -> Tree:

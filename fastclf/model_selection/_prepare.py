@@ -9,6 +9,7 @@ from sklearn.base import TransformerMixin
 from fastclf._compute import Array
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
+from fastclf._estimator.features import column_title
 from fastclf._estimator.state import expect, expect_array
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
 
@@ -80,7 +81,11 @@ class TablePreparer(TransformerMixin, TableEstimator):
             np.fmax.at(spread, matrix.indices, np.abs(matrix.data))
         else:
             for slot, at in enumerate(np.flatnonzero(~self.is_categorical_)):
-                spread[slot] = self._learn_column(slot, matrix[:, at].astype(np.float64))
+                column = matrix[:, at].astype(np.float64)
+                if (np.abs(column) > np.finfo(np.float64).max / 4).any():
+                    title = column_title(at, self.__dict__.get("feature_names_in_"))
+                    raise ValueError(f"X has values too large to centre in {title}; rescale it.")
+                spread[slot] = self._learn_column(slot, column)
         self.scale_ = np.where((spread > 0) & self.scale, spread, 1.0)
         self._indicated = []
         for at in np.flatnonzero(self.is_categorical_):

@@ -1,0 +1,68 @@
+"""Two real worker processes on loopback."""
+
+import os
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import fastclf
+from tests.models import make, sample
+
+X, y = sample(300, 5)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def executed(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def compared():
+    models = [make("GaussianNB"), make("RandomForestClassifier")]
+    return [row["auc"] for row in fastclf.compare(X, y, estimators=models, verbose=0).rows]
+
+
+def searched(scoring=None):
+    grid = {"max_depth": [1, 2, 4], "criterion": ["gini", "entropy"]}
+    search = fastclf.GridSearchCV(make("DecisionTreeClassifier"), grid, scoring=scoring)
+    return search.fit(X, y).cv_results_["mean_test_score"]
+
+
+JOBS = {
+    "compare": compared,
+    "search": searched,
+    "forest": lambda: make("RandomForestClassifier", n_estimators=20).fit(X, y).predict_proba(X),
+    "one-vs-rest": lambda: make("OneVsRestClassifier").fit(X, y).predict_proba(X),
+    "one-vs-one": lambda: make("OneVsOneClassifier").fit(X, y).decision_function(X),
+    "hierarchical": lambda: make("HierarchicalClassifier").fit(X, y).predict_proba(X),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_the_workers_give_the_local_result(job, client):
+    local, before = JOBS[job](), executed(client)
+    with joblib.parallel_config(backend="dask"):
+        np.testing.assert_array_equal(JOBS[job](), local)
+    assert executed(client) > before + 1
+
+
+def test_a_worker_that_dies_midway_changes_nothing(client, tmp_path):
+    marker = tmp_path / "died"
+
+    def scorer_that_dies_once(model, X, y):
+        if model.criterion == "entropy" and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return model.score(X, y)
+
+    with joblib.parallel_config(backend="dask"):
+        scores = searched(scorer_that_dies_once)
+    assert marker.exists()
+    np.testing.assert_array_equal(scores, searched())

@@ -1,0 +1,210 @@
+import io
+import json
+import os
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fastclf
+from tests.models import ESTIMATORS, answers, assert_same_answers, make, sample
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+VERSION_1 = Path(__file__).parent / "version_1"
+X, y = sample()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.fastclf"
+
+
+def members_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewrite(path, members, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def test_the_tests_cover_every_exported_estimator():
+    exported = {name for name in fastclf.__all__ if isinstance(getattr(fastclf, name), type)}
+    assert exported == set(ESTIMATORS)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_model_comes_back_whole(name, path):
+    frame = pd.DataFrame(X, columns=["größe", "b", "c"])
+    model = make(name).fit(frame, y)
+    fastclf.save(model, path)
+    for copy in (fastclf.load(path), pickle.loads(pickle.dumps(model))):
+        assert vars(copy).keys() == vars(model).keys()
+        assert repr(copy) == repr(model)
+        assert_same_answers(answers(copy, frame), answers(model, frame))
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_files_and_pickles_of_version_1_still_open(name):
+    expected = dict(np.load(VERSION_1 / f"{name}.answers.npz"))
+    pickled = pickle.loads((VERSION_1 / f"{name}.pickle").read_bytes())
+    for model in (fastclf.load(VERSION_1 / f"{name}.fastclf"), pickled):
+        assert_same_answers(answers(model, sample(12, seed=1)[0]), expected, 1e-5)
+        assert repr(model) == repr(make(name))
+
+
+@pytest.mark.parametrize("labels", [[0, 7], [False, True], [-1.0, 2.0], np.array(["a", "é"], "O")])
+def test_labels_keep_their_type(labels, path):
+    model = fastclf.GaussianNB().fit(X, np.resize(labels, len(X)))
+    fastclf.save(model, path)
+    np.testing.assert_array_equal(fastclf.load(path).predict(X), model.predict(X), strict=True)
+
+
+def test_a_pipeline_of_our_steps_and_categories(path):
+    frame = pd.DataFrame({"colour": np.resize(["red", None, "blue", "red"], 60), "size": X[:, 0]})
+    for model in (
+        make_pipeline(fastclf.TablePreparer(), fastclf.LogisticRegression(class_weight={"ant": 2})),
+        fastclf.RandomForestClassifier(3, random_state=np.random.RandomState(0)),
+    ):
+        fastclf.save(model.fit(frame, y), path)
+        assert_same_answers(answers(fastclf.load(path), frame), answers(model, frame))
+
+
+def test_a_search_without_refit_keeps_its_results(path):
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    search = make("GridSearchCV", refit=False, cv=folds).fit(X, y)
+    fastclf.save(search, path)
+    loaded = fastclf.load(path)
+    np.testing.assert_equal(loaded.cv_results_, search.cv_results_)
+    assert repr(loaded.cv) == repr(folds)
+
+
+def test_what_cannot_be_saved_is_named_and_the_old_file_stays(path):
+    path.write_bytes(b"earlier")
+    with pytest.raises(NotFittedError):
+        fastclf.save(fastclf.GaussianNB(), path)
+    with pytest.raises(TypeError, match=r"model\.weights.*pickle"):
+        fastclf.save(fastclf.KNeighborsClassifier(weights=np.ones_like).fit(X, y), path)
+    with pytest.raises(TypeError, match=r"StandardScaler.*pickle"):
+        fastclf.save(make_pipeline(StandardScaler(), fastclf.GaussianNB()).fit(X, y), path)
+    assert path.read_bytes() == b"earlier"
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_draft(path, monkeypatch):
+    def disk_full(_):
+        raise OSError("No space left")
+
+    path.write_bytes(b"earlier")
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        fastclf.save(fastclf.GaussianNB().fit(X, y), path)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"earlier"]
+
+
+def test_truncated_and_flipped_files_are_refused(path):
+    model = fastclf.GaussianNB().fit(X, y)
+    fastclf.save(model, path)
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 37):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="Cannot load"):
+            fastclf.load(path)
+    for at in np.random.default_rng(0).integers(len(whole), size=200):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :])
+        try:
+            loaded = fastclf.load(path)
+        except ValueError:
+            continue
+        assert_same_answers(answers(loaded, X), answers(model, X))  # only a date was hit
+
+
+def test_newer_foreign_and_oversized_files_are_refused(path):
+    model = fastclf.GaussianNB().fit(X, y)
+    fastclf.save(model, path)
+    members = members_of(path)
+    manifest = members["model.json"].decode()
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f8", "fortran_order": False, "shape": (10**11,)}
+    )
+    for changed, message in [
+        ({"model.json": manifest.replace('"format_version": 1', '"format_version": 99')}, "newer"),
+        ({"model.json": manifest.replace("GaussianNB", "load")}, "no estimator 'load'"),
+        ({"model.json": manifest.replace('"theta_"', '"predict"')}, "hides a method"),
+        ({"model.json": "[" * 100_000}, "altered"),
+        ({"0.npy": header.getvalue()}, "does not match its size"),
+    ]:
+        rewrite(path, members | changed)
+        with pytest.raises(ValueError, match=message):
+            fastclf.load(path)
+    rewrite(path, members, zipfile.ZIP_DEFLATED)
+    with pytest.raises(ValueError, match="compressed"):
+        fastclf.load(path)
+    with pytest.raises(ValueError, match="newer"):
+        fastclf.GaussianNB().__setstate__(model.__getstate__() | {"_format_version": 99})
+
+
+def altered_array(content, generator):
+    array = np.load(io.BytesIO(content))
+    choice = generator.integers(5)
+    if choice == 0 and array.ndim:
+        array = array[:-1] if generator.integers(2) else array[..., :-1]
+    elif choice == 1 and array.dtype.kind in "iuf":
+        array = array.astype(generator.choice(["i1", "i4", "i8", "f4", "f8"]))
+    elif array.size and array.dtype.kind in "iu":
+        array.flat[generator.integers(array.size)] = np.array(
+            generator.choice([-(2**30), -2, -1, 0, 1, 2, 3, 100, 2**30])
+        ).astype(array.dtype)
+    elif array.size and array.dtype.kind == "f":
+        array.flat[generator.integers(array.size)] = generator.choice([np.nan, np.inf, -1, 0, 1e30])
+    else:
+        array = array[None]
+    stream = io.BytesIO()
+    np.save(stream, np.array(array, order="C"))
+    return stream.getvalue()
+
+
+def altered_manifest(content, generator):
+    def places(node):
+        for key, member in node.items() if isinstance(node, dict) else enumerate(node):
+            yield node, key
+            if isinstance(member, dict | list):
+                yield from places(member)
+
+    manifest = json.loads(content)
+    found = list(places(manifest["model"]))
+    node, key = found[generator.integers(len(found))]
+    values = [None, -1, 0, 1, 2, 5, 1000, 0.5, "x", [], True]
+    if generator.integers(6):
+        node[key] = values[generator.integers(len(values))]
+    else:
+        del node[key]
+    return json.dumps(manifest)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_an_altered_model_is_refused_or_answers_safely(name, path):
+    """Valid archives around wrong contents. Under bounds checks, a stray index is an IndexError."""
+    fastclf.save(make(name).fit(X, y), path)
+    members, generator, refusals = members_of(path), np.random.default_rng(0), 0
+    for _ in range(150):
+        member = "model.json" if generator.integers(2) else generator.choice(list(members))
+        alter = altered_manifest if member == "model.json" else altered_array
+        rewrite(path, members | {member: alter(members[member], generator)})
+        try:
+            given = answers(fastclf.load(path), X)
+        except ValueError:
+            refusals += 1
+        else:
+            assert all(len(answer) == len(X) for answer in given.values())
+    assert refusals > 30

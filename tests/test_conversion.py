@@ -1,0 +1,80 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.exceptions import NotFittedError
+
+import fastclf
+from tests.models import CLASSIFIERS, answers, assert_same_answers, make, sample
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+CONVERTIBLE = sorted(set(CLASSIFIERS) - {"SVC", "KNeighborsClassifier"})
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("name", CONVERTIBLE)
+def test_the_twin_is_scikit_learns_and_answers_alike(name, n_classes):
+    X, y = sample(120)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = make(name).fit(frame, y if n_classes == 3 else y == "bee")
+    twin = model.to_sklearn()
+    assert type(twin).__module__.startswith("sklearn.")
+    assert b"fastclf" not in pickle.dumps(twin)
+    assert_same_answers(answers(twin, frame), answers(model, frame), 1e-5)
+    assert clone(twin).fit(frame, y).score(frame, y) > 0.4
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_trees_agree_on_thresholds_and_missing_cells(dtype):
+    X, y = load_iris(return_X_y=True)
+    X = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X).astype(dtype)
+    forest = fastclf.RandomForestClassifier(30, random_state=0).fit(X, y)
+    twin = forest.to_sklearn()
+    np.testing.assert_allclose(twin.feature_importances_, forest.feature_importances_)
+    # Rounding decides where a value lies exactly midway between two others.
+    assert np.mean(twin.apply(X) == forest.apply(X)) > 0.995
+
+
+def test_our_own_options_fall_back_to_defaults():
+    model = fastclf.DecisionTreeClassifier(criterion="gain_ratio", max_depth=2).fit(*sample())
+    assert (model.to_sklearn().criterion, model.to_sklearn().max_depth) == ("gini", 2)
+
+
+def test_what_scikit_learn_cannot_express_is_refused():
+    X, y = sample()
+    for model, features, message in [
+        (make("DecisionTreeClassifier"), pd.DataFrame({"kind": y}), "'kind' holds categories"),
+        (make("CategoricalNB"), pd.DataFrame({"kind": y}), "'kind' holds categories"),
+        (make("DecisionTreeClassifier"), X + 1.7e9, "float32"),
+        (make("RandomForestClassifier"), X * 1e100, "float32"),
+        (make("MultinomialNB", alpha=0), X * (y == "ant")[:, None] + [1, 0, 0], "alpha"),
+        (make("GaussianNB", var_smoothing=0), X * [1, 1, 0], "var_smoothing"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(features, y).to_sklearn()
+    with pytest.raises(NotImplementedError, match="SVC has no conversion"):
+        fastclf.SVC().to_sklearn()
+    with pytest.raises(NotFittedError):
+        fastclf.GaussianNB().to_sklearn()
+
+
+def test_shap_explains_a_converted_forest():
+    shap = pytest.importorskip("shap")
+    X, y = load_breast_cancer(return_X_y=True)
+    forest = fastclf.RandomForestClassifier(10, random_state=0).fit(X, y)
+    explainer = shap.TreeExplainer(forest.to_sklearn())
+    explained = explainer.shap_values(X[:20]).sum(1) + explainer.expected_value
+    np.testing.assert_allclose(explained, forest.predict_proba(X[:20]), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "LogisticRegression", "MLPClassifier"])
+def test_onnx_runs_a_converted_model(name):
+    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    X, y = sample()
+    model, rows = make(name).fit(X, y), X.astype(np.float32)
+    graph = skl2onnx.to_onnx(model.to_sklearn(), rows[:1], options={"zipmap": False})
+    _, probabilities = runtime.InferenceSession(graph.SerializeToString()).run(None, {"X": rows})
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)

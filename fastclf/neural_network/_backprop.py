@@ -12,6 +12,7 @@ import numpy as np
 from fastclf._compute import Array, simd, tile
 from fastclf._compute.threads import cancel_flag, run_tasks
 from fastclf.neural_network._kernels import losses
+from fastclf.neural_network._kernels.binary import GRADIENT_VECTORS
 from fastclf.neural_network._kernels.epoch import COUNTER_SPACING, run_epoch
 from fastclf.neural_network._kernels.layout import STRIP_ROWS
 from fastclf.neural_network._kernels.step import Buffers, Optimiser, Plan, Samples
@@ -99,10 +100,11 @@ class Backprop:
         shape, plan = self.weights.shape, self._plan
         unused = np.empty(0, shape.dtype)
         row_size = shape.inner_values if len(self._rows.starts) else shape.all_values
+        slack = GRADIENT_VECTORS * simd.lanes(shape.dtype)
         keeps_gradient = plan.passes_per_batch > 1 or not moments
         velocities, squares = (*moments, unused, unused)[:2]
         return Buffers(
-            values=simd.aligned_empty(plan.pass_rows * row_size, shape.dtype),
+            values=simd.aligned_empty(plan.pass_rows * row_size + slack, shape.dtype),
             deltas=simd.aligned_empty(plan.pass_rows * shape.inner_values, shape.dtype),
             transposed=aligned_zeros(shape.n_transposed, shape.dtype),
             pass_gradient=simd.aligned_empty(shape.n_weights, shape.dtype),

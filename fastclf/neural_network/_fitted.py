@@ -10,7 +10,7 @@ from fastclf._compute import Array
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.state import expect, expect_array
-from fastclf.neural_network._kernels.predict import CLASSES, LOG_PROBABILITIES, PROBABILITIES
+from fastclf.neural_network._kernels.predict import CLASSES, PROBABILITIES
 from fastclf.neural_network._packing import ACTIVATIONS, Weights, architecture
 from fastclf.neural_network._predict import answer
 
@@ -123,7 +123,7 @@ class FittedNetwork(Classifier):
         return self._answer(X, PROBABILITIES)
 
     def predict_log_proba(self, X: Any) -> Array:
-        """Estimate log-probabilities, which stay finite where probabilities underflow.
+        """Estimate the logarithm of each class's probability.
 
         Parameters
         ----------
@@ -135,7 +135,9 @@ class FittedNetwork(Classifier):
         ndarray of shape (n_samples, n_classes)
             Natural logarithms in float64, in the order of `classes_`.
         """
-        return self._answer(X, LOG_PROBABILITIES)
+        probabilities = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return np.log(probabilities, out=probabilities)
 
     def _check_state(self) -> None:
         missing = {"classes_", "coefs_", "intercepts_", "_activation"} - self.__dict__.keys()

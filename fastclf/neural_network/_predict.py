@@ -14,7 +14,7 @@ _NO_CODES, _NO_SCORES = np.empty(0, np.int64), np.empty((0, 0))
 
 
 def answer(weights: Weights, X: Any, wanted: int, n_jobs: int | None) -> Array | None:
-    """Class codes, probabilities or their logarithms; None if an input or logit is not finite."""
+    """Class codes or probabilities; None if an input or logit is not finite."""
     n_rows, shape, network, rows = X.shape[0], weights.shape, weights.network, as_rows(X)
     if wanted == CLASSES:
         out = codes = np.empty(n_rows, np.int64)

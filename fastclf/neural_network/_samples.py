@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastclf._compute import Array
 from fastclf.neural_network._backprop import Problem
-from fastclf.neural_network._kernels.predict import LOG_PROBABILITIES
+from fastclf.neural_network._kernels.predict import PROBABILITIES
 from fastclf.neural_network._packing import Weights
 from fastclf.neural_network._predict import answer
 
@@ -74,15 +74,15 @@ def validate(
     hits = loss = 0.0
     for start in range(0, len(rows), block_rows):
         block = rows[start : start + block_rows]
-        scores = answer(weights, X[block], LOG_PROBABILITIES, n_threads)
+        scores = answer(weights, X[block], PROBABILITIES, n_threads)
         if scores is None:
             return math.nan, math.nan
         codes = problem.codes[block]
         targets = np.arange(len(block)), codes
         if problem.loss == "log_loss":
-            losses = -scores[targets]
+            losses = -np.log(np.maximum(scores[targets], np.finfo(np.float64).tiny))
         else:
-            errors = np.exp(scores)
+            errors = scores.copy()
             errors[targets] -= 1
             losses = 0.5 * np.square(errors[:, -weights.shape.widths[-1] :]).sum(axis=1)
         counts = 1.0 if given is None else given[block]

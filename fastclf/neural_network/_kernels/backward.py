@@ -3,7 +3,8 @@
 from fastclf._compute import simd, tile
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Value
-from fastclf.neural_network._kernels.forward import forward, rectifier_floor
+from fastclf.neural_network._kernels.binary import gather, store_unit
+from fastclf.neural_network._kernels.forward import RowOf, forward, rectifier_floor
 from fastclf.neural_network._kernels.layout import (
     LOGISTIC,
     RELU,
@@ -15,12 +16,54 @@ from fastclf.neural_network._kernels.layout import (
     last_index,
     read_layer,
 )
-from fastclf.neural_network._kernels.losses import sample_loss
+from fastclf.neural_network._kernels.losses import binary_losses, softmax_loss
 from fastclf.neural_network._kernels.product import multiply, take_if_shared
-from fastclf.neural_network._kernels.step import Buffers, Plan, Samples, locate_pass
+from fastclf.neural_network._kernels.step import Buffers, Pass, Plan, Samples, locate_pass
 
 # Each activation's derivative, from its output.
 _SLOPES = {TANH: lambda out: simd.fma(-out, out, 1.0), LOGISTIC: lambda out: out * (1.0 - out)}
+
+
+def _output_errors(
+    network: Network,
+    row_of: RowOf,
+    block: Block,
+    this: Pass,
+    samples: Samples,
+    buffers: Buffers,
+    kind: Value,
+) -> None:
+    """Write the last layer's deltas, and add up the losses."""
+    output = read_layer(network, last_index(network))
+    logits, deltas = block.of(buffers.values, output), block.of(buffers.deltas, output)
+    lanes, even_share = simd.lanes(logits.array), 1.0 / this.batch_weight
+
+    def code_of(position: Value) -> Value:
+        return samples.codes[row_of(position)]
+
+    def share_of(position: Value) -> Value:
+        share = Variable(even_share)
+        with when(samples.weights.size > 0):
+            share.value = samples.weights[row_of(position)] / this.batch_weight
+        return share.value
+
+    def record(position: Value, loss: Value, share: Value) -> None:
+        buffers.losses[block.first + position] += loss * share * this.batch_size
+
+    with when(network.n_classes == 2):
+        for top in loop(0, block.count, lanes):
+            codes = gather(logits.array, code_of, top, block.count)
+            scores = gather(logits.array, logits.first_of, top, block.count)
+            losses, slopes = binary_losses(scores, codes, kind)
+            for lane in loop(0, simd.minimum(block.count - top, lanes)):
+                share = share_of(top + lane)
+                store_unit(deltas, top + lane, simd.lane(slopes, lane) * share)
+                record(top + lane, simd.lane(losses, lane), share)
+    with when(network.n_classes != 2):
+        for position in loop(0, block.count):
+            row, share = (logits.from_row(position), deltas.from_row(position)), share_of(position)
+            loss = softmax_loss(*row, network.n_classes, code_of(position), share, kind)
+            record(position, loss, share)
 
 
 def _propagate_below(network: Network, index: Value, block: Block, buffers: Buffers) -> None:
@@ -69,24 +112,7 @@ def propagate(
         for position in loop(0, block.count):
             simd.prefetch(samples.codes, row_of(position))
         forward(network, rows, row_of, block, buffers.values, training=True)
-
+        _output_errors(network, row_of, block, this, samples, buffers, plan.loss)
         last = last_index(network)
-        output = read_layer(network, last)
-        for position in loop(0, block.count):
-            row, weight = row_of(position), Variable(1.0)
-            with when(samples.weights.size > 0):
-                weight.value = samples.weights[row]
-            share = weight.value / this.batch_weight
-            loss = sample_loss(
-                block.of(buffers.values, output).from_row(position),
-                block.of(buffers.deltas, output).from_row(position),
-                output.width,
-                network.n_classes,
-                samples.codes[row],
-                share,
-                plan.loss,
-            )
-            buffers.losses[first + position] += loss * share * this.batch_size
-
         for descent in loop(0, last - 1):
             _propagate_below(network, last - descent, block, buffers)

@@ -8,6 +8,7 @@ from typing import Any
 from fastclf._compute import simd, vmath
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Memory, Value
+from fastclf.neural_network._kernels.binary import unit_logits
 from fastclf.neural_network._kernels.layout import (
     LOGISTIC,
     RELU,
@@ -55,6 +56,8 @@ def _copy_rows(
         probe.value = probe.value + vector * 0.0
         out.store(row, column, vector)
 
+    for row in loop(0, count):
+        simd.prefetch(source, row_of(row) * width)
     for row in loop(0, count):
         start = row_of(row) * width
         later = row_of(simd.minimum(row + _PREFETCH_ROWS, count - 1)) * width
@@ -117,7 +120,11 @@ def forward(
             prepare=take_if_shared(out, block),
             finish=_rectifier(simd.splat(values, floor)),
         )
-        takes_tiles = ~reads_sparse
+        # The first layer keeps one order of addition, for dense and sparse input alike.
+        is_unit = ~is_hidden & (layer.width == 1) & (index > 1)
+        with when(is_unit):
+            unit_logits(out, inputs, weights, block.count, below.width)
+        takes_tiles = ~(reads_sparse | is_unit)
         if not training:  # a full tile would be wasted on a request for one row
             with when(takes_tiles & (block.count == 1)):
                 dense_layer(height=1)

@@ -64,6 +64,9 @@ class Matrix(NamedTuple):
     def load(self, row: Any, column: Any, width: int | None = None) -> Value:
         return simd.load(self.array, self.at(row, column), width)
 
+    def first_of(self, row: Any) -> Value:
+        return self.array[self.at(row)]
+
     def store(self, row: Any, column: Any, vector: Value) -> None:
         simd.store(self.array, self.at(row, column), vector)
 
@@ -96,6 +99,10 @@ class Block(NamedTuple):
         return Matrix(buffer, self.capacity * layer.values_at, layer.value_step).from_row(
             self.first
         )
+
+
+def keep_first(vector: Value, count: Any, filler: float = 0.0) -> Value:
+    return simd.select(simd.first_lanes(vector, count), vector, filler)
 
 
 def read_layer(network: Network, index: Any) -> Layer:

@@ -1,38 +1,33 @@
-"""The loss of one sample, and its derivative by the logits.
-
-A binary network has one output unit. The padding beside it is zero, and the softmax of (z, 0)
-is the logistic function, so one formula serves any number of classes.
-"""
+"""The losses, and their derivatives by the logits."""
 
 import math
-from typing import Any
 
 from numba.core import types
 
 from fastclf._compute import simd, vmath
 from fastclf._compute.tracing import Variable, when
 from fastclf._compute.values import Value
-from fastclf.neural_network._kernels.layout import Matrix
+from fastclf.neural_network._kernels.binary import Odds
+from fastclf.neural_network._kernels.layout import Matrix, keep_first
 
 LOG_LOSS, SQUARED_ERROR = range(2)
 
 
-def keep_first(vector: Value, count: Any, filler: float = 0.0) -> Value:
-    return simd.select(simd.first_lanes(vector, count), vector, filler)
+def binary_losses(logits: Value, codes: Value, kind: Value) -> tuple[Value, Value]:
+    """The losses and derivatives of a vector of samples."""
+    signs = 2.0 * codes - 1.0
+    truth = Odds.of(logits * signs)
+    error = truth.opposite().probability()
+    is_log = kind == LOG_LOSS
+    losses = simd.select(is_log, -truth.log_probability(), 0.5 * error * error)
+    return losses, -signs * simd.select(is_log, error, error * error * truth.probability())
 
 
-def sample_loss(
-    logits: Matrix,
-    deltas: Matrix,
-    n_outputs: Value,
-    n_classes: Value,
-    code: Value,
-    share: Value,
-    kind: Value,
+def softmax_loss(
+    logits: Matrix, deltas: Matrix, n_classes: Value, target: Value, share: Value, kind: Value
 ) -> Value:
     """Return the loss of the first row; write `share` times its derivative to `deltas`."""
     lanes = simd.lanes(logits.array)
-    target = simd.select(n_classes == 2, 1 - code, code)
 
     def padded_logits(column: Value) -> Value:
         return keep_first(logits.load(0, column), n_classes - column, -math.inf)
@@ -52,23 +47,22 @@ def sample_loss(
         probability = deltas.load(0, column) * (1.0 / total)
         is_target = simd.lane_numbers(types.int32, lanes) == target - column
         error = simd.select(is_target, probability - 1.0, probability)
-        return probability, keep_first(error, n_outputs - column)
+        return probability, error
 
     loss = Variable(total)
     with when(kind == LOG_LOSS):
         loss.value = vmath.log(total) + (top - logits.array[logits.at(0, target)])
-        for column in logits.vector_columns(n_outputs):
+        for column in logits.vector_columns(n_classes):
             deltas.store(0, column, probability_and_error(column)[1] * share)
     with when(kind == SQUARED_ERROR):
         squares, overlaps = (Variable(simd.splat(logits.array, 0)) for _ in range(2))
-        for column in logits.vector_columns(n_outputs):
+        for column in logits.vector_columns(n_classes):
             probability, error = probability_and_error(column)
             squares.value = simd.fma(error, error, squares.value)
             overlaps.value = simd.fma(probability, error, overlaps.value)
         loss.value = 0.5 * simd.sum_lanes(squares.value)
         overlap = simd.sum_lanes(overlaps.value)
-        for column in logits.vector_columns(n_outputs):
+        for column in logits.vector_columns(n_classes):
             probability, error = probability_and_error(column)
-            slope = probability * (error - overlap) * share
-            deltas.store(0, column, keep_first(slope, n_outputs - column))
+            deltas.store(0, column, probability * (error - overlap) * share)
     return loss.value

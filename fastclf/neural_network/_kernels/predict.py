@@ -8,6 +8,7 @@ from fastclf._compute import Array, simd, vmath
 from fastclf._compute.jit import kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Memory, Value
+from fastclf.neural_network._kernels.binary import Odds, gather
 from fastclf.neural_network._kernels.denormals import restore_mode, start_flushing
 from fastclf.neural_network._kernels.forward import forward
 from fastclf.neural_network._kernels.layout import (
@@ -15,12 +16,31 @@ from fastclf.neural_network._kernels.layout import (
     Matrix,
     Network,
     Rows,
+    keep_first,
     last_index,
     read_layer,
 )
-from fastclf.neural_network._kernels.losses import keep_first
 
-CLASSES, PROBABILITIES, LOG_PROBABILITIES = range(3)
+CLASSES, PROBABILITIES = range(2)
+
+
+def _answer_two_classes(
+    logits: Matrix, count: Value, first_row: Value, wanted: Value, codes: Memory, scores: Memory
+) -> Value:
+    """Answer in float64 for `count` rows; return NaN if a logit is not finite."""
+    lanes, probe = simd.lanes(scores), Variable(simd.splat(scores, 0))
+    for top in loop(0, count, lanes):
+        vector = gather(scores, logits.first_of, top, count)
+        probe.value = probe.value + vector * 0.0
+        row, n_left = first_row + top, count - top
+        with when(wanted == CLASSES):
+            simd.store_first(codes, row, simd.select(vector > 0.0, 1, 0), n_left)
+        with when(wanted == PROBABILITIES):
+            odds = Odds.of(vector)
+            picks = [lane + side for lane in range(lanes) for side in (0, lanes)]
+            pairs = simd.shuffle(odds.opposite().probability(), odds.probability(), picks)
+            simd.store_first(scores, 2 * row, pairs, 2 * n_left)
+    return probe.value
 
 
 def _answer_row(
@@ -31,9 +51,7 @@ def _answer_row(
 
     def class_logits(column: Value, filler: float = -math.inf) -> Value:
         vector = simd.convert(logits.load(0, column, lanes), scores)
-        # A binary network's one logit belongs to class 1, and the zero beside it to class 0.
-        swapped = simd.shuffle(vector, vector, [1, 0, *range(2, lanes)])
-        return keep_first(simd.select(n_classes == 2, swapped, vector), n_classes - column, filler)
+        return keep_first(vector, n_classes - column, filler)
 
     probe, largest = Variable(simd.splat(scores, 0)), Variable(simd.splat(scores, -math.inf))
     for column in loop(0, n_classes, lanes):
@@ -48,19 +66,14 @@ def _answer_row(
             first_tie = simd.select(ties != 0, column + simd.lowest_bit(ties), n_classes)
             best.value = simd.minimum(best.value, first_tie)
         codes[row] = best.value
-    with when(wanted != CLASSES):
+    with when(wanted == PROBABILITIES):
         sums = Variable(simd.splat(scores, 0))
         for column in loop(0, n_classes, lanes):
             sums.value = sums.value + vmath.exp(class_logits(column) - top)
         total = simd.sum_lanes(sums.value)
-        for kind, finish in (
-            (PROBABILITIES, lambda gap: vmath.exp(gap) / total),
-            (LOG_PROBABILITIES, lambda gap: gap - vmath.log(total)),
-        ):
-            with when(wanted == kind):
-                for column in loop(0, n_classes, lanes):
-                    answers = finish(class_logits(column) - top)
-                    simd.store_first(scores, row * n_classes + column, answers, n_classes - column)
+        for column in loop(0, n_classes, lanes):
+            answers = vmath.exp(class_logits(column) - top) / total
+            simd.store_first(scores, row * n_classes + column, answers, n_classes - column)
     return probe.value
 
 
@@ -82,10 +95,15 @@ def _answer_blocks(
         block = Block(block_rows, 0, simd.minimum(block_rows, stop - top))
         inputs = forward(network, rows, top.__add__, block, values, training=False)
         probe.value = probe.value + simd.convert(simd.sum_lanes(inputs), types.float64)
-        for position in loop(0, block.count):
-            logits = block.of(values, output).from_row(position)
-            row = top + position
-            probe.value += _answer_row(logits, network.n_classes, row, wanted, codes, scores)
+        logits, n_classes = block.of(values, output), network.n_classes
+        with when(n_classes == 2):
+            probe.value += _answer_two_classes(logits, block.count, top, wanted, codes, scores)
+        with when(n_classes != 2):
+            for at in loop(0, block.count):
+                row = top + at
+                probe.value += _answer_row(
+                    logits.from_row(at), n_classes, row, wanted, codes, scores
+                )
     return simd.sum_lanes(probe.value) == 0.0
 
 

@@ -12,6 +12,7 @@ from numba.core import types
 from fastclf._compute import simd, tile
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Value, cast, llvm_call
+from fastclf.neural_network._kernels.binary import unit_gradient
 from fastclf.neural_network._kernels.layout import (
     STRIP_ROWS,
     Block,
@@ -202,8 +203,10 @@ def update(
             n_rows = simd.minimum(band_rows, stop - top)
             with when(reads_sparse):
                 _sparse_gradient(slopes, rows, samples, this, deltas, (top, n_rows), layers)
-            with when(~reads_sparse):
-                inputs = block.of(buffers.values, below).transposed().from_row(top)
+            inputs = block.of(buffers.values, below).transposed().from_row(top)
+            with when(~reads_sparse & (layer.width == 1)):
+                unit_gradient(slopes, inputs.transposed(), deltas, n_rows, this.count)
+            with when(~reads_sparse & (layer.width > 1)):
                 prepare = functools.partial(
                     _take_weights, weights, transposed, top, layers, steps & (plan.n_seats > 1)
                 )

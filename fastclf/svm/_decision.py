@@ -1,8 +1,9 @@
 """Decision values and labels from support vectors, in layouts packed on first use."""
 
 import functools
+import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,7 @@ from fastclf.svm._gram import (
 from fastclf.svm._kernels import votes
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, Terms
 from fastclf.svm._kernels.panels import Points
+from fastclf.svm._series import Series
 
 _FEW_OPERATIONS = 1_000_000  # up to here, rows are taken singly
 _FEW_ROWS = 4
@@ -62,6 +64,15 @@ def _as_terms(coefficients: Any) -> Terms:
     block_starts = np.searchsorted(blocks[runs], np.arange(n_blocks + 1))
     run_starts = np.append(runs, len(order))
     return Terms(block_starts, run_starts, outputs[runs], places, entries.data[order])
+
+
+class _Summary(NamedTuple):
+    """The support vectors folded into a series, and the terms of any that it cannot cover."""
+
+    series: Series
+    weights: Array
+    sources: Array
+    terms: Terms
 
 
 class Decider:
@@ -173,6 +184,7 @@ class DenseDecider(Decider):
         self.vectors, self.all_vectors = vectors, np.arange(len(vectors))
         self.n_columns, self.origin = vectors.shape[1], np.zeros(vectors.shape[1])
         operations = (len(vectors) + 32) * (vectors.shape[1] + len(self.row_dual) + 16)
+        self._n_threads = 1
         self.few_rows = max(_FEW_OPERATIONS // operations, _FEW_ROWS)
 
     @functools.cached_property
@@ -206,6 +218,27 @@ class DenseDecider(Decider):
         bounds = sizes @ self._gram.sum_rounding(slice(None)) + 1e-30
         return (form, form.sources(self.all_vectors), bounds) if bounds.max() < 0.5 else None
 
+    @functools.cached_property
+    def _summary(self) -> _Summary | None:
+        gram, coefficients = self._gram, self.coefficients
+        if self.kernel.name == "linear" or not len(self.vectors):
+            return None
+        rival_ns = len(self.vectors) * gram.direct_ns(True)
+        if (chosen := gram.choose_series(self.all_vectors, self.n_pairs, rival_ns)) is None:
+            return None
+        series, covered = chosen
+        weights = np.empty((self.n_pairs, len(series.factors)))
+        for pair, (start, stop) in enumerate(itertools.pairwise(coefficients.indptr)):
+            rows, beta = coefficients.indices[start:stop], coefficients.data[start:stop]
+            kept = covered[rows]
+            weights[pair] = series.moments(rows[kept].astype(np.int64), beta[kept], self._n_threads)
+        with np.errstate(over="ignore", invalid="ignore"):
+            weights *= series.factors
+        others = np.flatnonzero(~covered)
+        return _Summary(
+            series, weights, gram.exact.sources(others), _as_terms(coefficients[:, others])
+        )
+
     def quick_values(self, X: Any) -> Array | None:
         if X.shape[0] > self.few_rows:
             return None
@@ -218,23 +251,38 @@ class DenseDecider(Decider):
         return out if is_finite else None
 
     def chunk_rows(self, n_rows: int, n_threads: int) -> int:
+        self._n_threads = n_threads  # for the summary, which is made here and not in every task
         row_ns = (len(self.vectors) + 8) * self._plain.value_ns() / 2 + self.n_pairs
+        if (summary := self._summary) is not None:
+            row_ns = (
+                summary.series.row_ns * self.n_pairs + len(summary.sources) * self._plain.value_ns()
+            )
         fitting = _CHUNK_CELLS // max(self.n_pairs * 8, self.vectors.shape[1]) // 64 * 64
         return min(even_chunks(n_rows, row_ns, 64), max(fitting, 64))
 
-    def _expand(self, form: Form, sources: Array, X: Any) -> Array:
-        X = X if type(X) is np.ndarray else X.toarray()
+    def _expand(self, form: Form, sources: Array, terms: Terms, X: Array) -> Array:
         form = Form(form.function, Points(X, *form.points[1:]), form.dtype)
-        return form.expand(ALL_ROWS, sources, self._terms, np.empty((self.n_pairs, len(X))), 1)
+        return form.expand(ALL_ROWS, sources, terms, np.empty((self.n_pairs, len(X))), 1)
 
     def values(self, X: Any) -> Array:
-        return self._expand(*self._exact, X)
+        X = as_dense(X)
+        if (summary := self._summary) is None:
+            return self._expand(*self._exact, self._terms, X)
+        if len(summary.sources):
+            out = self._expand(self._gram.exact, summary.sources, summary.terms, X)
+        else:
+            out = np.zeros((self.n_pairs, len(X)))
+        return summary.series.add_values(X, ALL_ROWS, summary.weights, out, 1)
 
     def screen(self, X: Any) -> tuple[Array, Array]:
-        if self._rough is None:
+        if self._summary is not None or self._rough is None:
             return super().screen(X)
         form, sources, bounds = self._rough
-        return self._expand(form, sources, X), bounds
+        return self._expand(form, sources, self._terms, as_dense(X)), bounds
+
+
+def as_dense(matrix: Any) -> Any:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def make_decider(

@@ -16,6 +16,7 @@ from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.state import expect, expect_array
 from fastclf.svm._decision import (
     Decider,
+    as_dense,
     linear_weights,
     make_decider,
     raise_overflow,
@@ -33,10 +34,6 @@ def _wants_probability(model: Any) -> bool:
     if model.probability == "deprecated" or not model.probability:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
-
-
-def _dense(matrix: Any) -> Any:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 class FittedSVC(Classifier):
@@ -72,7 +69,7 @@ class FittedSVC(Classifier):
         count = int(self.n_support_.sum(dtype=np.int64))
         expect_array(self.support_, "support_", (count,), integers, within=(0, n_rows - 1))
         expect(np.shape(self.dual_coef_) == (n_classes - 1, count), "dual_coef_ matches n_support_")
-        expect_array(_dense(self.dual_coef_), "dual_coef_", (n_classes - 1, count))
+        expect_array(as_dense(self.dual_coef_), "dual_coef_", (n_classes - 1, count))
         expect_array(self.intercept_, "intercept_", (n_pairs,))
         expect_array(self._sigmoids, "the sigmoids", (2, None))
         expect(self._sigmoids.shape[1] in (0, n_pairs), "every pair has a sigmoid")
@@ -105,7 +102,7 @@ class FittedSVC(Classifier):
         sources = self.dual_coef_, self.support_vectors_, self.n_support_, self.support_
         for source in sources:  # an edit in place would go unnoticed
             (source.data if sparse.issparse(source) else source).flags.writeable = False
-        dual = np.require(_dense(self.dual_coef_), requirements="CA")
+        dual = np.require(as_dense(self.dual_coef_), requirements="CA")
         decider = make_decider(
             Kernel(*self._kernel),
             -dual if len(dual) == 1 else dual,
@@ -127,7 +124,7 @@ class FittedSVC(Classifier):
         """The user's kernel function, on input that need not be numeric."""
         if not callable(self.kernel):
             raise ValueError("This SVC was fitted with a callable kernel; restore it, or fit anew.")
-        matrix = features.as_matrix(_dense(self.kernel(X, training_input)), type(self).__name__)
+        matrix = features.as_matrix(as_dense(self.kernel(X, training_input)), type(self).__name__)
         shape = tuple(
             np.shape(Z)[0] if hasattr(Z, "shape") else len(Z) for Z in (X, training_input)
         )

@@ -15,6 +15,7 @@ from fastclf.svm._kernels import functions, panels
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, Terms
 from fastclf.svm._kernels.panels import Points, panel_width
 from fastclf.svm._kernels.smo import ROUNDOFF
+from fastclf.svm._series import EXACT_TAIL, Series, gaussian_choices, has_short_series, row_ns
 
 ALL_ROWS = np.empty(0, np.int64)
 RESCALE = "scale the features, for instance with sklearn.preprocessing.StandardScaler"
@@ -22,6 +23,8 @@ _WIDE = 64  # columns from which distances come from dot products
 _CHEAP_ROW_BYTES = 400_000  # panels up to this size stay in cache between single rows
 _BLOCK_CELLS = 2**19
 _SMALL_CELLS = 2**21
+_SERIES_SETUP_NS = 100_000
+_GAUSSIAN_SERIES_COLUMNS = 6
 
 
 class Kernel(NamedTuple):
@@ -125,6 +128,10 @@ class DenseGram:
         # Shifting the rows changes only the intercept of a linear model.
         self.origin = typical_row(X) if kernel.name == "linear" else np.zeros(X.shape[1])
         self.exact = Form(kernel.compiled(), Points(X, self.origin, 1.0), np.float64)
+        self.power = {"linear": 1, "poly": kernel.degree}.get(kernel.name)
+        if self.power is not None and not has_short_series(X.shape[1], self.power):
+            self.power = None
+        self.has_gaussian_series = kernel.name == "rbf" and X.shape[1] <= _GAUSSIAN_SERIES_COLUMNS
         self._by_products = (
             kernel.name == "rbf" and X.shape[1] >= _WIDE and self._norms.max(initial=0) < 1e3
         )
@@ -199,15 +206,79 @@ class DenseGram:
         function = form.function if self.has_cheap_rows(len(rows)) else None
         return Rows(function, packed, diagonal, self.rounding[rows] if rough else 0.0, fill)
 
+    @functools.cached_property
+    def power_series(self) -> Series:
+        """For a kernel that has a `power`."""
+        assert self.power is not None
+        if self.kernel.name == "linear":
+            return Series.polynomial(self.exact.points, 0.0, 1)
+        points = Points(self.X, self.origin, math.sqrt(self.kernel.gamma))
+        return Series.polynomial(points, self.kernel.coef0, self.power)
+
+    def direct_ns(self, rough: bool) -> float:
+        """The rough cost of one kernel value, for comparison with `Series.row_ns`."""
+        return (self.X.shape[1] + 16) / (80 if rough and self.rough else 36)
+
+    def choose_series(
+        self, sources: Array, passes: float, rival_ns: float, tail: float = EXACT_TAIL
+    ) -> tuple[Series, Array] | None:
+        """A series and the mask of sources that it covers, if a target then costs under `rival_ns`.
+
+        A target is charged for `passes` evaluations of the series, and for the other sources.
+        """
+        if self.power is not None:
+            is_cheaper = passes * row_ns(self.X.shape[1], self.power) < rival_ns
+            return (self.power_series, np.ones(len(sources), bool)) if is_cheaper else None
+        if not self.has_gaussian_series:
+            return None
+        degrees, reaches, costs = gaussian_choices(self.X.shape[1], tail)
+        norms = self._norms[sources]
+        sample = np.sort(norms[:: len(norms) // 1024 + 1])
+        uncovered = 1 - np.searchsorted(sample, reaches / 2) / len(sample)
+        costs = passes * costs + uncovered * len(sources) * self.direct_ns(False)
+        if not costs[best := costs.argmin()] < rival_ns:
+            return None
+        points = self._standardised._replace(scale=math.sqrt(2) * self._standardised.scale)
+        return Series.gaussian(points, int(degrees[best])), norms < reaches[best] / 2
+
     def times(
-        self, targets: Array, sources: Array, beta: Array, rough: bool, n_threads: int
+        self,
+        targets: Array,
+        sources: Array,
+        beta: Array,
+        rough: bool,
+        n_threads: int,
+        tail: float = EXACT_TAIL,
     ) -> tuple[Array, float]:
-        """K[targets, sources] @ beta, and a bound on float32's error in it."""
+        """K[targets, sources] @ beta, and a bound on float32's error in it.
+
+        A Gaussian series may leave out up to `tail` of each kernel value.
+        """
+        out, chosen = np.zeros((1, len(targets))), None
+        rival_ns = len(sources) * self.direct_ns(rough) - _SERIES_SETUP_NS / (len(targets) + 1)
+        if len(targets) and rival_ns > 0:
+            chosen = self.choose_series(
+                sources, 1 + 2 * len(sources) / len(targets), rival_ns, tail
+            )
+        if chosen is not None:
+            (series, covered), rough = chosen, False
+            weights = series.moments(sources[covered], beta[covered], n_threads) * series.factors
+            sources, beta = sources[~covered], beta[~covered]
         form = (rough and self.rough) or self.exact
-        out = np.zeros((1, len(targets)))
         if len(sources):
             form.expand(targets, form.sources(sources), single_sum(beta), out, n_threads)
+        if chosen is not None:
+            series.add_values(self.X, targets, weights[None], out, n_threads)
         return out[0], float((self.sum_rounding(sources) * np.abs(beta)).sum()) if rough else 0.0
+
+    def block(self, sources: Array, targets: Array) -> Array:
+        """K[sources, targets] in float64."""
+        form, packed = self.exact, self.exact.panels(targets)
+        scratch = aligned_empty((BLOCK_SOURCES, packed.shape[2]), np.float64)
+        out = aligned_empty((len(sources), len(packed) * packed.shape[2]), np.float64)
+        slots = np.arange(len(sources))
+        functions.fill_rows(form.function, form.sources(sources), slots, packed, 0, scratch, out)
+        return out[:, : len(targets)]
 
     def sum_rounding(self, sources: Array | slice) -> Array:
         """As `rounding`, for terms that are added up in float32 a block at a time."""

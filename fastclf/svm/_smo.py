@@ -1,7 +1,7 @@
 """The general solver: SMO on working sets, and the final check of every row.
 
 Large problems are decomposed as in Joachims (Advances in Kernel Methods, 1999): rows that cannot
-violate are set aside, the worst violators are optimised among themselves, and one threaded
+violate are set aside, blocks of violators are optimised among themselves, and one threaded
 product carries the change to the rest. Kernel values may be float32; each residual then carries
 a bound on its error, and is recomputed in float64 if that could hide a violation.
 """
@@ -20,7 +20,7 @@ from fastclf.svm._kernels import smo
 from fastclf.svm._kernels.smo import Dual, Workspace
 
 WHOLE_ROWS = 3000  # up to here, steps look at every row
-_BLOCK_ROWS = 512
+_BLOCK_SHARE = 256
 _BATCH_ROWS = 24
 _FEW_ROWS = 200  # too few to gain from shrinking or from float32
 _SLICE_CELLS = 20_000_000  # about 30 ms of steps
@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     max_iter: int
     shrinking: bool
     cache_bytes: float
+    smo_only: bool
 
 
 class Outcome(NamedTuple):
@@ -99,6 +100,16 @@ class Solver:
         problem.dual = problem.dual._replace(beta=beta, residual=problem.dual.residual - shift)
         problem.add_error(error)
 
+    def restart(self, problem: Problem, signs: Array, beta: Array) -> None:
+        """Take other coefficients, and compute their residuals anew in float64."""
+        rows, support = problem.rows, np.flatnonzero(beta != 0)
+        values, _ = self.gram.times(rows, rows[support], beta[support], False, self.n_threads)
+        residual = np.subtract(signs, values, out=values)
+        problem.dual, problem.errors = (
+            problem.dual._replace(beta=beta, residual=residual),
+            _NO_ERRORS,
+        )
+
     def solve(self, problem: Problem, signs: Array) -> Outcome:
         """Step until the optimality conditions provably hold on every row, or steps run out."""
         tol, dual, descents = self.settings.tol, problem.dual, 0
@@ -162,18 +173,21 @@ class Solver:
             if violation <= target:
                 return error
         while self.n_iter < self.most_steps:
-            high, low, free_total, _ = smo.extremes(problem.dual, _NO_ERRORS)
+            high, low, free_total, n_free = smo.extremes(problem.dual, _NO_ERRORS)
             violation, before = high - low, self.n_iter
             if violation <= target or math.isnan(free_total):
                 break
             self.report(violation)
-            rising, falling = beta < upper, beta > lower
-            active = np.flatnonzero((rising & (residual >= low)) | (falling & (residual <= high)))
-            if self.settings.shrinking and n_rows > _FEW_ROWS and len(active) <= n_rows // 2:
-                error += self._descend_part(problem, active, max(target, violation / 30))
+            active = ((beta < upper) & (residual >= low)) | ((beta > lower) & (residual <= high))
+            may_shrink = self.settings.shrinking and n_rows > _FEW_ROWS
+            if may_shrink and np.count_nonzero(active) <= n_rows // 2:
+                part = np.flatnonzero(active)
+                error += self._descend_part(problem, part, max(target, violation / 30))
             elif in_blocks:
-                worst = _worst_rows(residual, rising, falling)
-                error += self._descend_part(problem, worst, max(target, violation / 8))
+                block = np.empty(4 * _BLOCK_SHARE, np.int64)
+                levels = low, free_total / n_free if n_free else (high + low) / 2, high
+                part = block[: smo.draw_block(problem.dual, levels, _BLOCK_SHARE, block)]
+                error += self._descend_part(problem, part, max(target, violation / 8))
             else:
                 error += self._step(problem, target)[0]
             if self.n_iter == before:
@@ -185,8 +199,9 @@ class Solver:
         error = self._descend(part, target)
         change = part.dual.beta - dual.beta[positions]
         moved = np.flatnonzero(change)
-        others = np.ones(len(problem.rows), bool)
-        others[positions] = False
+        others: Array | slice = slice(None)  # a small part is not worth leaving out
+        if 8 * len(positions) > len(problem.rows):
+            others = np.delete(np.arange(len(problem.rows)), positions)
         shift, shift_error = self.gram.times(
             problem.rows[others], part.rows[moved], change[moved], self.rough, self.n_threads
         )
@@ -249,14 +264,3 @@ class Solver:
         if count:
             source.fill(wanted[:count], space.slot_of[wanted[:count]], space.cache, self.n_threads)
         return count
-
-
-def _worst_rows(residual: Array, rising: Array, falling: Array) -> Array:
-    chosen, half = np.zeros(len(residual), bool), _BLOCK_ROWS // 2
-    for keys in (np.where(rising, -residual, np.inf), np.where(falling, residual, np.inf)):
-        bar = np.partition(keys, half)[half]
-        ahead, level = np.flatnonzero(keys < bar), np.flatnonzero(keys == bar)
-        chosen[ahead] = True
-        if bar < np.inf:  # an even spread of equal rows, of which a cold start has only these
-            chosen[level[:: len(level) // (half + 1 - len(ahead)) + 1]] = True
-    return np.flatnonzero(chosen)

@@ -265,7 +265,11 @@ class SVC(FittedSVC):
         kernel = self._choose_kernel(X, n_threads)
         self._kernel = kernel.name, kernel.gamma, kernel.coef0, kernel.degree
         settings = Settings(
-            float(self.tol), int(self.max_iter), bool(self.shrinking), self.cache_size * 2.0**20
+            float(self.tol),
+            int(self.max_iter),
+            bool(self.shrinking),
+            self.cache_size * 2.0**20,
+            self.solver == "smo",
         )
         calibrates = self.probability != "deprecated" and self.probability
         seed = rules.draw_seed(self.random_state) if calibrates else None

@@ -222,6 +222,56 @@ def extremes(dual: Dual, errors: Array) -> tuple[float, float, float, float]:
     return _extremes(dual, errors)
 
 
+@traced
+def _draw_block(dual: Dual, levels: Any, share: Any, block: Memory) -> Value:
+    (low, middle, high), count = levels, dual.beta.size
+
+    def claims(at: Value) -> tuple[Value, list[Value]]:
+        beta, lower, upper, residual = (simd.load_first(part, at, count - at) for part in dual)
+        rise = simd.select(beta < upper, residual, -math.inf)
+        fall = simd.select(beta > lower, residual, math.inf)
+        is_free = simd.select((beta < upper) & (beta > lower), 1.0, 0.0)
+        excesses = simd.maximum(rise - middle, 0.0), simd.maximum(middle - fall, 0.0)
+        return (rise >= high, fall <= low), [*excesses, is_free]
+
+    lanes = simd.lanes(dual.beta)
+    totals = [Variable(simd.splat(dual.beta, 0)) for _ in range(3)]
+    for at in loop(0, count, lanes):
+        for total, claim in zip(totals, claims(at)[1], strict=True):
+            total.value += claim
+    rates = [share / simd.maximum(simd.sum_lanes(total.value), 1e-300) for total in totals]
+    # Every lane draws a row each time its chances add up to one.
+    credit = Variable(simd.lane_numbers(dual.beta) * (1 / lanes))
+    size, found = Variable(0), [Variable(False), Variable(False)]
+    for at in loop(0, count, lanes):
+        extreme, parts = claims(at)
+        chance = sum(part * rate for part, rate in zip(parts, rates, strict=True))
+        credit.value += simd.minimum(chance, 1.0)
+        bits = Variable(simd.mask_bits(credit.value >= 1.0))
+        credit.value -= simd.select(credit.value >= 1.0, 1.0, 0.0)
+        for mask, is_found in zip(extreme, found, strict=True):
+            worst = simd.mask_bits(mask)
+            bits.value |= simd.select(is_found.value, 0, worst & -worst)
+            is_found.value |= worst != 0
+        for _ in loop(0, simd.count_bits(bits.value)):
+            with when(size.value < block.size):
+                block[size.value] = at + simd.lowest_bit(bits.value)
+                size.value += 1
+            bits.value &= bits.value - 1
+    return size.value
+
+
+@kernel
+def draw_block(dual: Dual, levels: tuple[float, float, float], share: int, block: Array) -> int:
+    """List about `share` free rows, and as many violators of each kind; return how many in all.
+
+    `levels` are the lowest residual that can fall, the intercept, and the highest that can rise.
+    A violator's chance grows with its distance from the intercept; the two worst are always in.
+    The worst alone would be near neighbours, which a few steps cure together.
+    """
+    return _draw_block(dual, levels, share, block)
+
+
 @kernel
 def admit_violators(
     dual: Dual, space: Workspace, levels: tuple[float, float], keys: Array, wanted: Array

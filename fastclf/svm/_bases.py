@@ -1,0 +1,124 @@
+"""Feature spaces of few dimensions in which a kernel is, or nearly is, a dot product.
+
+Every feature vector ends with a 1, whose weight is the bias.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastclf._compute import Array
+from fastclf._compute.threads import run_chunks
+from fastclf.svm._gram import DenseGram, even_chunks
+from fastclf.svm._series import Series
+
+MOST_RANK = 1500
+NO_SPREADS = np.empty(0)
+_STEERING_TAIL = 1e-9  # the final check does not rely on these sums
+_LEAST_PIVOT = 1e-7
+_DENSITY_ROWS = 256
+_STORED_CELLS = 10**8
+
+
+class FeatureMap:
+    """The monomials of a linear or polynomial kernel, which reproduce it exactly."""
+
+    route = "feature_map"
+    spreads = NO_SPREADS
+
+    def __init__(self, series: Series) -> None:
+        self.series = series
+        # The bias absorbs the constant term, since the coefficients sum to zero.
+        self.terms = np.flatnonzero((series.factors > 0) & (series.layout.degrees > 0))
+        self.terms = np.append(self.terms, 0)
+        self.scales = np.append(np.sqrt(series.factors[self.terms[:-1]]), 1.0)
+        self.entries, self.size = series.layout.entries.take(self.terms, axis=1), len(self.terms)
+        self.most_stored_rows = max(_STORED_CELLS, 5 * series.points.X.size) // self.size
+
+    def features(self, rows: Array, n_threads: int) -> Array:
+        out = np.empty((len(rows), self.size))
+
+        def fill(start: int, stop: int, _: int) -> None:
+            self.series.list_terms(rows[start:stop], self.entries, self.scales, out[start:stop])
+
+        run_chunks(fill, len(rows), even_chunks(len(rows), 2 * self.size), n_threads)
+        return out
+
+    def values(self, rows: Array, weights: Array, n_threads: int) -> Array:
+        packed, out = np.zeros((1, len(self.series.factors))), np.zeros((1, len(rows)))
+        packed[0, self.terms] = weights * self.scales
+        return self.series.add_values(self.series.points.X, rows, packed, out, n_threads)[0]
+
+    def pull(self, rows: Array, beta: Array, n_threads: int) -> Array:
+        """The sum of beta[i] * features(rows[i])."""
+        return self.series.moments(rows, beta, n_threads)[self.terms] * self.scales
+
+
+class Landmarks:
+    """The span of a few rows under the Gaussian kernel (Fine and Scheinberg, JMLR 2, 2001)."""
+
+    route = "low_rank"
+
+    def __init__(self, gram: DenseGram, rows: Array, factor: Array, spreads: Array) -> None:
+        self.gram, self.rows, self.size = gram, rows, len(rows) + 1
+        self.inverse = np.tril(lapack.dtrtri(factor, lower=1)[0])
+        self.most_stored_rows = _STORED_CELLS // self.size
+        self.spreads = spreads  # for each row, how much less sure its value is than a usual one
+
+    def features(self, rows: Array, n_threads: int) -> Array:
+        out, rank = np.empty((len(rows), self.size)), len(self.rows)
+        out[:, rank] = 1
+
+        def fill(start: int, stop: int, _: int) -> None:
+            block = self.gram.block(self.rows, rows[start:stop])
+            for first in range(0, rank, 96):  # strips skip most zeros of the triangle
+                last = min(first + 96, rank)
+                strip = self.inverse[first:last, :last]
+                np.matmul(block[:last].T, strip.T, out=out[start:stop, first:last])
+
+        run_chunks(fill, len(rows), 384, n_threads)
+        return out
+
+    def values(self, rows: Array, weights: Array, n_threads: int) -> Array:
+        beta = weights[:-1] @ self.inverse
+        values = self.gram.times(rows, self.rows, beta, False, n_threads, _STEERING_TAIL)[0]
+        values += weights[-1]
+        return values
+
+    def pull(self, rows: Array, beta: Array, n_threads: int) -> Array:
+        sums = self.gram.times(self.rows, rows, beta, False, n_threads)[0]
+        return np.append(self.inverse @ sums, beta.sum())
+
+
+Basis: TypeAlias = FeatureMap | Landmarks
+
+
+def map_rank(gram: DenseGram) -> int | None:
+    """The length of the kernel's exact feature map, if it has a real one that is short enough."""
+    kernel, depth = gram.kernel, gram.X.shape[1]
+    if gram.power is None or (kernel.name == "poly" and kernel.coef0 < 0):
+        return None
+    has_lower_terms = kernel.name == "poly" and kernel.coef0 > 0
+    rank = math.comb(depth + gram.power - 1 + has_lower_terms, gram.power)
+    return rank if rank <= MOST_RANK else None
+
+
+def find_landmarks(gram: DenseGram, rows: Array, cap: float, n_threads: int) -> Landmarks | None:
+    """Landmarks that span the rows, by pivoted Cholesky; None if that takes too many."""
+    most = min(int(2.5 * math.sqrt(len(rows))), MOST_RANK)
+    sample = rows[:: len(rows) // _DENSITY_ROWS + 1]
+    density = gram.times(rows, sample, np.ones(len(sample)), False, n_threads, 1e-4)[0]
+    usual = float(np.median(density[:: len(rows) // _DENSITY_ROWS + 1]))
+    rarity = np.divide(usual, np.maximum(density, usual * 1e-4, out=density), out=density)
+    # Drawing rare rows more often covers the occupied space evenly.
+    totals = np.cumsum(rarity)
+    marks = np.linspace(0, totals[-1], min(3 * most, most + 600), endpoint=False)
+    pool = rows[np.unique(np.searchsorted(totals, marks))]
+    matrix = gram.block(pool, pool)
+    # Larger coefficients magnify what the span leaves out.
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, _LEAST_PIVOT / min(max(cap, 1), 1e4), lower=1)
+    if rank > most:
+        return None
+    return Landmarks(gram, pool[pivots[:rank] - 1], factor[:rank, :rank], np.sqrt(rarity, rarity))

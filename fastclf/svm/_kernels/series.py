@@ -1,0 +1,187 @@
+"""Sums over the monomials of a row, for kernels that are power series in x.z.
+
+The columns are split in two halves, each with a table of its monomials in order of degree. A
+term is the product of one entry from each table, so a weighted sum of all terms up to some
+degree is a triangular matrix product, and runs in the register tile.
+"""
+
+from typing import Any, NamedTuple
+
+from fastclf._compute import Array, simd, tile, vmath
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory
+from fastclf.svm._kernels.panels import Points, load_line, pack_panel, panel_width, store_line
+
+_FARTHEST = 1e3  # the Gaussian envelope is zero long before
+
+
+class Monomials(NamedTuple):
+    """Both tables end to end. Entry e is entry parents[e] * x[columns[e]] * factors[e].
+
+    Each table starts with 1, or with exp(-|x|^2 / 2) over its half of the columns. Weights come
+    in blocks: block t pairs TILE_ROWS entries of the first table with the start of the second.
+    """
+
+    parents: Any
+    columns: Any
+    factors: Any
+    block_starts: Any  # in units of TILE_ROWS weights
+
+
+def _second_table(monomials: Monomials) -> Any:
+    return (monomials.block_starts.size - 1) * tile.TILE_ROWS
+
+
+def _fill_tables(monomials: Monomials, is_gaussian: Any, depth: Any, lines: Memory) -> None:
+    """`lines` holds the tables, then the packed panel that they are made from."""
+    width, n_entries = panel_width(lines), monomials.parents.size
+    entries, columns = (0, _second_table(monomials), n_entries), (0, depth >> 1, depth)
+    for half in loop(0, 2):
+        root, end, first, last = (
+            simd.select(half == 0, *ends[k : k + 2]) for ends in (entries, columns) for k in (0, 1)
+        )
+        for lane in loop(0, width, simd.lanes(lines)):
+            envelope = Variable(simd.splat(lines, 1))
+            with when(is_gaussian):
+                norm = Variable(simd.splat(lines, 0))
+                for column in loop(first, last):
+                    at = (n_entries + column) * width + lane
+                    cell = simd.minimum(simd.maximum(simd.load(lines, at), -_FARTHEST), _FARTHEST)
+                    simd.store(lines, at, cell)
+                    norm.value = simd.fma(cell, cell, norm.value)
+                envelope.value = vmath.exp(norm.value * -0.5)
+            simd.store(lines, root * width + lane, envelope.value)
+        for entry in loop(root + 1, end):
+            parents = load_line(lines, monomials.parents[entry] * width)
+            cells = load_line(lines, (n_entries + monomials.columns[entry]) * width)
+            factor = monomials.factors[entry]
+            line = [cell * factor * parent for cell, parent in zip(cells, parents, strict=True)]
+            store_line(lines, entry * width, line)
+
+
+def _sum_terms(monomials: Monomials, weights: Memory, start: Any, lines: Memory, lane: Any) -> Any:
+    width, lanes, second = panel_width(lines), simd.lanes(lines), _second_table(monomials)
+    totals = [Variable(simd.splat(lines, 0)) for _ in range(tile.TILE_VECTORS)]
+    for block in loop(0, monomials.block_starts.size - 1):
+        first, last = monomials.block_starts[block], monomials.block_starts[block + 1]
+        starts = [start + first * tile.TILE_ROWS + row for row in range(tile.TILE_ROWS)]
+        sums = tile.multiply(
+            weights, starts, tile.TILE_ROWS, lines, second * width + lane, width, last - first
+        )
+        for row, line in enumerate(sums):
+            at = (block * tile.TILE_ROWS + row) * width + lane
+            for v, (total, vector) in enumerate(zip(totals, line, strict=True)):
+                total.value = simd.fma(simd.load(lines, at + v * lanes), vector, total.value)
+    return [total.value for total in totals]
+
+
+@traced
+def _tabulate(
+    monomials: Monomials,
+    is_gaussian: Any,
+    points: Points,
+    rows: Memory,
+    first: Any,
+    stop: Any,
+    lines: Memory,
+) -> None:
+    pack_panel(points, rows, first, stop, lines, monomials.parents.size * panel_width(lines))
+    _fill_tables(monomials, is_gaussian, points.X.shape[1], lines)
+
+
+@traced
+def _store_values(
+    monomials: Monomials, weights: Memory, lines: Memory, first: Any, stop: Any, out: Memory
+) -> None:
+    lanes = simd.lanes(lines)
+    for output in loop(0, out.shape[0]):
+        for lane in loop(0, panel_width(lines), tile.TILE_VECTORS * lanes):
+            totals = _sum_terms(monomials, weights, output * weights.shape[1], lines, lane)
+            for v, total in enumerate(totals):
+                row = first + lane + v * lanes
+                at = output * out.shape[1] + row
+                simd.store_first(out, at, simd.load_first(out, at, stop - row) + total, stop - row)
+
+
+@kernel
+def add_values(
+    monomials: Monomials,
+    is_gaussian: bool,
+    points: Points,
+    rows: Array,
+    span: tuple[int, int],
+    weights: Array,
+    lines: Array,
+    out: Array,
+) -> None:
+    """out[output, i] += weights[output] . terms(rows[i]), for each i in the span."""
+    for first in range(span[0], span[1], lines.shape[1]):
+        _tabulate(monomials, is_gaussian, points, rows, first, span[1], lines)
+        _store_values(monomials, weights, lines, first, span[1], out)
+
+
+@traced
+def _add_moments(
+    monomials: Monomials, lines: Memory, coefficients: Memory, first: Any, sums: Memory
+) -> None:
+    width, lanes, second = panel_width(lines), simd.lanes(lines), _second_table(monomials)
+    scales = [
+        simd.load_first(coefficients, first + at, coefficients.size - first - at)
+        for at in range(0, width, lanes)
+    ]
+    for block in loop(0, monomials.block_starts.size - 1):
+        start, end = monomials.block_starts[block], monomials.block_starts[block + 1]
+        for top in loop(0, tile.TILE_ROWS, 2):
+            lefts = [load_line(lines, (block * tile.TILE_ROWS + top + r) * width) for r in (0, 1)]
+            lefts = [[a * scale for a, scale in zip(line, scales, strict=True)] for line in lefts]
+            for entry in loop(0, end - start):
+                rights = load_line(lines, (second + entry) * width)
+                for row, line in enumerate(lefts):
+                    at = ((start + entry) * tile.TILE_ROWS + top + row) * lanes
+                    total = simd.load(sums, at)
+                    for left, right in zip(line, rights, strict=True):
+                        total = simd.fma(left, right, total)
+                    simd.store(sums, at, total)
+
+
+@kernel
+def add_moments(
+    monomials: Monomials,
+    is_gaussian: bool,
+    points: Points,
+    rows: Array,
+    coefficients: Array,
+    lines: Array,
+    sums: Array,
+) -> None:
+    """Add coefficients[i] * terms(rows[i]) to `sums`, which has a vector of lanes for each term."""
+    for first in range(0, len(rows), lines.shape[1]):
+        _tabulate(monomials, is_gaussian, points, rows, first, len(rows), lines)
+        _add_moments(monomials, lines, coefficients, first, sums)
+
+
+@traced
+def _store_terms(entries: Memory, scales: Memory, lines: Memory, first: Any, out: Memory) -> None:
+    width, rank = panel_width(lines), scales.size
+    for lane in loop(0, simd.minimum(width, out.shape[0] - first)):
+        at = (first + lane) * out.shape[1]
+        for term in loop(0, rank):
+            left, right = (lines[entries[side * rank + term] * width + lane] for side in (0, 1))
+            out[at + term] = left * right * scales[term]
+
+
+@kernel
+def list_terms(
+    monomials: Monomials,
+    points: Points,
+    rows: Array,
+    entries: Array,
+    scales: Array,
+    lines: Array,
+    out: Array,
+) -> None:
+    """out[i, t] = scales[t] times the two table entries `entries[:, t]` of rows[i]."""
+    for first in range(0, len(rows), lines.shape[1]):
+        _tabulate(monomials, False, points, rows, first, len(rows), lines)
+        _store_terms(entries, scales, lines, first, out)

@@ -1,0 +1,287 @@
+"""The solver for kernels of low rank: Newton's method on the primal problem
+
+    minimise |w|^2 / 2 + sum of cap[i] * loss(1 - sign[i] * (w . features[i] + bias)),
+
+where the loss is the hinge with its corner rounded over some width (Chapelle, Neural Computation
+19, 2007). The slopes of the losses at the minimum are feasible dual coefficients, and violate the
+optimality conditions of the true hinge by at most that width. So the width shrinks below `tol`.
+
+A subsample gives the start. From there only a band of rows near the margin has its features
+stored; the others are held at 0 or their cap, and a pass over all rows checks each such guess.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.threads import raise_if_cancelled, run_chunks
+from fastclf._estimator.progress import Report
+from fastclf.svm._bases import Basis
+from fastclf.svm._gram import even_chunks
+from fastclf.svm._kernels import newton
+from fastclf.svm._kernels.newton import Hinges
+
+MOST_STEPS = 2000
+_WIDEST = 4.0  # at zero weights every row is then free: the first step is least squares
+_NARROWING = 4.0
+_REACH = 4.0  # of the band, in widths
+_PASS_ROWS = 2**16
+
+
+class GaveWay(Exception):
+    """Newton's method has run out of steps, memory or range; SMO takes over."""
+
+
+class Sample(NamedTuple):
+    rows: Array
+    signs: Array
+    caps: Array
+    spreads: Array
+
+
+class Start(NamedTuple):
+    weights: Array
+    width: float  # about how far the values may be from the optimum's
+
+
+class Newton:
+    def __init__(self, basis: Basis, most_steps: int, n_threads: int, report: Report) -> None:
+        self.basis, self.n_threads, self.report = basis, n_threads, report
+        self.n_steps, self.most_steps = 0, min(most_steps, MOST_STEPS)
+
+    def noise(self, n_rows: int) -> float:
+        """About how far the values fitted to a sample of this size are from the whole's."""
+        return min(math.sqrt((self.basis.size / 10 + 12) / n_rows), _WIDEST)
+
+    def cold_start(self, sample: Sample) -> Start:
+        n_rows, size = len(sample.rows), self.basis.size
+        stride = 4 if size > 30 else 8
+        if n_rows < stride * max(3 * size, 150):
+            return Start(np.zeros(size), _WIDEST)
+        coarse, width = _thin(sample, stride), self.noise(n_rows // stride)
+        return Start(self.solve(coarse, self.cold_start(coarse), width, False)[0], width)
+
+    def solve(
+        self, sample: Sample, start: Start, goal: float, exactly: bool = True
+    ) -> tuple[Array, Hinges]:
+        """The weights, and all gaps and coefficients, at the minimum for the width `goal`."""
+        basis, n_rows, n_threads = self.basis, len(sample.rows), self.n_threads
+        weights, width = start.weights, max(start.width, goal)
+        whole = _Rows(sample, n_threads)
+        if weights.any():
+            whole.advance(basis.values(sample.rows, weights, n_threads), 1.0)
+        pull, least = np.zeros(basis.size), 0.5 * math.sqrt((basis.size + 200) * n_rows)
+        most = basis.most_stored_rows
+        while True:
+            self.report(width)
+            reach = max(_REACH * width, whole.reach_of(least))
+            if n_rows > most:  # the band must fit in memory, but hold every free row
+                reach = max(width, min(reach, whole.reach_of(most / 2.1)))
+            near, changed, change = whole.split(reach)
+            pull += basis.pull(sample.rows[changed], change, n_threads)
+            if len(near) > most:
+                raise GaveWay
+            band = whole.part(near)
+            # A large band is worth choosing anew part of the way.
+            is_large = len(near) > 3 * least and len(near) * basis.size > 30_000 + 2 * n_rows
+            target = max(goal, width / _NARROWING**2) if is_large else goal
+            # Far beyond its reach, the band's problem is no guide, and may have no minimum.
+            limit = 9 * _squares(band.gaps) + len(near) * reach * reach
+            step, width, is_minimum = self._descend(
+                basis.features(sample.rows[near], n_threads),
+                band,
+                (weights, pull),
+                (width, target),
+                exactly and target == goal,
+                limit if len(near) < n_rows else math.inf,
+            )
+            shifts = basis.values(sample.rows, step, n_threads)
+            strays, length = whole.strays(shifts, width, near), 1.0
+            if len(strays):
+                moving = np.concatenate([near, strays])
+                length = _best_length(
+                    whole.part(moving), shifts[moving], width, weights, pull, step
+                )
+            weights = weights + length * step
+            is_settled = not len(strays) or (not exactly and length > 0.8)
+            whole.advance(shifts, length)
+            if is_minimum and width == goal and is_settled:
+                whole.hinges.beta[near] = band.beta
+                return weights, whole.hinges
+            if len(strays) or not is_minimum:
+                least *= 1.3
+                whole.pin(strays, shifts, len(near))
+            if length < 0.8:
+                left = (1 - length) * math.sqrt(_squares(shifts[near]) / (len(near) + 1))
+                width = min(max(2 * width, min(left / 4, start.width)), _WIDEST)
+
+    def _descend(
+        self,
+        features: Array,
+        band: Hinges,
+        start: tuple[Array, Array],
+        widths: tuple[float, float],
+        exactly: bool,
+        limit: float,
+    ) -> tuple[Array, float, bool]:
+        """Minimise over the band while narrowing, from the weights and the other rows' pull.
+
+        Returns the step, the width, and False if it stopped as its squared gaps passed `limit`.
+        """
+        (width, goal), (n_rows, size) = widths, features.shape
+        free, shifts, step = np.empty(n_rows, np.int64), np.empty(n_rows), np.empty(size)
+        weights, pull, free_width, calm = start[0].copy(), start[1].copy(), width, 0
+        chunk = even_chunks(n_rows, size / 4 + 1)
+
+        def project(start: int, stop: int, _: int) -> None:
+            np.dot(features[start:stop], step, out=shifts[start:stop])
+
+        while True:
+            raise_if_cancelled()
+            self.n_steps += 1
+            if self.n_steps > self.most_steps:
+                raise GaveWay
+            n_free, mass = newton.assign(features, band, width, free_width, pull, free)
+            if calm == 2:
+                return weights - start[0], width, True
+            system = self._curvature(features, band.caps, free[:n_free])
+            if not n_free:  # the bias has no curvature; the line search finds its scale
+                system[-1, -1] = mass = band.caps.max(initial=1e-300)
+            decrement, square = newton.find_direction(system, width, weights, pull, step)
+            if not math.isfinite(decrement + square):
+                raise GaveWay
+            run_chunks(project, n_rows, chunk, self.n_threads)
+            length = newton.search_line(band, shifts, width, decrement, square)
+            crossed, squares = newton.advance(band, shifts, length, width)
+            weights += length * step
+            if squares > limit:
+                return weights - start[0], width, False
+            was_guess, free_width = free_width > width, width
+            if was_guess:
+                continue
+            if width == goal and exactly:
+                calm = calm + 1 if not crossed or decrement <= 1e-20 * mass * width else 0
+            elif not crossed or decrement <= 0.1 * mass * width:
+                if width == goal:
+                    return weights - start[0], width, True
+                # The next step keeps these free rows, and so follows the path of the minima.
+                width = max(width / _NARROWING, goal)
+
+    def _curvature(self, features: Array, caps: Array, free: Array) -> Array:
+        size = features.shape[1]
+        chunk = max(even_chunks(len(free), 2 + size * size / 50), size, len(free) // 16)
+        parts = np.zeros((max(-(-len(free) // chunk), 1), size, size))
+
+        def add(start: int, stop: int, _: int) -> None:
+            scaled = np.empty((stop - start, size))
+            newton.gather_scaled(features, caps, free[start:stop], scaled)
+            np.dot(scaled.T, scaled, out=parts[start // chunk])
+
+        run_chunks(add, len(free), chunk, self.n_threads)
+        return parts[0] if len(parts) == 1 else parts.sum(axis=0)
+
+
+class _Rows:
+    """Threaded passes over the gaps and held coefficients of all rows of a sample."""
+
+    def __init__(self, sample: Sample, n_threads: int) -> None:
+        self.n_rows, self.spreads, self.n_threads = len(sample.rows), sample.spreads, n_threads
+        self.hinges = Hinges(sample.signs, sample.caps, np.ones(self.n_rows), np.zeros(self.n_rows))
+        self._lists, self._changes = np.empty((2, self.n_rows), np.int64), np.empty(self.n_rows)
+
+    def part(self, positions: Array) -> Hinges:
+        return Hinges(*(array[positions] for array in self.hinges))
+
+    def _collect(self, scan: Callable[[int, int], tuple[Array, ...]]) -> tuple[Array, ...]:
+        found = {}
+
+        def keep(start: int, stop: int, _: int) -> None:
+            found[start] = scan(start, stop)
+
+        run_chunks(keep, self.n_rows, _PASS_ROWS, self.n_threads)
+        return tuple(map(np.concatenate, zip(*map(found.get, sorted(found)), strict=True)))
+
+    def advance(self, shifts: Array, length: float) -> None:
+        def advance(start: int, stop: int, _: int) -> None:
+            part = Hinges(*(array[start:stop] for array in self.hinges))
+            newton.advance(part, shifts[start:stop], length, 1.0)
+
+        run_chunks(advance, self.n_rows, _PASS_ROWS, self.n_threads)
+
+    def reach_of(self, count: float) -> float:
+        """About how far from the margin a band must reach to hold `count` rows."""
+        if 2 * count >= self.n_rows:
+            return math.inf
+        stride = int(count) // 64 + 1
+        distances = np.abs(self.hinges.gaps[::stride])
+        if len(self.spreads):
+            distances /= np.maximum(self.spreads[::stride], 1)
+        rank = int(count / stride)
+        return float(np.partition(distances, rank)[rank])
+
+    def split(self, reach: float) -> tuple[Array, ...]:
+        """The rows of the band; the rows whose held coefficients change; and by how much."""
+        lists, changes = self._lists, self._changes
+
+        def scan(start: int, stop: int) -> tuple[Array, ...]:
+            counts = newton.split(self.hinges, self.spreads, reach, (start, stop), lists, changes)
+            near, changed = (slice(start, start + count) for count in counts)
+            return lists[0, near], lists[1, changed], changes[changed]
+
+        return self._collect(scan)
+
+    def pin(self, strays: Array, shifts: Array, most: int) -> None:
+        """Keep in every later band those strays that the shifts took to the margin first."""
+        if len(strays) > most:
+            arrivals = np.abs(self.hinges.gaps[strays] / shifts[strays])
+            strays = strays[np.argpartition(arrivals, most)[:most]]
+        self.spreads = self.spreads.copy() if len(self.spreads) else np.ones(self.n_rows)
+        self.spreads[strays] = np.inf
+
+    def strays(self, shifts: Array, width: float, near: Array) -> Array:
+        """The rows outside the band `near` that the shifts would take from where they are held."""
+        scratch, gaps = self._lists[0], self.hinges.gaps
+
+        def scan(start: int, stop: int) -> tuple[Array, ...]:
+            count = newton.list_strays(self.hinges, shifts, width, (start, stop), scratch)
+            return (scratch[start : start + count],)
+
+        kept, gaps[near] = gaps[near], -np.inf  # rightly held at 0, whatever the shift
+        (strays,) = self._collect(scan)
+        gaps[near] = kept
+        return strays
+
+
+def _thin(sample: Sample, stride: int) -> Sample:
+    """One row in `stride`, but more of the unsure ones, with caps that make up for the rest."""
+    rows, signs, caps, spreads = sample
+    if not len(spreads):
+        return Sample(
+            rows[::stride].copy(), signs[::stride].copy(), caps[::stride] * stride, spreads
+        )
+    chances = np.clip(spreads, 1, stride)
+    turns = np.cumsum(chances * (1 / stride)).astype(np.int64)
+    kept = np.flatnonzero(turns[1:] != turns[:-1]) + 1
+    chances = chances[kept]
+    return Sample(
+        rows[kept], signs[kept], caps[kept] * stride / chances, spreads[kept] / np.sqrt(chances)
+    )
+
+
+def _squares(vector: Array) -> float:
+    return float(vector @ vector)
+
+
+def _best_length(
+    hinges: Hinges, shifts: Array, width: float, weights: Array, pull: Array, step: Array
+) -> float:
+    """How much of a step to take, given all rows whose coefficients it may change."""
+    beta = hinges.signs * hinges.caps * np.clip(hinges.gaps / width + 0.5, 0, 1)
+    decrement = float(pull @ step - weights[:-1] @ step[:-1] + (beta - hinges.beta) @ shifts)
+    square = _squares(step[:-1])
+    return min(
+        newton.search_line(hinges._replace(beta=beta), shifts, width, decrement, square), 1.0
+    )

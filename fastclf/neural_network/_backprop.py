@@ -30,7 +30,7 @@ LOSSES = {"log_loss": losses.LOG_LOSS, "squared_error": losses.SQUARED_ERROR}
 _MOST_PASS_ROWS = 384
 _UPDATE_ROWS = 25  # updating a weight costs as much as this many rows of its gradient
 # What a thread must have to do in each pass and in each epoch, to repay meeting and waking.
-_SEAT_PASS_NS = 12_000
+_SEAT_PASS_NS = 25_000
 _SEAT_EPOCH_NS = 150_000
 _TASKS_PER_SEAT = 2
 _LONGEST_WAIT_NS = 30_000_000  # for Ctrl-C

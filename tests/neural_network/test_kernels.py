@@ -143,6 +143,7 @@ def test_one_thread_finishes_when_the_others_never_start(monkeypatch):
         seats.append(n_tasks)
         task(n_tasks - 1, 0)
 
+    monkeypatch.setattr(_backprop, "_SEAT_PASS_NS", 1)
     monkeypatch.setattr(_backprop, "_SEAT_EPOCH_NS", 1)
     monkeypatch.setattr(_backprop, "run_tasks", run_last_seat_only)
     np.testing.assert_array_equal(moderate_fit(3), expected)

@@ -1,9 +1,9 @@
 """The first phase of a pass: take a block of samples forward, and their errors back."""
 
-from fastclf._compute import simd, tile
+from fastclf._compute import simd, tile, vmath
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Value
-from fastclf.neural_network._kernels.binary import gather, store_unit
+from fastclf.neural_network._kernels.binary import gather, set_lane, store_unit
 from fastclf.neural_network._kernels.forward import RowOf, forward, rectifier_floor
 from fastclf.neural_network._kernels.layout import (
     LOGISTIC,
@@ -47,23 +47,27 @@ def _output_errors(
             share.value = samples.weights[row_of(position)] / this.batch_weight
         return share.value
 
-    def record(position: Value, loss: Value, share: Value) -> None:
-        buffers.losses[block.first + position] += loss * share * this.batch_size
-
-    with when(network.n_classes == 2):
-        for top in loop(0, block.count, lanes):
+    for top in loop(0, block.count, lanes):
+        n_rows = simd.minimum(block.count - top, lanes)
+        losses = Variable(simd.splat(logits.array, 0))
+        with when(network.n_classes == 2):
             codes = gather(logits.array, code_of, top, block.count)
             scores = gather(logits.array, logits.first_of, top, block.count)
-            losses, slopes = binary_losses(scores, codes, kind)
-            for lane in loop(0, simd.minimum(block.count - top, lanes)):
-                share = share_of(top + lane)
-                store_unit(deltas, top + lane, simd.lane(slopes, lane) * share)
-                record(top + lane, simd.lane(losses, lane), share)
-    with when(network.n_classes != 2):
-        for position in loop(0, block.count):
-            row, share = (logits.from_row(position), deltas.from_row(position)), share_of(position)
-            loss = softmax_loss(*row, network.n_classes, code_of(position), share, kind)
-            record(position, loss, share)
+            losses.value, slopes = binary_losses(scores, codes, kind)
+            for lane in loop(0, n_rows):
+                store_unit(deltas, top + lane, simd.lane(slopes, lane) * share_of(top + lane))
+        with when(network.n_classes != 2):
+            arguments = Variable(simd.splat(logits.array, 1))
+            for lane in loop(0, n_rows):
+                at = top + lane
+                row = logits.from_row(at), deltas.from_row(at)
+                parts = softmax_loss(*row, network.n_classes, code_of(at), share_of(at), kind)
+                for vector, part in zip((arguments, losses), parts, strict=True):
+                    set_lane(vector, lane, part)
+            losses.value += vmath.log(arguments.value)
+        for lane in loop(0, n_rows):
+            weighted = simd.lane(losses.value, lane) * share_of(top + lane)
+            buffers.losses[block.first + top + lane] += weighted * this.batch_size
 
 
 def _propagate_below(network: Network, index: Value, block: Block, buffers: Buffers) -> None:
@@ -97,10 +101,10 @@ def propagate(
 ) -> None:
     """Fill the values, deltas and losses of one task's share of a pass."""
     this = locate_pass(pass_number, samples, plan)
-    n_tiles = (this.count + (tile.TILE_ROWS - 1)) // tile.TILE_ROWS
+    n_tiles = (this.n_rows + (tile.TILE_ROWS - 1)) // tile.TILE_ROWS
     n_tasks = plan.n_seats * plan.tasks_per_seat
     first, stop = (
-        simd.minimum(edge * n_tiles // n_tasks * tile.TILE_ROWS, this.count)
+        simd.minimum(edge * n_tiles // n_tasks * tile.TILE_ROWS, this.n_rows)
         for edge in (task, task + 1)
     )
     block = Block(plan.pass_rows, first, stop - first, plan.n_seats > 1)

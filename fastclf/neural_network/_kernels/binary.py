@@ -17,14 +17,17 @@ from fastclf.neural_network._kernels.layout import Matrix, keep_first
 GRADIENT_VECTORS = 3  # which may reach past the last input, so buffers leave room for them
 
 
+def set_lane(vector: Variable, lane: Value, number: Value) -> None:
+    numbers = simd.lane_numbers(types.int32, vector.value.lanes)
+    is_here = numbers == simd.convert(lane, types.int32)
+    vector.value = simd.select(is_here, simd.convert(number, vector.value), vector.value)
+
+
 def gather(like: Any, number_at: Callable[[Value], Value], start: Value, stop: Value) -> Value:
     """A vector of the numbers from `start` on, with zeros from `stop` on."""
     vector = Variable(simd.splat(like, 0))
-    lanes = vector.value.lanes
-    for lane in loop(0, simd.minimum(stop - start, lanes)):
-        is_here = simd.lane_numbers(types.int32, lanes) == simd.convert(lane, types.int32)
-        number = simd.convert(number_at(start + lane), like)
-        vector.value = simd.select(is_here, number, vector.value)
+    for lane in loop(0, simd.minimum(stop - start, vector.value.lanes)):
+        set_lane(vector, lane, number_at(start + lane))
     return vector.value
 
 

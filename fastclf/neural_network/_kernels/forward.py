@@ -10,6 +10,7 @@ from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Memory, Value
 from fastclf.neural_network._kernels.binary import unit_logits
 from fastclf.neural_network._kernels.layout import (
+    LINE_BYTES,
     LOGISTIC,
     RELU,
     TANH,
@@ -29,7 +30,7 @@ from fastclf.neural_network._kernels.product import (
 )
 
 RowOf = Callable[[Value], Value]  # from a position in the block to a row of the data
-_PREFETCH_ROWS = 2
+_PREFETCH_LINES = 32  # how far ahead shuffled rows are asked for
 
 
 def _logistic(x: Value) -> Value:
@@ -56,15 +57,23 @@ def _copy_rows(
         probe.value = probe.value + vector * 0.0
         out.store(row, column, vector)
 
-    for row in loop(0, count):
-        simd.prefetch(source, row_of(row) * width)
+    per_line = LINE_BYTES * 8 // source.dtype.bitwidth
+    rows_ahead = _PREFETCH_LINES // (width // per_line + 2) + 1
+    for row in loop(0, simd.minimum(rows_ahead, count)):
+        for column in loop(0, simd.minimum(width + per_line, _PREFETCH_LINES * per_line), per_line):
+            simd.prefetch(source, row_of(row) * width + column)
     for row in loop(0, count):
         start = row_of(row) * width
-        later = row_of(simd.minimum(row + _PREFETCH_ROWS, count - 1)) * width
+        later = row_of(simd.minimum(row + rows_ahead, count - 1)) * width
         for column in loop(0, whole, lanes):
-            simd.prefetch(source, later + column)
+            for offset in range(0, lanes, per_line):
+                simd.prefetch(source, later + column + offset)
             keep(row, column, simd.load(source, start + column, lanes))
-        keep(row, whole, simd.load_first(source, start + whole, width - whole, lanes))
+        simd.prefetch(source, later + width - 1)
+        with when(whole < width):  # a masked load waits even for the lines that it leaves out
+            for offset in (*range(0, lanes, per_line), lanes - 1):
+                simd.prefetch(source, later + whole + offset)
+            keep(row, whole, simd.load_first(source, start + whole, width - whole, lanes))
         out.array[out.at(row, width)] = 1.0
 
 

@@ -25,8 +25,11 @@ def binary_losses(logits: Value, codes: Value, kind: Value) -> tuple[Value, Valu
 
 def softmax_loss(
     logits: Matrix, deltas: Matrix, n_classes: Value, target: Value, share: Value, kind: Value
-) -> Value:
-    """Return the loss of the first row; write `share` times its derivative to `deltas`."""
+) -> tuple[Value, Value]:
+    """Write `share` times the first row's derivative to `deltas`.
+
+    Its loss is log(a) + b for the (a, b) returned, so that many rows can share one logarithm.
+    """
     lanes = simd.lanes(logits.array)
 
     def padded_logits(column: Value) -> Value:
@@ -49,9 +52,8 @@ def softmax_loss(
         error = simd.select(is_target, probability - 1.0, probability)
         return probability, error
 
-    loss = Variable(total)
+    argument, addend = Variable(total), Variable(top - logits.array[logits.at(0, target)])
     with when(kind == LOG_LOSS):
-        loss.value = vmath.log(total) + (top - logits.array[logits.at(0, target)])
         for column in logits.vector_columns(n_classes):
             deltas.store(0, column, probability_and_error(column)[1] * share)
     with when(kind == SQUARED_ERROR):
@@ -60,9 +62,9 @@ def softmax_loss(
             probability, error = probability_and_error(column)
             squares.value = simd.fma(error, error, squares.value)
             overlaps.value = simd.fma(probability, error, overlaps.value)
-        loss.value = 0.5 * simd.sum_lanes(squares.value)
+        argument.value, addend.value = 1.0, 0.5 * simd.sum_lanes(squares.value)
         overlap = simd.sum_lanes(overlaps.value)
         for column in logits.vector_columns(n_classes):
             probability, error = probability_and_error(column)
             deltas.store(0, column, probability * (error - overlap) * share)
-    return loss.value
+    return argument.value, addend.value

@@ -60,7 +60,7 @@ class Pass(NamedTuple):
 
     batch: Value
     start: Value  # in `Samples.order`
-    count: Value
+    n_rows: Value
     is_first: Value
     is_last: Value
     batch_size: Value
@@ -77,6 +77,6 @@ def locate_pass(number: Value, samples: Samples, plan: Plan) -> Pass:
     weight = Variable(size)
     with when(samples.weights.size > 0):
         weight.value = samples.batch_weights[batch]
-    count = simd.minimum(plan.pass_rows, batch_stop - start)
+    n_rows = simd.minimum(plan.pass_rows, batch_stop - start)
     is_last = part == plan.passes_per_batch - 1
-    return Pass(batch, start, count, part == 0, is_last, size, weight.value)
+    return Pass(batch, start, n_rows, part == 0, is_last, size, weight.value)

@@ -98,7 +98,7 @@ def _sparse_gradient(
 
     for row, column in out.vectors(n_rows, layer.width):
         out.store(row, column, simd.splat(out.array, 0))
-    for position in loop(0, this.count):
+    for position in loop(0, this.n_rows):
         for feature, number in nonzeros(rows, samples.order[this.start + position]):
             add(feature, number, position)
         add(below.width, 1.0, position)
@@ -187,7 +187,7 @@ def update(
 ) -> None:
     """Add a pass to the gradient of one task's weights; on a batch's last pass, take the step."""
     this = locate_pass(pass_number, samples, plan)
-    block = Block(plan.pass_rows, 0, this.count)
+    block = Block(plan.pass_rows, 0, this.n_rows)
     rules = _rules(network, buffers, optimiser, this.batch)
     steps = this.is_last & (optimiser.solver != GRADIENT_ONLY)
     for index in loop(1, last_index(network) + 1):
@@ -205,12 +205,14 @@ def update(
                 _sparse_gradient(slopes, rows, samples, this, deltas, (top, n_rows), layers)
             inputs = block.of(buffers.values, below).transposed().from_row(top)
             with when(~reads_sparse & (layer.width == 1)):
-                unit_gradient(slopes, inputs.transposed(), deltas, n_rows, this.count)
+                unit_gradient(slopes, inputs.transposed(), deltas, n_rows, this.n_rows)
             with when(~reads_sparse & (layer.width > 1)):
                 prepare = functools.partial(
                     _take_weights, weights, transposed, top, layers, steps & (plan.n_seats > 1)
                 )
-                multiply(slopes, inputs, deltas, (n_rows, this.count, layer.width), prepare=prepare)
+                multiply(
+                    slopes, inputs, deltas, (n_rows, this.n_rows, layer.width), prepare=prepare
+                )
             totals = like_weights(buffers.gradient, layer).from_row(top)
             _sum_passes(slopes, totals, n_rows, layer.width, this)
 

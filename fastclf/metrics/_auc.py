@@ -24,7 +24,7 @@ _MAX_FPR = NONE | real(0, 1, "(]")
 _GRADES = {"excellent": 0.9, "good": 0.8, "fair": 0.7, "poor": 0.6, "fail": 0.0}
 
 
-def _roc_area(curve: Sweep, max_fpr: float | None = None) -> float:
+def roc_area(curve: Sweep, max_fpr: float | None = None) -> float:
     _, fp, tp = curve
     negatives, positives = float(fp[-1]), float(tp[-1])
     if negatives == 0 or positives == 0:
@@ -91,7 +91,8 @@ def _over_columns(
 def _over_pairs(codes: Array, scores: Array, weights: Array | None, average: str | None) -> float:
     """Hand and Till (2001): the mean AUC of each class against each other one."""
     if average not in ("macro", "weighted"):
-        raise ValueError("average must be 'macro' or 'weighted' for multi_class='ovo'.")
+        kind = NotImplementedError if average is None else ValueError  # as in scikit-learn
+        raise kind("average must be 'macro' or 'weighted' for multi_class='ovo'.")
     members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     sizes = np.bincount(codes, weights)
     pairs = list(itertools.permutations(np.flatnonzero(sizes), 2))
@@ -100,7 +101,7 @@ def _over_pairs(codes: Array, scores: Array, weights: Array | None, average: str
         positive, negative = pairs[index]
         rows = np.concatenate((members[positive], members[negative]))
         pair_weights = None if weights is None else weights[rows]
-        return _roc_area(sweep(codes[rows] == positive, scores[rows, positive], pair_weights))
+        return roc_area(sweep(codes[rows] == positive, scores[rows, positive], pair_weights))
 
     values = _each(pair_area, len(pairs), len(codes) // len(sizes))
     shares = [
@@ -152,7 +153,7 @@ def roc_auc_score(
     _MAX_FPR.check("max_fpr", max_fpr, "roc_auc_score")
     _MULTI_CLASS.check("multi_class", multi_class, "roc_auc_score")
     target, scores, weights = read_scored(y_true, y_score, sample_weight)
-    measure = functools.partial(_roc_area, max_fpr=max_fpr)
+    measure = functools.partial(roc_area, max_fpr=max_fpr)
     if target.ndim == 2:
         result = _over_columns(measure, target, scores, weights, average)
     elif len((actual := _inputs.encode(target, "y_true")).classes) <= 2 and scores[0].size <= 2:
@@ -162,7 +163,7 @@ def roc_auc_score(
             raise ValueError("multi_class must be in ('ovo', 'ovr') for more than two classes.")
         if max_fpr not in (None, 1) or average == "samples":
             raise ValueError("A multiclass AUC takes neither max_fpr nor average='samples'.")
-        codes = _inputs.column_codes(actual, labels, scores[0].size, "y_score")
+        codes = _inputs.column_codes(actual, labels, scores[0].size, "y_score", strict=True)
         if multi_class == "ovo":
             result = _over_pairs(codes, scores, weights, average)
         else:

@@ -81,6 +81,8 @@ def encode(target: Array, name: str) -> Coded:
             f"{name} is continuous (it holds {first}), but this metric needs class labels: pass"
             " the result of predict, or score >= threshold, and the actual labels first."
         )
+    if target.dtype.kind == "b" and target.any() and not target.all():
+        return Coded([False, True], target.astype(np.int32))
     classes, codes = _encode_few(target) or encode_labels(target, name, threads_for(len(target)))
     return Coded(classes.tolist(), codes)
 
@@ -137,7 +139,7 @@ def read_numbers(values: Any, name: str) -> Array:
     """Finite float64, float32 or int64 numbers, in one or two dimensions; a column is flattened."""
     try:
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"got {array.dtype}")
@@ -205,18 +207,25 @@ def check_pos_label(pos_label: Any, classes: list[Any]) -> None:
         )
 
 
-def column_codes(actual: Coded, labels: Any, n_columns: int, name: str) -> Array:
-    """Each row's column in a table of scores, whose columns are the classes in sorted order."""
+def column_codes(
+    actual: Coded, labels: Any, n_columns: int, name: str, strict: bool = False
+) -> Array:
+    """Each row's column in a table of scores, whose columns are the classes in sorted order.
+
+    Unsorted `labels` get a warning, or if `strict` an error.
+    """
     classes, codes = actual
     if labels is not None:
         given = read_labels(labels, classes)
         classes = sorted(given)
         if given != classes:
-            warnings.warn(
+            fault = (
                 f"labels are not ordered, but the columns of {name} are taken to be in sorted"
-                f" order, as predict_proba gives them; pass labels={classes[:20]}.",
-                stacklevel=3,
+                f" order, as predict_proba gives them; pass labels={classes[:20]}."
             )
+            if strict:
+                raise ValueError(fault)
+            warnings.warn(fault, stacklevel=3)
         codes = all_positions(actual.classes, classes)[codes]
     if len(classes) != n_columns:
         raise ValueError(

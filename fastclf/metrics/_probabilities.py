@@ -13,13 +13,26 @@ from fastclf.metrics._ratios import unit_scale
 _MOST_BINS = 1_000_000
 
 
-def _read_actual(y_true: Any, proba: Array, sample_weight: Any) -> tuple[_inputs.Coded, Any]:
+def _read_target(y_true: Any, proba: Array, sample_weight: Any) -> tuple[Array, Array | None]:
     target = _inputs.read_target(y_true, "y_true")
     _inputs.check_lengths(target, proba, "y_proba")
-    weights = as_sample_weight(sample_weight, len(target))
+    return target, as_sample_weight(sample_weight, len(target))
+
+
+def _is_marks(target: Array, proba: Array, labels: Any) -> bool:
+    """Whether the target is a 0/1 matrix with a mark for each probability."""
+    return target.ndim == 2 and target.shape == proba.shape and labels is None
+
+
+def _classes_of(target: Array) -> _inputs.Coded:
     if target.ndim == 2 and (target.sum(axis=1) == 1).all():  # one-hot labels
-        return _inputs.Coded(list(range(target.shape[1])), target.argmax(axis=1)), weights
-    return _inputs.encode(target, "y_true"), weights
+        return _inputs.Coded(list(range(target.shape[1])), target.argmax(axis=1))
+    return _inputs.encode(target, "y_true")
+
+
+def _surprise(proba: Array, given_as: Any) -> Array:
+    epsilon = float(np.finfo(given_as).eps)
+    return -np.log(proba.astype(np.float64, copy=False).clip(epsilon, 1 - epsilon))
 
 
 def _positive_of_two(actual: _inputs.Coded, pos_label: Any) -> Array:
@@ -52,8 +65,8 @@ def log_loss(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        Actual labels.
+    y_true : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Actual labels, or a 0/1 matrix.
     y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
         A column per class in sorted order, or the probability of the greater of two labels.
     normalize : bool, default=True
@@ -73,14 +86,16 @@ def log_loss(
     if (y_proba is None) == (y_pred is None):
         raise ValueError("log_loss needs the probabilities once, as y_proba or as y_pred.")
     proba = _inputs.read_probabilities(y_pred if y_proba is None else y_proba, "y_proba")
-    actual, weights = _read_actual(y_true, proba, sample_weight)
-    codes = _inputs.column_codes(actual, labels, max(proba[0].size, 2), "y_proba")
-    if proba.ndim == 1:
-        given = np.abs((codes == 0) - proba.astype(np.float64))
+    target, weights = _read_target(y_true, proba, sample_weight)
+    if _is_marks(target, proba, labels):
+        losses = np.einsum("ij,ij->i", _surprise(proba, proba.dtype), target)
     else:
-        given = proba[np.arange(len(codes)), codes].astype(np.float64, copy=False)
-    epsilon = float(np.finfo(proba.dtype).eps)
-    losses = -np.log(given.clip(epsilon, 1 - epsilon))
+        codes = _inputs.column_codes(_classes_of(target), labels, max(proba[0].size, 2), "y_proba")
+        if proba.ndim == 1:
+            given = np.abs((codes == 0) - proba.astype(np.float64))
+        else:
+            given = proba[np.arange(len(codes)), codes]
+        losses = _surprise(given, proba.dtype)
     if normalize:
         return _mean(losses, weights)
     return float((losses if weights is None else losses * weights).sum())
@@ -99,8 +114,8 @@ def brier_score_loss(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        Actual labels.
+    y_true : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Actual labels, or a 0/1 matrix.
     y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
         A column per class in sorted order, or the probability of the positive class.
     sample_weight : array-like of shape (n_samples,), optional
@@ -118,9 +133,12 @@ def brier_score_loss(
     """
     (FLAG | one_of("auto")).check("scale_by_half", scale_by_half, "brier_score_loss")
     proba = _inputs.read_probabilities(y_proba, "y_proba")
-    actual, weights = _read_actual(y_true, proba, sample_weight)
+    target, weights = _read_target(y_true, proba, sample_weight)
     errors = proba.astype(np.float64)
-    if proba.ndim == 1:
+    if _is_marks(target, proba, labels):
+        losses = ((errors - target) ** 2).sum(axis=1)
+    elif proba.ndim == 1:
+        actual = _classes_of(target)
         greatest = actual.classes[-1]
         if (
             pos_label is None
@@ -130,7 +148,7 @@ def brier_score_loss(
             pos_label = greatest
         losses = 2 * (errors - _positive_of_two(actual, pos_label)) ** 2
     else:
-        codes = _inputs.column_codes(actual, labels, proba.shape[1], "y_proba")
+        codes = _inputs.column_codes(_classes_of(target), labels, proba.shape[1], "y_proba")
         errors[np.arange(len(codes)), codes] -= 1
         losses = np.einsum("ij,ij->i", errors, errors)
     is_halved = proba[0].size <= 2 if scale_by_half == "auto" else scale_by_half
@@ -177,8 +195,8 @@ def calibration_curve(
     integer(1, _MOST_BINS).check("n_bins", n_bins, "calibration_curve")
     one_of("uniform", "quantile").check("strategy", strategy, "calibration_curve")
     proba = _inputs.one_per_row(_inputs.read_probabilities(y_prob, "y_prob"), "y_prob")
-    actual, weights = _read_actual(y_true, proba, sample_weight)
-    is_positive = _positive_of_two(actual, pos_label)
+    target, weights = _read_target(y_true, proba, sample_weight)
+    is_positive = _positive_of_two(_classes_of(target), pos_label)
     edges = np.linspace(0, 1, n_bins + 1)[1:-1]
     if strategy == "quantile" and n_bins > 1:
         edges = _quantiles(proba, weights, edges)

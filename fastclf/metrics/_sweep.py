@@ -67,3 +67,13 @@ def read_binary(
     target, scores, weights = read_scored(y_true, y_score, sample_weight)
     is_positive = _inputs.positive_rows(_inputs.encode(target, "y_true"), pos_label)
     return is_positive, _inputs.one_per_row(scores, "y_score"), weights
+
+
+def sweep_both_classes(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> Sweep:
+    curve = sweep(*read_binary(y_true, y_score, pos_label, sample_weight))
+    if curve.tp[-1] == 0 or curve.fp[-1] == 0:
+        raise ValueError(
+            f"y_true has no {'negative' if curve.tp[-1] else 'positive'} rows, or they weigh"
+            " nothing; give rows of both kinds."
+        )
+    return curve

@@ -8,17 +8,7 @@ from fastclf._estimator.parameters import one_of, real
 from fastclf.metrics import _inputs
 from fastclf.metrics._costs import check_sums, read_costs
 from fastclf.metrics._ratios import RATIOS, evaluate
-from fastclf.metrics._sweep import Sweep, read_binary, read_scored, sweep
-
-
-def _sweep_both_classes(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> Sweep:
-    curve = sweep(*read_binary(y_true, y_score, pos_label, sample_weight))
-    if curve.tp[-1] == 0 or curve.fp[-1] == 0:
-        raise ValueError(
-            f"y_true has no {'negative' if curve.tp[-1] else 'positive'} rows, or they weigh"
-            " nothing; a threshold is chosen on rows of both kinds."
-        )
-    return curve
+from fastclf.metrics._sweep import read_scored, sweep, sweep_both_classes
 
 
 def threshold_for_tpr(
@@ -39,7 +29,7 @@ def threshold_for_tpr(
         One of the scores, or infinity to call no row positive.
     """
     real(0, 1).check("tpr", tpr, "threshold_for_tpr")
-    curve = _sweep_both_classes(y_true, y_score, pos_label, sample_weight)
+    curve = sweep_both_classes(y_true, y_score, pos_label, sample_weight)
     return curve.threshold(np.searchsorted(curve.tp / curve.tp[-1], tpr))
 
 
@@ -61,7 +51,7 @@ def threshold_for_fpr(
         One of the scores, or infinity to call no row positive.
     """
     real(0, 1).check("fpr", fpr, "threshold_for_fpr")
-    curve = _sweep_both_classes(y_true, y_score, pos_label, sample_weight)
+    curve = sweep_both_classes(y_true, y_score, pos_label, sample_weight)
     n_allowed = np.searchsorted(curve.fp / curve.fp[-1], fpr, "right")
     return curve.threshold(curve.tp[:n_allowed].argmax())
 
@@ -89,7 +79,7 @@ def threshold_for_best(
         One of the scores, or infinity to call no row positive.
     """
     one_of("f1", "mcc", "accuracy").check("metric", metric, "threshold_for_best")
-    curve = _sweep_both_classes(y_true, y_score, pos_label, sample_weight)
+    curve = sweep_both_classes(y_true, y_score, pos_label, sample_weight)
     return curve.threshold(np.nan_to_num(evaluate(RATIOS[metric], curve.outcomes())).argmax())
 
 

@@ -176,6 +176,13 @@ def test_calibration_weights_count_as_repeats():
     assert_allclose(means, [0.1, 0.3])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_probabilities_of_a_matrix_of_marks(dtype):
+    marks, proba = [[1, 0, 1], [0, 0, 0]], np.array([[0.5, 0.25, 0.25], [0, 0, 1]], dtype)
+    assert_allclose(metrics.log_loss(marks, proba), np.log(8) / 2)
+    assert_allclose(metrics.brier_score_loss(marks, proba), (0.25 + 0.0625 + 0.5625 + 1) / 2)
+
+
 def test_doubtful_probabilities_warn():
     with pytest.warns(UserWarning, match="do not sum to one"):
         metrics.log_loss([0, 1], [[0.5, 0.5], [0.2, 0.2]])
@@ -195,6 +202,13 @@ def test_doubtful_probabilities_warn():
         ("roc_auc_score", [0, 1], np.eye(2), {}, r"predict_proba\(X\)\[:, 1\]"),
         ("roc_auc_score", [0, 1, 2], np.eye(3), {}, "multi_class must be"),
         ("roc_auc_score", [0, 1, 2], [1, 2, 3], {"multi_class": "ovr"}, "number of classes"),
+        (
+            "roc_auc_score",
+            [0, 1, 2],
+            np.eye(3),
+            {"multi_class": "ovr", "labels": [2, 1, 0]},
+            "order",
+        ),
         ("roc_auc_score", [0, 1], [0, 1], {"max_fpr": 0}, "'max_fpr' parameter"),
         ("roc_auc_score", np.eye(2), [0, 1], {}, "a column for each label"),
         ("roc_curve", ["a", "b"], [0, 1], {}, "pos_label is not specified"),

@@ -16,7 +16,8 @@ from fastclf.multiclass._wrapper import Wrapper
 
 def _with_root(hierarchy: Mapping[Any, Any]) -> dict[Any, list[Any]]:
     """Each node's children, parents first, under the node None that holds all parentless ones."""
-    tree, parents = {}, {}
+    tree: dict[Any, list[Any]] = {}
+    parents: dict[Any, Any] = {}
     for node, children in hierarchy.items():
         if (
             node is None

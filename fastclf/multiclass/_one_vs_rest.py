@@ -110,15 +110,11 @@ class OneVsRestClassifier(Wrapper):
             if not self.multilabel_:
                 return decode_labels(self.classes_, marks[0])
             return sparse.csr_array(marks.T) if self._sparse_target else marks.T
-        best, winners = np.full(count_rows(X), -np.inf), np.zeros(count_rows(X), np.int64)
-        for code, member in enumerate(self.estimators_):
-            scores = score_of(member, X)[0]
-            np.maximum(winners, (scores > best) * code, out=winners)
-            np.maximum(best, scores, out=best)
-        if np.isnan(best).any():
-            row = np.isnan(best).argmax()
+        scores = np.array([score_of(member, X)[0] for member in self.estimators_])
+        if np.isnan(scores.max()):
+            row = np.isnan(scores).any(axis=0).argmax()
             raise ValueError(f"A member scores row {row} as NaN; check that row, and the members.")
-        return decode_labels(self.classes_, winners)
+        return decode_labels(self.classes_, scores.argmax(axis=0))
 
     @available_if(members_have("predict_proba"))
     def predict_proba(self, X: Any) -> Array:

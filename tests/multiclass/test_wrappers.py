@@ -73,7 +73,7 @@ def test_one_vs_rest_scores_by_probability_or_prediction(base):
 
 def test_one_vs_one_ties_do_not_depend_on_the_names_of_classes():
     base = KNeighborsClassifier(9, weights="distance")
-    queries = np.random.default_rng(0).normal(size=(1000, 6))
+    queries = np.random.default_rng(0).normal(size=(3000, 6))
     model = OneVsOneClassifier(base).fit(X, CODES)
     scores = model.decision_function(queries)
     votes = np.sort(scores.round())

@@ -1,0 +1,207 @@
+"""Pictures of a binary model's scores. Curves drawn on the same axes get different colours."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf import metrics
+from fastclf._compute import Array
+from fastclf._estimator.parameters import INFINITY, NONE, integer, real
+from fastclf.metrics import _inputs
+from fastclf.metrics._auc import roc_area
+from fastclf.metrics._sweep import Sweep, read_binary, read_scored, sweep_both_classes
+from fastclf.plot import _style
+
+_THRESHOLD = NONE | real() | INFINITY
+_UNIT_SQUARE = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
+
+
+def _point_of(curve: Sweep, threshold: float) -> int:
+    return int(np.count_nonzero(curve.thresholds >= threshold))
+
+
+def _caption(label: Any, figure: str) -> str:
+    return figure if label is None else _style.entry(f"{_style.short(label)}: {figure}")
+
+
+def _mark(ax: Any, x: float, y: float, line: Any, caption: str) -> None:
+    ax.plot(x, y, "o", color=line.get_color(), markeredgecolor="black", zorder=3, label=caption)
+
+
+def roc(
+    y_true: Any,
+    y_score: Any,
+    *,
+    threshold: float | None = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    label: str | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw the ROC curve, with its area and an operating point.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, sample_weight
+        As for `fastclf.metrics.roc_curve`.
+    threshold : float, optional
+        Mark the point of the rule ``score >= threshold``.
+    label : str, optional
+        The model's name in the legend.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    _THRESHOLD.check("threshold", threshold, "roc")
+    curve = sweep_both_classes(y_true, y_score, pos_label, sample_weight)
+    fpr, tpr, area = curve.fp / curve.fp[-1], curve.tp / curve.tp[-1], roc_area(curve)
+    ax = _style.axes(ax, (4.4, 4.2))
+    ax.plot([0, 1], [0, 1], **_style.GUIDE)
+    caption = _caption(label, f"AUC {area:.3f} ({metrics.auc_grade(area)})")
+    (line,) = ax.plot(fpr, tpr, label=caption, **_style.next_line(ax))
+    if threshold is not None:
+        at = _point_of(curve, threshold)
+        caption = f"score ≥ {threshold:.4g}: TPR {tpr[at]:.3f}, FPR {fpr[at]:.3f}"
+        _mark(ax, fpr[at], tpr[at], line, caption)
+    ax.set(**_UNIT_SQUARE)
+    _style.name_axes(ax, "false positive rate", "true positive rate")
+    _style.legend(ax, loc="lower right")
+    return ax
+
+
+def precision_recall(
+    y_true: Any,
+    y_score: Any,
+    *,
+    threshold: float | None = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    label: str | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw precision against recall; a dotted line shows the share of rows that are positive.
+
+    Parameters
+    ----------
+    y_true, y_score, threshold, pos_label, sample_weight, label, ax
+        As for `roc`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    _THRESHOLD.check("threshold", threshold, "precision_recall")
+    curve = sweep_both_classes(y_true, y_score, pos_label, sample_weight)
+    recall = curve.tp / curve.tp[-1]
+    precision = np.append(1, curve.tp[1:] / (curve.tp[1:] + curve.fp[1:]))
+    ax = _style.axes(ax, (4.4, 4.2))
+    ax.axhline(precision[-1], **_style.GUIDE)
+    caption = _caption(label, f"average precision {np.diff(recall) @ precision[1:]:.3f}")
+    style = _style.next_line(ax)
+    (line,) = ax.plot(recall, precision, drawstyle="steps-pre", label=caption, **style)
+    if threshold is not None:
+        at = _point_of(curve, threshold)
+        rates = f"precision {precision[at]:.3f}, recall {recall[at]:.3f}" if at else "no row"
+        _mark(ax, recall[at], precision[at], line, f"score ≥ {threshold:.4g}: {rates}")
+    ax.set(**_UNIT_SQUARE)
+    _style.name_axes(ax, "recall", "precision")
+    _style.legend(ax, loc="lower left")
+    return ax
+
+
+def _group_names(y_true: Any, y_score: Any, is_positive: Array) -> list[str]:
+    classes, codes = _inputs.encode(read_scored(y_true, y_score, None)[0], "y_true")
+    groups = (np.unique(codes[rows]) for rows in (~is_positive, is_positive))
+    return [
+        _style.short(classes[group[0]]) if len(group) == 1 else "other classes" for group in groups
+    ]
+
+
+def score_histogram(
+    y_true: Any,
+    y_score: Any,
+    *,
+    threshold: float | None = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    n_bins: int = 40,
+    ax: Any = None,
+) -> Any:
+    """Draw how the scores of negative and of positive rows are spread, and where a threshold cuts.
+
+    Parameters
+    ----------
+    y_true, y_score, threshold, pos_label, sample_weight, ax
+        As for `roc`.
+    n_bins : int, default=40
+        At most 10,000.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    _THRESHOLD.check("threshold", threshold, "score_histogram")
+    integer(1, 10_000).check("n_bins", n_bins, "score_histogram")
+    is_positive, scores, weights = read_binary(y_true, y_score, pos_label, sample_weight)
+    scores = scores.astype(np.float64)
+    low, high = scores.min(), scores.max()
+    # Scores that differ only by rounding would leave the bins no width.
+    room = 0 if high - low > 1e-9 * abs(high) else max(abs(high), 1) / 2
+    edges = np.linspace(low - room, high + room, n_bins + 1)
+    ax = _style.axes(ax, (5.0, 3.6))
+    for kind, name in enumerate(_group_names(y_true, y_score, is_positive)):
+        if (rows := is_positive == kind).any():
+            counts = np.histogram(
+                scores[rows], edges, weights=None if weights is None else weights[rows]
+            )[0]
+            colour = _style.COLOURS[kind]
+            look = {"facecolor": (colour, 0.45), "edgecolor": colour, "linewidth": 1}
+            ax.stairs(counts, edges, fill=True, label=_style.entry(name), **look)
+    if threshold is not None:
+        caption = f"threshold {threshold:.4g}"
+        ax.axvline(threshold, color="black", linestyle="--", linewidth=1, label=caption)
+    _style.name_axes(ax, "score", "rows" if weights is None else "weight")
+    _style.legend(ax)
+    return ax
+
+
+def calibration(
+    y_true: Any,
+    y_prob: Any,
+    *,
+    pos_label: Any = None,
+    n_bins: int = 10,
+    strategy: str = "uniform",
+    sample_weight: Any = None,
+    label: str | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw the share of positives against the predicted probability; the diagonal is perfect.
+
+    Parameters
+    ----------
+    y_true, y_prob, pos_label, n_bins, strategy, sample_weight
+        As for `fastclf.metrics.calibration_curve`.
+    label, ax
+        As for `roc`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    shared = {"pos_label": pos_label, "sample_weight": sample_weight}
+    actual, predicted = metrics.calibration_curve(
+        y_true, y_prob, n_bins=n_bins, strategy=strategy, **shared
+    )
+    caption = _caption(
+        label, f"Brier score {metrics.brier_score_loss(y_true, y_prob, **shared):.3f}"
+    )
+    ax = _style.axes(ax, (4.4, 4.2))
+    ax.plot([0, 1], [0, 1], **_style.GUIDE)
+    ax.plot(predicted, actual, marker="o", markersize=4, label=caption, **_style.next_line(ax))
+    ax.set(**_UNIT_SQUARE)
+    _style.name_axes(ax, "mean predicted probability", "share of positives")
+    _style.legend(ax)
+    return ax

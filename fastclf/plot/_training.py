@@ -1,0 +1,42 @@
+"""How the loss fell during a fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from fastclf.plot import _models, _style
+
+_CURE = 'fit an MLPClassifier with "adam" or "sgd", or a LogisticRegression with solver="gd"'
+
+
+def loss_curves(models: Any, *, ax: Any = None) -> Any:
+    """Draw the training loss of each pass over the data, and any validation loss dashed.
+
+    Parameters
+    ----------
+    models : fitted model with `loss_curve_`, or a dict of names and such models
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    named = models if isinstance(models, Mapping) else {"training": models}
+    if not named:
+        raise ValueError("models is empty; give a fitted model, or a dict of names and models.")
+    curves = [_models.attribute(model, "loss_curve_", _CURE) for model in named.values()]
+    ax = _style.axes(ax, (5.0, 3.6))
+    for (name, model), losses in zip(named.items(), curves, strict=True):
+        epochs, style = np.arange(1, len(losses) + 1), _style.next_line(ax)
+        marker = "o" if len(losses) == 1 else None
+        ax.plot(epochs, losses, marker=marker, label=_style.entry(_style.short(name)), **style)
+        if held_out := getattr(_models.unwrap(model)[1], "validation_loss_curve_", None):
+            caption = f"{_style.short(name)}, validation" if named is models else "validation"
+            look = {"color": style["color"], "linestyle": "--", "marker": marker}
+            ax.plot(epochs[-len(held_out) :], held_out, label=_style.entry(caption), **look)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    _style.name_axes(ax, "pass over the training rows", "loss")
+    _style.legend(ax)
+    return ax

@@ -1,0 +1,149 @@
+"""A decision tree as boxes and branches."""
+
+import textwrap
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf._estimator.columns import level_text
+from fastclf._estimator.parameters import NONE, integer
+from fastclf.plot import _models, _style
+
+_MOST_ENDS = 64
+_LINE_LENGTH = 22
+_MOST_LISTED = 4  # categories
+_FONT_SIZE = 9
+
+
+class _Box(NamedTuple):
+    node: int
+    depth: int
+    x: float
+    children: tuple["_Box", ...]
+
+
+def _lay_out(arrays: Any, max_depth: int | None) -> list[_Box]:
+    """Ends stand at 0, 1, ... from left to right, and each parent midway between its children."""
+    left, right = arrays.children_left, arrays.children_right
+    boxes: list[_Box] = []
+    n_ends = 0
+
+    def place(node: int, depth: int) -> _Box:
+        nonlocal n_ends
+        if max(n_ends, depth) >= _MOST_ENDS:
+            raise ValueError(
+                f"The tree has more than {_MOST_ENDS} branches to draw, too many to read; lower"
+                " max_depth, or use fastclf.tree.export_text."
+            )
+        if left[node] < 0 or depth == max_depth:
+            boxes.append(_Box(node, depth, n_ends, ()))
+            n_ends += 1
+        else:
+            pair = place(left[node], depth + 1), place(right[node], depth + 1)
+            boxes.append(_Box(node, depth, (pair[0].x + pair[1].x) / 2, pair))
+        return boxes[-1]
+
+    place(0, 0)
+    return boxes
+
+
+def _question(model: Any, node: int, names: list[str]) -> str:
+    arrays = model.tree_
+    feature, threshold = arrays.feature[node], arrays.threshold[node]
+    name = _style.short(names[feature])
+    if hasattr(model, "categories_") and model.categories_[feature] is not None:
+        values = arrays.left_categories(node).tolist()
+        listed = [_style.short(level_text(value)) for value in values[:_MOST_LISTED]]
+        rest = f" and {len(values) - len(listed)} more" if len(values) > len(listed) else ""
+        return f"{name} in {{{', '.join(listed)}{rest}}}"
+    if np.isinf(threshold):
+        return f"{name} is {'not ' * bool(threshold > 0)}missing"
+    return f"{name} ≤\N{NO-BREAK SPACE}{threshold:.6g}"
+
+
+def _answers(model: Any, node: int) -> list[str]:
+    """The labels of the two branches. Missing values are mentioned where the fit saw some."""
+    arrays, answers = model.tree_, ["yes", "no"]
+    had_missing = hasattr(model, "_had_missing") and model._had_missing[arrays.feature[node]]
+    if had_missing and not np.isinf(arrays.threshold[node]):
+        answers[not arrays.missing_go_to_left[node]] += ",\nor missing"
+    return answers
+
+
+def _font_size(ax: Any, texts: list[str], n_ends: int, n_levels: int) -> float:
+    """The size at which the largest box fits its share of the axes."""
+    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    lines = [text.splitlines() for text in texts]
+    longest = max(len(line) for box in lines for line in box)
+    across = width / n_ends / (0.6 * longest + 1.2)
+    down = height / n_levels / (1.2 * max(map(len, lines)) + 3)
+    return min(_FONT_SIZE, across, down)
+
+
+def tree(
+    model: Any,
+    *,
+    max_depth: int | None = 3,
+    feature_names: Any = None,
+    class_names: Any = None,
+    ax: Any = None,
+) -> Any:
+    """Draw the top of a decision tree. A box's colour is its likeliest class, and deeper if purer.
+
+    Parameters
+    ----------
+    model : fitted DecisionTreeClassifier
+        Or a pipeline or search that ends in one, or one of a forest's `estimators_`.
+    max_depth : int or None, default=3
+        Levels to draw below the root; "…" marks where the tree goes on. At most 64 branches.
+    feature_names : list of str, optional
+        By default those that the model or its pipeline knows.
+    class_names : list of str, optional
+        In the order of `classes_`, which is the default.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    (NONE | integer(0)).check("max_depth", max_depth, "tree")
+    arrays = _models.attribute(model, "tree_", "pass a tree, or one of a forest's estimators_")
+    classes = _models.attribute(model, "classes_", "pass a classifier")
+    classifier, shares = _models.unwrap(model)[1], arrays.value[:, 0]
+    names = _models.column_names(model, feature_names, classifier.n_features_in_)
+    class_names = _models.given_names(
+        classes if class_names is None else class_names, shares.shape[1], "class_names"
+    )
+    boxes = _lay_out(arrays, max_depth)
+
+    def describe(box: _Box) -> str:
+        share, count = shares[box.node], arrays.n_node_samples[box.node]
+        parts = [
+            _question(classifier, box.node, names) if box.children else "",
+            f"{_style.short(class_names[share.argmax()])} {share.max():.0%}",
+            f"{count:,} row{'' if count == 1 else 's'}",
+            "…" if not box.children and arrays.children_left[box.node] >= 0 else "",
+        ]
+        return "\n".join(line for part in parts for line in textwrap.wrap(part, _LINE_LENGTH))
+
+    texts = [describe(box) for box in boxes]
+    n_ends, n_levels = (len(boxes) + 1) // 2, 1 + max(box.depth for box in boxes)
+    if ax is None:
+        ax = _style.axes(None, (max(1.7 * n_ends, 3), 1.25 * n_levels))
+        ax.set_position((0, 0, 1, 1))  # now, since the font is sized to fit
+    size = _font_size(_style.axes(ax), texts, n_ends, n_levels)
+    centred = {"ha": "center", "va": "center", "size": size, **_style.PLAIN}
+    colours = _style.class_colours(len(class_names))
+    for box, text in zip(boxes, texts, strict=True):
+        share = shares[box.node]
+        fill = 1 - 0.5 * share.max() ** 2 * (1 - colours[share.argmax()])
+        frame = {"boxstyle": "round,pad=0.35", "facecolor": fill, "edgecolor": _style.GREY}
+        ax.text(box.x, box.depth, text, bbox=frame, **centred)
+        answers = _answers(classifier, box.node) if box.children else []
+        for child, answer in zip(box.children, answers, strict=True):
+            ax.plot([box.x, child.x], [box.depth, child.depth], color=_style.GREY, linewidth=1)
+            backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            ax.text((box.x + child.x) / 2, box.depth + 0.5, answer, bbox=backing, **centred)
+    ax.set(xlim=(-0.5, n_ends - 0.5), ylim=(n_levels - 0.5, -0.5))
+    ax.set_axis_off()
+    return ax

@@ -38,6 +38,16 @@ def fitting(method: Method) -> Method:
     return cast(Method, guarded)
 
 
+def _check_order(titles: list[str], known: list[str]) -> None:
+    if titles != known and sorted(titles) == sorted(known):
+        at = next(at for at, title in enumerate(titles) if title != known[at])
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"Position {at} has {titles[at]} instead of {known[at]}; reorder the columns of X."
+        )
+
+
 class Estimator(BaseEstimator):
     """Parameter rules, input handling and stored state.
 
@@ -88,12 +98,14 @@ class Estimator(BaseEstimator):
         owner = type(self).__name__
         table = None if features.is_plain(X) else columns.as_table(X)
         if table is None:
-            matrix = features.as_matrix(X, owner, sparse)
+            matrix = features.as_matrix(X, owner, sparse, self.n_jobs)
             self._check_columns(matrix, matrix, reset)
         else:
             self._check_columns(X, table, reset)
             features.check_table_shape(table.shape)
-            matrix = features.as_matrix(columns.numeric_matrix(table, owner), owner)
+            matrix = features.as_matrix(
+                columns.numeric_matrix(table, owner), owner, False, self.n_jobs
+            )
         if check_finite:
             self._check_finite(matrix, allow_nan)
         return matrix
@@ -103,6 +115,13 @@ class Estimator(BaseEstimator):
         names = getattr(table, "columns", None)
         is_named = names is not None and all(isinstance(name, str) for name in names)
         known = self.__dict__.get("feature_names_in_")
+        titles = None if names is None or is_named else list(map(repr, names))
+        if reset:
+            self.__dict__.pop("_column_titles", None)
+            if titles:  # numbers, as a file without a header gives, are no feature names
+                self._column_titles = titles
+        elif titles:
+            _check_order(titles, self.__dict__.get("_column_titles", []))
         if reset and (is_named or (names is None and known is None)):
             self.n_features_in_ = table.shape[1]
             if is_named:
@@ -111,14 +130,8 @@ class Estimator(BaseEstimator):
         if not reset and table.shape[1] == self.n_features_in_:
             if names == (None if known is None else known.tolist()):
                 return
-            if names is not None and known is not None and set(names) == set(known):
-                at = int(np.argmax(known != names))
-                raise ValueError(
-                    "The feature names should match those that were passed during fit.\n"
-                    "Feature names must be in the same order as they were in fit.\n"
-                    f"Position {at} has {names[at]!r} instead of {known[at]!r};"
-                    " pass X[list(model.feature_names_in_)]."
-                )
+            if names is not None and known is not None:
+                _check_order(list(map(repr, names)), list(map(repr, known)))
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _check_finite(self, X: Any, allow_nan: bool = False) -> None:

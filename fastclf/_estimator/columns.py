@@ -30,6 +30,25 @@ class Column(NamedTuple):
         return any(isinstance(level, str) for level in self.levels or ())
 
 
+class _NumericFrame:
+    """A pandas frame of plain numbers. Wrapping it would cost ten one-row predictions."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self.columns, self.shape = frame.columns.tolist(), frame.shape
+        self.to_numpy = frame.to_numpy
+
+    def iter_columns(self) -> Iterator[Any]:
+        return nw.from_native(self._frame).iter_columns()
+
+
+def _is_numeric_pandas(X: Any) -> bool:
+    pandas = nw.dependencies.get_pandas()
+    if pandas is None or type(X) is not pandas.DataFrame or not X.columns.is_unique:
+        return False
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in X.dtypes.tolist())
+
+
 def _as_cell_array(X: Any) -> Array | None:
     cells = np.asarray(X, dtype=object)
     if cells.ndim != 2 or not cells.size:
@@ -43,6 +62,10 @@ def _as_cell_array(X: Any) -> Array | None:
 
 def as_table(X: Any) -> Any:
     """A frame as narwhals's, a matrix with other cells than numbers as objects; else None."""
+    if _is_numeric_pandas(X):
+        return _NumericFrame(X)
+    if type(X) is dict or (isinstance(X, np.ndarray) and X.dtype.names):
+        raise TypeError("X is a dict or a record array; make a data frame of it first.")
     if isinstance(X, np.ndarray):
         if X.dtype.kind in "mM":
             _refuse_times("every column")
@@ -81,6 +104,8 @@ def _from_cells(title: str, cells: list[Any], declared: bool = False) -> Column:
     if not declared and any(isinstance(level, _TIMES) for level in present):
         _refuse_times(title)
     if not all(isinstance(level, _NUMBERS) for level in present):
+        if any(isinstance(level, complex | np.complexfloating) for level in present):
+            raise ValueError(f"Complex data not supported in {title}; split it into two columns.")
         levels = [None if level is None else level_text(level) for level in levels]
     codes = np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells))
     return Column(title, codes, levels, declared)
@@ -111,8 +136,8 @@ def columns_of(table: Any) -> Iterator[Column]:
 
 
 def all_numeric(table: Any) -> bool:
-    if isinstance(table, np.ndarray):
-        return False
+    if isinstance(table, np.ndarray | _NumericFrame):
+        return isinstance(table, _NumericFrame)
     return all(dtype.is_integer() or dtype.is_float() for dtype in table.schema.values())
 
 

@@ -12,6 +12,7 @@ from fastclf._compute.threads import chunk_size, run_chunks, thread_count
 from fastclf._estimator._kernels import scan
 
 MAX_LENGTH = 2**31 - 1  # rows and columns are indexed with int32
+_BLOCK_CELLS = 2**15
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -26,6 +27,11 @@ def is_plain(X: Any) -> bool:
     return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size
 
 
+def _is_float_csr(X: Any) -> bool:
+    is_csr = type(X) in (sparse.csr_array, sparse.csr_matrix)
+    return is_csr and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape
+
+
 def check_size(shape: Sequence[int]) -> None:
     if max(shape, default=0) > MAX_LENGTH:
         raise ValueError(
@@ -37,6 +43,21 @@ def check_table_shape(shape: tuple[int, int]) -> None:
     check_size(shape)
     if 0 in shape:
         raise ValueError(f"X has shape {shape}, but needs at least 1 sample and 1 feature.")
+
+
+def _float_rows(X: Array, n_jobs: int | None) -> Array:
+    """X as C-ordered floats. Copying by blocks keeps a transposed one, as frames give, in cache."""
+    dtype = X.dtype if X.dtype in _FLOATS else np.float64
+    if X.size <= _BLOCK_CELLS or (X.dtype == dtype and X.flags.c_contiguous):
+        return contiguous(X, dtype)
+    rows = np.empty(X.shape, dtype)
+    run_chunks(
+        lambda start, stop, _: np.copyto(rows[start:stop], X[start:stop], "unsafe"),
+        len(X),
+        max(_BLOCK_CELLS // X.shape[1], 64),
+        thread_count(n_jobs),
+    )
+    return rows
 
 
 def _as_csr(X: Any) -> Any:
@@ -53,9 +74,11 @@ def _as_csr(X: Any) -> Any:
     return X
 
 
-def as_matrix(X: Any, owner: str, accept_sparse: bool = False) -> Any:
+def as_matrix(X: Any, owner: str, accept_sparse: bool = False, n_jobs: int | None = 1) -> Any:
     """X itself where it is usable, else a copy. Masked cells become NaN; none is checked yet."""
     check_size(getattr(X, "shape", ()))
+    if accept_sparse and _is_float_csr(X):
+        return _as_csr(X)
     if not is_plain(X):
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.result_type(X, np.float32)), np.nan)
@@ -69,7 +92,7 @@ def as_matrix(X: Any, owner: str, accept_sparse: bool = False) -> Any:
         )
         if sparse.issparse(X):
             return _as_csr(X)
-    return contiguous(X, X.dtype if X.dtype in _FLOATS else np.float64)
+    return _float_rows(X, n_jobs)
 
 
 def column_title(column: int, names: Sequence[Any] | Array | None) -> str:

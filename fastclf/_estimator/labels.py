@@ -118,7 +118,9 @@ def encode_labels(labels: Array, name: str = "y", n_threads: int = 1) -> tuple[A
     kind = labels.dtype.kind
     if kind in "biu" and (coded := _code_small_integers(labels, n_threads)):
         return coded
-    if kind in "cV":
+    if kind == "c":
+        raise ValueError(f"Complex data not supported in {name}; use integers or strings.")
+    if kind == "V":
         raise ValueError(f"Unknown label type in {name}: {labels.dtype}. Use integers or strings.")
     classes, codes = _code_objects(labels, name) if kind in "OT" else _code_by_bytes(labels)
     if classes.dtype.kind in "fmM" and not (finite := np.isfinite(classes)).all():

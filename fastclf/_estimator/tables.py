@@ -15,8 +15,8 @@ from fastclf._estimator.state import expect, expect_array
 CATEGORICAL_FEATURES = one_of("from_dtype") | NONE | ARRAY_LIKE
 
 _TEXT_CURE = (
-    "The column is read as numbers: correct that cell, or fit with the column among"
-    " categorical_features."
+    "The column is read as numbers: correct that cell or, if it holds categories, fit with it in"
+    " a categorical dtype or among categorical_features."
 )
 
 
@@ -57,7 +57,7 @@ class TableEstimator(Estimator):
         if table is None:
             return self._code_matrix(matrix, reset or extend) if has_categories else matrix
         if columns.all_numeric(table) and not has_categories:
-            matrix = features.as_matrix(table.to_numpy(), type(self).__name__)
+            matrix = features.as_matrix(table.to_numpy(), type(self).__name__, False, self.n_jobs)
         else:
             matrix = np.empty(table.shape)
             for at, column in enumerate(columns.columns_of(table)):

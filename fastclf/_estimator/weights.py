@@ -14,6 +14,8 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     try:
+        if np.iscomplexobj(np.asarray(sample_weight)):
+            raise ValueError("Complex data not supported")
         weights = contiguous(sample_weight, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold one number per row: {error}") from error

@@ -163,3 +163,27 @@ def test_malformed_sparse_input_is_refused():
     X.indices[1] = 99
     with pytest.raises(ValueError, match="malformed"):
         Reader().fit(X, sparse=True)
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], [0, 1, 2]])
+def test_reordered_columns_are_named(names):
+    frame = pd.DataFrame(np.eye(3), columns=names)
+    reader = Reader().fit(frame)
+    assert_array_equal(reader._read_table(frame), np.eye(3))
+    with pytest.raises(ValueError, match=f"Position 1 has {names[2]!r} instead of {names[1]!r}"):
+        reader._read_table(frame.iloc[:, [0, 2, 1]])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_a_frame_of_many_blocks_is_copied_whole(dtype):
+    cells = np.random.default_rng(0).integers(999, size=(30_001, 7)).astype(dtype)
+    matrix = Reader().fit(pd.DataFrame(np.asfortranarray(cells))).matrix
+    assert_array_equal(matrix, cells)
+    assert matrix.flags.c_contiguous and matrix.dtype == (dtype if dtype != np.int16 else float)
+
+
+def test_records_and_complex_columns_are_refused():
+    with pytest.raises(TypeError, match="make a data frame"):
+        Reader().fit(read().to_records())
+    with pytest.raises(ValueError, match="Complex data not supported in column 'z'"):
+        Reader().fit(pd.DataFrame({"z": [1j, 2]}))

@@ -82,7 +82,8 @@ def test_four_cold_processes_share_a_cache(tmp_path):
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_ctrl_c_keeps_the_earlier_fit(name, monkeypatch):
-    model = make(name).fit(X, y)
+    wide_enough_for_threads = {"MLPClassifier": {"hidden_layer_sizes": (100, 100)}}.get(name, {})
+    model = make(name, **wide_enough_for_threads).fit(X, y)
     expected, data, once = answers(model, X), large(name), threading.Lock()
     work = threads._Job.work
 

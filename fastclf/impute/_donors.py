@@ -52,15 +52,7 @@ class Donors:
         totals = np.multiply(X, shrink, dtype=np.float64).sum(axis=0, where=is_present)
         self._means = totals / np.maximum(is_present.sum(axis=0), 1) / shrink
         self._extremes = np.array([[np.fmin.reduce(X, None), np.fmax.reduce(X, None)]], X.dtype)
-        self._tables: dict[type, _tables.Table] = {}
-
-    def _table(self, metric: _metric.Metric, n_threads: int) -> _tables.Table:
-        if metric.function is not None:
-            return _tables.FunctionTable(self._X, metric.function, allow_nan=True)
-        kind = type(metric.measure)
-        if kind not in self._tables:
-            self._tables[kind] = _tables.dense_table(self._X, metric, n_threads)
-        return self._tables[kind]
+        self._tables = _tables.LazyTables(X)
 
     def _average(self, columns: Array, distances: Array, rows: Array, weights: Any) -> Array:
         is_donor = rows < len(self._X)
@@ -84,18 +76,20 @@ class Donors:
         needy = np.flatnonzero(counts)
         starts = np.concatenate([[0], np.cumsum(counts[needy])])
         values, k = np.empty(starts[-1]), min(k, len(self._X))
+        table: _tables.Table
         if function is not None:
             metric = _metric.Metric("callable", function=function)
+            table = _tables.FunctionTable(self._X, function, allow_nan=True)
         else:
             metric = _metric.resolve("nan_euclidean", {}, queries.shape[1])
             metric = metric.suited_to(self._extremes, queries)
-        table = self._table(metric, n_threads)
+            table = self._tables.get(metric, n_threads)
 
         def fill_chunk(start: int, stop: int) -> None:
             chunk = needy[start:stop]
             lines, columns = map(np.ascontiguousarray, np.nonzero(is_gap[chunk]))
-            reduced = table.measure(np.asarray(queries[chunk], np.float64))
-            found = _tables.smallest(reduced, k, lines, self._has_column, columns)
+            demands = _tables.Demands(lines, columns, self._has_column)
+            found = table.nearest(np.asarray(queries[chunk], np.float64), k, demands)
             distances, rows = (shortlists[:, :k] for shortlists in found)
             metric.finish(distances, queries.shape[1])
             values[starts[start] : starts[stop]] = self._average(columns, distances, rows, weights)

@@ -156,6 +156,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """
         self._check_parameters()
         marked = self._read_marked(X, reset=False)
+        expect(marked.shape[1] == self._fit_X.shape[1], "n_features_in_ is as fit left it")
         is_nan, is_known = np.isnan(marked), self._missing_counts < len(self._fit_X)
         is_gap, values = is_nan & is_known, np.empty(0)
         if is_gap.any():

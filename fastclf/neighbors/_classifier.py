@@ -185,8 +185,9 @@ class KNeighborsClassifier(Classifier):
 
     def _searchable(self) -> Searchable:
         if "searchable" not in self._derived:
+            self._check_parameters()
             metric = _metric.resolve(
-                self.effective_metric_, self.effective_metric_params_, self.n_features_in_
+                self.effective_metric_, self.effective_metric_params_, self._fit_X.shape[1]
             )
             X, codes, weights, kept = without_weightless(
                 self._fit_X, self._codes, self._sample_weight
@@ -194,7 +195,10 @@ class KNeighborsClassifier(Classifier):
             leaf_size, k = int(self.leaf_size), int(self.n_neighbors or 1)
             index = Index(X, metric, self.algorithm, leaf_size, k, self._thread_count())
             n_places = float(np.maximum(weights, 1).sum()) if len(weights) else len(codes)
-            self._derived["searchable"] = Searchable(index, codes, weights, kept, n_places)
+            n_classes = int(self._codes.max()) + 1
+            self._derived["searchable"] = Searchable(
+                index, codes, weights, kept, n_places, n_classes
+            )
         return self._derived["searchable"]
 
     def _read_count(self, k: Any, X: Any, available: float) -> int:
@@ -209,8 +213,10 @@ class KNeighborsClassifier(Classifier):
 
     def _read_queries(self, X: Any) -> Any:
         queries = self._fit_X if X is None else self._read_features(X, sparse=True)
-        if self.effective_metric_ != "precomputed":
+        expect(queries.shape[1] == self._fit_X.shape[1], "n_features_in_ is as fit left it")
+        if self._searchable().index.metric.name != "precomputed":
             return queries
+        expect(queries.shape[1] == self._fit_X.shape[0], "the precomputed distances are square")
         _metric.check_distances(queries)
         kept = self._searchable().kept
         return queries if kept is None else queries[:, kept]
@@ -277,12 +283,13 @@ class KNeighborsClassifier(Classifier):
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         wants_array = sklearn.get_config().get("sparse_interface") == "sparray"
         kind = sparse.csr_array if wants_array else sparse.csr_matrix
-        return kind((entries, rows.ravel(), starts), shape=(len(rows), self.n_samples_fit_))
+        return kind((entries, rows.ravel(), starts), shape=(len(rows), self._fit_X.shape[0]))
 
     def _vote(self, X: Any, shares: bool) -> Array:
         self._check_fitted()
         self._rules["weights"].check("weights", self.weights, type(self).__name__)
         searchable, n_threads = self._searchable(), self._thread_count()
+        expect(len(self.classes_) >= searchable.n_classes, "classes_ has every class of the fit")
         n_rows = searchable.index.n_rows
         k = self._read_count(self.n_neighbors, X, n_rows if X is None else searchable.n_places)
         n_voters = min(k, n_rows)

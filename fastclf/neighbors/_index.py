@@ -1,5 +1,6 @@
 """Training rows made ready for search, by whichever route suits them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,14 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
-from fastclf._compute.threads import raise_if_cancelled
 from fastclf.neighbors import _tables
 from fastclf.neighbors._chunks import for_chunks
 from fastclf.neighbors._kernels import measures
 from fastclf.neighbors._kernels.rows import largest_magnitude
 from fastclf.neighbors._metric import HUGE, Metric
 from fastclf.neighbors._screen import ScreenSearch, screening_cost
-from fastclf.neighbors._shortlists import Shortlists, sorting_is_quicker
+from fastclf.neighbors._shortlists import Shortlists
 from fastclf.neighbors._tree import TreeSearch
 
 Route = TreeSearch | ScreenSearch | _tables.Table
@@ -24,6 +24,7 @@ Consumer = Callable[[Any, Array, Array], object]
 _ALWAYS_TREE_COLUMNS = 4
 _NEVER_TREE_COLUMNS = 64
 _FEW_ROWS = 512
+_CHUNK_CELLS = 2**21  # in a chunk's dense queries, and in its shortlists
 
 
 def dense_rows(X: Any) -> Array:
@@ -41,15 +42,15 @@ class Index:
     ) -> None:
         self.n_rows, self._n_columns = X.shape
         self._is_measured = metric.measure is not None and isinstance(X, np.ndarray)
-        self._tables: dict[Any, _tables.DenseTable] = {}
         self.route: Route
         if self._is_measured:
             self._X = metric.prepare(X, are_queries=False)
+            self._table = _tables.LazyTables(self._X).get
             metric = metric.suited_to(self._X)
             is_wide = self._X.shape[1] > measures.MOST_NARROW_COLUMNS
             if is_wide and isinstance(metric.measure, measures.Euclidean):
                 metric = metric._replace(measure=measures.WideEuclidean())
-            self.route = self._choose(metric.measure, algorithm, leaf_size, usual_k, n_threads)
+            self.route = self._choose(metric, algorithm, leaf_size, usual_k, n_threads)
         elif metric.name == "precomputed":
             self.route = _tables.Table(self.n_rows)
         elif metric.function is not None:
@@ -59,9 +60,9 @@ class Index:
         self.metric = metric
 
     def _choose(
-        self, measure: Any, algorithm: str, leaf_size: int, k: int, n_threads: int
+        self, metric: Metric, algorithm: str, leaf_size: int, k: int, n_threads: int
     ) -> Route:
-        n_rows, n_columns = self._X.shape
+        (n_rows, n_columns), measure = self._X.shape, metric.measure
         can_screen = isinstance(measure, measures.Euclidean | measures.WideEuclidean)
         if algorithm != "brute" and (algorithm != "auto" or n_columns <= _NEVER_TREE_COLUMNS):
             tree = TreeSearch(self._X, measure, leaf_size, n_threads)
@@ -70,16 +71,12 @@ class Index:
             k = min(k, 100)
             tree.probe(self._X, k)
             if not can_screen:  # the table would do a tree's arithmetic, but on every block
-                return tree if tree.visited_share < 0.4 else self._table(measure, n_threads)
+                return tree if tree.visited_share < 0.4 else self._table(metric, n_threads)
             if tree.cost(k).usual_ns < screening_cost(n_rows, n_columns, k).usual_ns:
                 return tree
-        return ScreenSearch(self._X, n_threads) if can_screen else self._table(measure, n_threads)
-
-    def _table(self, measure: Any, n_threads: int) -> _tables.DenseTable:
-        kind = type(measure)
-        if kind not in self._tables:
-            self._tables[kind] = _tables.DenseTable(self._X, measure, n_threads)
-        return self._tables[kind]
+        if can_screen:
+            return ScreenSearch(self._X, functools.partial(self._table, metric), n_threads)
+        return self._table(metric, n_threads)
 
     def _nearest(self, route: Route, metric: Metric, queries: Array, k: int) -> Shortlists:
         """Finished distances for prepared queries."""
@@ -88,11 +85,10 @@ class Index:
             distances, rows = self._nearest(route, metric, queries * ~is_huge[:, None], k)
             careful = metric.careful()
             for query in np.flatnonzero(is_huge):
-                table, one = self._table(careful.measure, 1), slice(query, query + 1)
+                table, one = self._table(careful), slice(query, query + 1)
                 distances[one], rows[one] = self._nearest(table, careful, queries[one], k)
             return distances, rows
         found = route.nearest(queries, k)
-        raise_if_cancelled()  # a cancelled kernel leaves its shortlists unfinished
         metric.finish(found[0], self._n_columns)
         return found
 
@@ -100,10 +96,12 @@ class Index:
         """Hand `consume` the k nearest rows of each chunk of finite queries, on any thread."""
         route, metric, order = self.route, self.metric, None
         is_dense = isinstance(queries, np.ndarray)
-        if self._is_measured and sorting_is_quicker(k, self.n_rows):
-            route = self._table(metric.measure, n_threads)
-        elif isinstance(route, TreeSearch) and is_dense:
-            order = route.visiting_order(queries, n_threads)
+        if isinstance(route, TreeSearch) and is_dense and route.wants_order(len(queries)):
+            order = route.visiting_order(
+                lambda where: metric.prepare(dense_rows(queries[where]), are_queries=True),
+                len(queries),
+                n_threads,
+            )
         elif metric.name == "precomputed" and sparse.issparse(queries):
             route = _tables.GraphTable(self.n_rows)
         elif metric.function is not None:
@@ -118,7 +116,9 @@ class Index:
             else:
                 consume(where, *route.nearest(dense_rows(chunk) if is_dense else chunk, k))
 
-        for_chunks(search_chunk, queries.shape[0], route.cost(k), n_threads, verbose)
+        cost = route.cost(k)
+        most = min(cost.most, _CHUNK_CELLS // max(k, self._n_columns * self._is_measured))
+        for_chunks(search_chunk, queries.shape[0], cost._replace(most=most), n_threads, verbose)
 
     def nearest(self, queries: Any, k: int, n_threads: int, verbose: int) -> Shortlists:
         """Distances and rows in exactly k columns."""

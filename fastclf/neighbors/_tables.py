@@ -6,56 +6,41 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
+from fastclf._compute.cpu import VECTOR_BYTES
+from fastclf._compute.simd import aligned_empty
 from fastclf._compute.threads import cancel_flag, raise_if_cancelled
 from fastclf.neighbors._chunks import Cost
 from fastclf.neighbors._kernels import measures, table
-from fastclf.neighbors._kernels.shortlist import NO_ROW
+from fastclf.neighbors._kernels.table import Demands
 from fastclf.neighbors._metric import Metric
-from fastclf.neighbors._shortlists import Shortlists, empty_shortlists, sorting_is_quicker
+from fastclf.neighbors._shortlists import (
+    Shortlists,
+    empty_shortlists,
+    in_order,
+    insertion_ns,
+    n_insertions,
+)
 from fastclf.neighbors._tree import lay_out
 
 _TABLE_CELLS = 2**19
 
 
 def as_allowed(marks: Array) -> Array:
-    """Boolean lines in the form that `smallest` takes."""
+    """Boolean lines in the form that `Demands` takes."""
     n_lines, n_rows = marks.shape
     allowed = np.zeros((n_lines, -(-n_rows // measures.BLOCK) * measures.BLOCK), np.uint8)
     allowed[:, :n_rows] = marks
     return allowed
 
 
-def smallest(
-    distances: Array, k: int, lines: Array, allowed: Array | None = None, kinds: Array | None = None
-) -> Shortlists:
-    """The k smallest in each of `lines`, as `table.select_smallest` describes.
-
-    Places that stay empty hold infinity and NO_ROW.
-    """
-    n_rows = distances.shape[1]
-    kinds = lines if kinds is None else kinds
-    found = empty_shortlists(len(lines), k)
-    if not sorting_is_quicker(k, n_rows):
-        table.select_smallest(distances, lines, allowed, kinds, k, *found)
-        return found
-    found[0].fill(np.inf)
-    found[1].fill(NO_ROW)
-    for query, line in enumerate(lines):
-        raise_if_cancelled()
-        counts = ~np.isnan(distances[line])
-        if allowed is not None:
-            counts &= allowed[kinds[query], :n_rows] != 0
-        rows = np.flatnonzero(counts)
-        rows = rows[np.argsort(distances[line, rows], kind="stable")[:k]]
-        found[0][query, : len(rows)], found[1][query, : len(rows)] = distances[line, rows], rows
-    return found
+def dense_pair_ns(n_columns: int, measure: Any = None) -> float:
+    return 0.3 + n_columns * (3 if isinstance(measure, measures.Minkowski) else 3 / VECTOR_BYTES)
 
 
 class Table:
     """Distances that the caller has computed; subclasses compute their own."""
 
     pair_ns = 0.5
-    multiple = 1
 
     def __init__(self, n_rows: int) -> None:
         self.n_rows = n_rows
@@ -64,21 +49,23 @@ class Table:
         """Reduced distances, one line for each prepared query."""
         return queries
 
-    def nearest(self, queries: Any, k: int) -> Shortlists:
+    def nearest(self, queries: Any, k: int, demands: Demands | None = None) -> Shortlists:
+        """Places that stay empty, for lack of rows, hold infinity and NO_ROW."""
         distances = self.measure(queries)
-        return smallest(distances, k, np.arange(len(distances)))
+        found = empty_shortlists(len(distances if demands is None else demands.queries), k)
+        table.select_smallest(distances, demands, k, *found, cancel_flag())
+        return in_order(found, k)
 
     def cost(self, k: int, n_shortlists: int = 1) -> Cost:
-        picking_ns = 0.1 * self.n_rows + min(k * (k + 30), 200 * self.n_rows)
+        picking_ns = 0.1 * self.n_rows + n_insertions(k, self.n_rows) * insertion_ns(k)
         query_ns = self.n_rows * self.pair_ns + n_shortlists * picking_ns
-        most = max(_TABLE_CELLS // self.n_rows, self.multiple)
-        return Cost(query_ns, query_ns, self.multiple, most)
+        return Cost(query_ns, query_ns, 1, max(_TABLE_CELLS // self.n_rows, 1))
 
 
 class GraphTable(Table):
     """A sparse matrix of precomputed distances, in which only stored entries are candidates."""
 
-    def nearest(self, queries: Any, k: int) -> Shortlists:
+    def nearest(self, queries: Any, k: int, demands: Demands | None = None) -> Shortlists:
         counts = np.diff(queries.indptr)
         if counts.min() < k:
             raise ValueError(
@@ -94,19 +81,29 @@ class GraphTable(Table):
 
 
 class DenseTable(Table):
-    multiple = 2 * table.GROUP
-
     def __init__(self, X: Array, measure: Any, n_threads: int) -> None:
         super().__init__(len(X))
         self._measure = measure
         self._blocks = lay_out(X, np.arange(len(X), dtype=np.int64), n_threads)
-        self.pair_ns = 0.5 + X.shape[1] * (3 if isinstance(measure, measures.Minkowski) else 0.07)
+        self.pair_ns = dense_pair_ns(X.shape[1], measure)
 
     def measure(self, queries: Array, out: Array | None = None) -> Array:
         distances = np.empty((len(queries), self.n_rows)) if out is None else out
         table.measure_dense(self._measure, self._blocks, queries, distances, cancel_flag())
         raise_if_cancelled()
         return distances
+
+    def nearest(self, queries: Array, k: int, demands: Demands | None = None) -> Shortlists:
+        found = empty_shortlists(len(queries if demands is None else demands.queries), k)
+        scratch = aligned_empty((len(queries), measures.BLOCK), np.float64)
+        stored = self._measure, self._blocks, self.n_rows
+        table.search_dense(*stored, queries, demands, k, *found, scratch, cancel_flag())
+        return in_order(found, k)
+
+    def cost(self, k: int, n_shortlists: int = 1) -> Cost:
+        # Enough queries to pay for reading a block from memory, and few enough to stay cached.
+        cost = super().cost(k, n_shortlists)
+        return cost._replace(multiple=8 * table.GROUP, most=max(cost.most, 128))
 
 
 class _CarefulNanTable(DenseTable):
@@ -123,11 +120,28 @@ class _CarefulNanTable(DenseTable):
             distances *= np.sqrt(queries.shape[1] / shared)
         return distances
 
+    nearest = Table.nearest
+    cost = Table.cost
+
 
 def dense_table(X: Array, metric: Metric, n_threads: int) -> DenseTable:
     """The table whose lines `metric.finish` turns into distances."""
     is_careful = metric.name == "nan_euclidean" and isinstance(metric.measure, measures.Minkowski)
     return (_CarefulNanTable if is_careful else DenseTable)(X, metric.measure, n_threads)
+
+
+class LazyTables:
+    """The dense tables of some rows, each built when first needed."""
+
+    def __init__(self, X: Array) -> None:
+        self._X = X
+        self._built: dict[type, DenseTable] = {}
+
+    def get(self, metric: Metric, n_threads: int = 1) -> DenseTable:
+        kind = type(metric.measure)
+        if kind not in self._built:
+            self._built[kind] = dense_table(self._X, metric, n_threads)
+        return self._built[kind]
 
 
 def _arrays(X: Any) -> table.Compressed:

@@ -1,5 +1,6 @@
 """The kd-tree: built on threads, and searched a chunk at a time."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from fastclf.neighbors._chunks import Cost
 from fastclf.neighbors._kernels import rows, tree_build, tree_search
 from fastclf.neighbors._kernels.measures import BLOCK
 from fastclf.neighbors._kernels.tree_build import FAN
-from fastclf.neighbors._shortlists import Shortlists, empty_shortlists
+from fastclf.neighbors._shortlists import Shortlists, empty_shortlists, in_order, insertion_ns
 
-_CACHED_SPAN = 8192  # rows that one task splits all the way down
+_TASK_SPAN = 8192  # rows that one task splits all the way down
 _CACHED_BYTES = 2**21
 _PROBES = 24
 
@@ -24,20 +25,28 @@ def _power_of_two(at_least: int) -> int:
 
 def _split(X: Array, least_span: int, n_threads: int) -> Array:
     """Keys that name the rows of X in the tree's order."""
-    keys = np.arange(len(X), dtype=np.int64)
+    keys, span = np.arange(len(X), dtype=np.int64), _power_of_two(len(X))
+    least_span = min(least_span, span)
 
-    def split_each(span: int, down_to: int) -> None:
-        run_tasks(
-            lambda node, _: tree_build.split(X, keys, node * span, span, down_to),
-            -(-len(X) // span),
-            n_threads,
-        )
+    def halve(node: int, _: int) -> None:
+        tree_build.split(X, keys, node * span, span, span // 2)
 
-    span = _power_of_two(len(X))
-    while span > max(_CACHED_SPAN, least_span):
-        split_each(span, span // 2)
+    def finish(node: int, _: int) -> None:
+        tree_build.split(X, keys, node * span, span, least_span)
+
+    def finish_on_copy(node: int, _: int) -> None:
+        part = keys[node * span :][:span]
+        members, order = np.sort(part & rows.ROW_BITS), np.arange(len(part), dtype=np.int64)
+        tree_build.split(X.take(members, axis=0), order, 0, span, least_span)
+        part[:] = members.take(order & rows.ROW_BITS)
+
+    # Scattered over a large X, the rows of even a small span would keep missing the cache.
+    is_large = X.nbytes > 2 * _CACHED_BYTES
+    task_span = max(_TASK_SPAN, is_large * _CACHED_BYTES // 2 // X[0].nbytes, least_span)
+    while span > task_span:
+        run_tasks(halve, -(-len(X) // span), n_threads)
         span //= 2
-    split_each(span, min(least_span, span))
+    run_tasks(finish_on_copy if is_large else finish, -(-len(X) // span), n_threads)
     return keys
 
 
@@ -85,7 +94,7 @@ class TreeSearch:
         return found, visits
 
     def nearest(self, queries: Array, k: int) -> Shortlists:
-        return self._search(queries, k)[0]
+        return in_order(self._search(queries, k)[0], k)
 
     def probe(self, X: Array, k: int) -> None:
         """Learn how well the tree prunes, by searching for a few of its own rows."""
@@ -97,14 +106,23 @@ class TreeSearch:
         return self._usual_visits / len(self._tree.blocks)
 
     def cost(self, k: int) -> Cost:
-        upkeep = k * (4 + k / 4)
+        upkeep = 2 * k * insertion_ns(k)
         worst = len(self._tree.blocks) * self._visit_ns
         return Cost(self._usual_visits * self._visit_ns + upkeep, worst + upkeep)
 
-    def visiting_order(self, queries: Array, n_threads: int) -> Array | None:
-        """An order in which successive queries find their blocks in the cache, if that pays."""
-        if self._tree.blocks.nbytes < _CACHED_BYTES or len(queries) < len(self._tree.blocks):
-            return None
-        keys = _split(np.asarray(queries, np.float64), 256, n_threads)
+    def wants_order(self, n_queries: int) -> bool:
+        return self._tree.blocks.nbytes >= _CACHED_BYTES and n_queries >= len(self._tree.blocks)
+
+    def visiting_order(
+        self, prepared: Callable[[slice], Array], n_queries: int, n_threads: int
+    ) -> Array:
+        """An order in which successive queries find their blocks in the cache."""
+        keys = np.empty(n_queries, np.int64)
+
+        def locate(start: int, stop: int, _: int) -> None:
+            tree_search.locate(self._tree, prepared(slice(start, stop)), start, keys[start:stop])
+
+        run_chunks(locate, n_queries, 8192, n_threads)
+        keys.sort()
         keys &= rows.ROW_BITS
         return keys

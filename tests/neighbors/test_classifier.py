@@ -164,6 +164,23 @@ def test_altered_state_is_refused(name, value):
         model._check_state()
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "n_columns"),
+    [
+        ("classes_", np.array(["a"]), 6),
+        ("n_features_in_", 2, 2),
+        ("effective_metric_", "precomputed", 6),
+        ("n_neighbors", -5, 6),
+        ("leaf_size", 0, 6),
+    ],
+)
+def test_attributes_changed_after_fit_reach_no_kernel(name, value, n_columns):
+    model = pickle.loads(pickle.dumps(KNeighborsClassifier().fit(X, y)))
+    setattr(model, name, value)
+    with pytest.raises(ValueError, match=f"inconsistent|{name}"):
+        model.predict_proba(abs(QUERIES[:, :n_columns]))
+
+
 def test_progress_bars(capsys):
     KNeighborsClassifier(verbose=1).fit(X, y).predict(QUERIES)
     shown = capsys.readouterr().err

@@ -27,7 +27,7 @@ def test_shapes(algorithm, n_columns, n_rows):
     rng = np.random.default_rng(n_rows + n_columns)
     X, queries = rng.normal(size=(n_rows, n_columns)), rng.normal(size=(53, n_columns))
     table = cdist(queries, X)
-    for k in {min(k, n_rows) for k in (1, 5, 8, 9, 40, n_rows)}:
+    for k in {min(k, n_rows) for k in (1, 5, 8, 9, 128, 129, n_rows)}:
         assert_nearest(search(X, queries, k, algorithm=algorithm), table, k)
 
 
@@ -58,7 +58,7 @@ def test_metrics(algorithm, metric, options):
 def test_the_earlier_row_wins_a_tie(algorithm, metric, n_columns):
     rng = np.random.default_rng(1)
     X, queries = rng.integers(3, size=(3000, n_columns)), rng.integers(4, size=(70, n_columns))
-    for k in (1, 5, 20):
+    for k in (1, 5, 200):
         found = search(X, queries, k, algorithm=algorithm, metric=metric)
         assert_nearest(found, cdist(queries, X, metric), k)
 
@@ -77,6 +77,8 @@ def awkward_rows(kind, rng, shape):
         X[rng.random(len(X)) < 0.97] = 0
     elif kind == "constant":
         X[:] = 3
+    elif kind == "far queries" and len(X) < 1000:
+        X *= 1e4
     elif kind == "sorted":
         X += np.arange(len(X))[::-1, None]
     return X
@@ -92,6 +94,7 @@ def awkward_rows(kind, rng, shape):
         "tight clusters",
         "mostly zero rows",
         "constant",
+        "far queries",
         "sorted",
     ],
 )
@@ -166,10 +169,10 @@ def test_precomputed_and_function_metrics():
     assert_nearest(search(X, queries, 4, metric=metric, metric_params={"extra": 1}), table, 4)
 
 
-@pytest.mark.parametrize(("n_rows", "n_columns"), [(150_000, 2), (4000, 24)])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(300_000, 2), (4000, 24)])
 def test_many_queries_on_any_number_of_threads(n_rows, n_columns):
     rng = np.random.default_rng(7)
-    X, queries = rng.normal(size=(n_rows, n_columns)), rng.normal(size=(n_rows // 2, n_columns))
+    X, queries = rng.normal(size=(n_rows, n_columns)), rng.normal(size=(n_rows // 9, n_columns))
     alone, together = (search(X, queries, 3, n_jobs=n_jobs) for n_jobs in (1, 3))
     np.testing.assert_array_equal(alone, together)
     some = slice(None, None, len(queries) // 20)

@@ -78,8 +78,8 @@ class NanEuclidean(NamedTuple):
 
     def reduce(self, gaps: Gaps) -> list[Value]:
         squares, counts = gaps.fold(
-            lambda total, gap: simd.select(gap == gap, _add_square(total, gap), total),
-            lambda total, gap: simd.select(gap == gap, total + 1.0, total),
+            lambda total, gap: _add_square(total, simd.select(gap == gap, gap, 0.0)),
+            lambda total, gap: total - simd.select(gap == gap, -1.0, 0.0),
         )
         return [square / count for square, count in zip(squares, counts, strict=True)]
 

@@ -7,7 +7,6 @@ apart, and a row whose code is further than that for the k-th distance cannot be
 Integer products are exact, and twice as fast as float32 ones.
 """
 
-import math
 from typing import Any, NamedTuple
 
 from numba.core import types
@@ -41,6 +40,16 @@ class Screen(NamedTuple):
     panels: Array  # (panel, pair of columns, slot), two int16 in each int32
     offsets: Array  # -|code|^2 / 2 in each slot; LOWEST_SCORE in those past the last row
     scale: float
+
+
+class Batch(NamedTuple):
+    """Queries that are searched together. `codes` and `limits` are padded to whole groups."""
+
+    queries: Array
+    codes: Array
+    norms: Array  # the codes' squared lengths
+    limits: Array  # the score to beat: at first LOWEST_SCORE, and HIGHEST_SCORE in the padding
+    budgets: Array  # rows that a query may still measure before it gives up
 
 
 @traced
@@ -138,51 +147,63 @@ def _screen_tile(
 
 @traced
 def _limit(screen: Any, norm: Value, worst: Value) -> Value:
-    """The score that a row must exceed to be nearer than the squared distance `worst`."""
+    """The score that a row must exceed to be within the squared distance `worst`."""
     slack = simd.sqrt(simd.convert(screen.X.shape[1], worst)) + 1.0
     reach = simd.sqrt(worst) * screen.scale + slack
-    limit = simd.maximum((norm - reach * reach) * 0.5 - 2.0, float(LOWEST_SCORE))
-    # Rows come in order, so none can displace k copies of the query.
-    return simd.select(worst > 0.0, limit, float(HIGHEST_SCORE))
+    return simd.maximum((norm - reach * reach) * 0.5 - 2.0, float(LOWEST_SCORE))
+
+
+@traced
+def _examine(
+    screen: Any,
+    batch: Any,
+    query: Any,
+    first_row: Any,
+    scores: Memory,
+    start: Any,
+    k: Any,
+    distances: Memory,
+    rows: Memory,
+) -> None:
+    """Measure the rows of a panel that pass for a query, and tighten its limit."""
+    last = query * distances.shape[1] + k - 1
+    passing = Variable(simd.mask_bits(simd.load(scores, start, PANEL) > batch.limits[query]))
+    with when(distances[last] == 0.0), when(rows[last] < first_row):
+        passing.value = 0  # k earlier rows are copies of the query
+    for _ in loop(0, simd.count_bits(passing.value)):
+        slot = simd.lowest_bit(passing.value)
+        passing.value &= passing.value - 1
+        with when(scores[start + slot] > batch.limits[query]):
+            row = first_row + slot
+            distance = measures.squared_distance(screen.X, row, batch.queries, query)
+            worst = shortlist.insert(distances, rows, query, k, distance, row)
+            batch.limits[query] = _limit(screen, batch.norms[query], worst)
+            batch.budgets[query] -= 1
+    with when(batch.budgets[query] < 0, likely=False):
+        batch.limits[query] = HIGHEST_SCORE
 
 
 @kernel
 def search(
     screen: Screen,
-    queries: Array,
-    codes: Array,
-    norms: Array,
+    batch: Batch,
+    panels: Array,
     k: int,
     distances: Array,
     rows: Array,
-    limits: Array,
     scores: Array,
     cancel: Array,
 ) -> None:
-    """Fill the shortlists. `codes` and `limits` are padded to whole groups."""
-    for query in range(len(limits)):
-        limits[query] = LOWEST_SCORE if query < len(queries) else HIGHEST_SCORE
-    for query in range(len(queries)):
+    """Fill the shortlists from `panels`, in that order, except where the budget ends negative."""
+    for query in range(len(batch.queries)):
         shortlist.clear(distances, rows, query)
-    for panel in range(len(screen.panels)):
+    for panel in panels:
         if atomics.is_cancelled(cancel):
             return
-        for first in range(0, len(queries), GROUP):
-            members = _screen_tile(screen, panel, codes, first, limits, scores)
+        for first in range(0, len(batch.queries), GROUP):
+            members = _screen_tile(screen, panel, batch.codes, first, batch.limits, scores)
             while members:
                 member = simd.lowest_bit(members)
                 members &= members - 1
-                query = first + member
-                passing = simd.mask_bits(simd.load(scores, member * PANEL, PANEL) > limits[query])
-                while passing:
-                    slot = simd.lowest_bit(passing)
-                    passing &= passing - 1
-                    row = panel * PANEL + slot
-                    distance = measures.squared_distance(screen.X, row, queries, query)
-                    shortlist.insert(distances, rows, query, distance, row)
-                    worst = distances[query, k - 1]
-                    if worst < math.inf:
-                        limits[query] = _limit(screen, norms[query], worst)
-                        passing &= simd.mask_bits(
-                            simd.load(scores, member * PANEL, PANEL) > limits[query]
-                        )
+                query, start = first + member, member * PANEL
+                _examine(screen, batch, query, panel * PANEL, scores, start, k, distances, rows)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from fastclf._compute import Array, atomics, cpu, simd
 from fastclf._compute.jit import helper, kernel
-from fastclf._compute.tracing import loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory
 from fastclf.neighbors._kernels import measures, shortlist
 from fastclf.neighbors._kernels.measures import BLOCK
 
@@ -15,7 +15,7 @@ GROUP = 4  # queries that share each load
 
 @traced
 def _measure_block(
-    measure: Any, blocks: Memory, block: Any, queries: Memory, table: Memory
+    measure: Any, blocks: Memory, block: Any, queries: Memory, table: Memory, first_row: Any
 ) -> None:
     n_queries, n_rows = table.shape
     group = 1 if isinstance(measure, measures.Minkowski) else GROUP
@@ -26,7 +26,7 @@ def _measure_block(
     for first in loop(0, n_queries, group):
         members = [simd.minimum(first + member, n_queries - 1) for member in range(group)]
         for slot in loop(0, BLOCK, width):
-            start, row = block * queries.shape[1] * BLOCK + slot, block * BLOCK + slot
+            start, row = block * queries.shape[1] * BLOCK + slot, first_row + slot
             found = measures.block_distances(measure, blocks, start, width, queries, members)
             with when(row + width <= n_rows, likely=True):
                 for query, vector in zip(members, found, strict=True):
@@ -41,7 +41,7 @@ def measure_dense(measure: Any, blocks: Array, queries: Array, table: Array, can
     for block in range(len(blocks)):
         if atomics.is_cancelled(cancel):
             return
-        _measure_block(measure, blocks, block, queries, table)
+        _measure_block(measure, blocks, block, queries, table, block * BLOCK)
 
 
 class Compressed(NamedTuple):
@@ -109,38 +109,86 @@ def measure_sparse(
                 line[row] = _merged_distance(X, row, queries, query, p)
 
 
+class Demands(NamedTuple):
+    """Shortlist i is for query `queries[i]`, from the rows marked in `allowed[kinds[i]]`."""
+
+    queries: Array
+    kinds: Array
+    allowed: Array  # uint8, padded to whole blocks
+
+
 @traced
-def _passing(table: Memory, line: Any, start: Any, worst: Value, allowed: Any, kind: Any) -> Value:
-    n_rows = table.shape[1]
-    count = simd.minimum(n_rows - start, BLOCK)
-    passes = simd.load_first(table, line * n_rows + start, count, BLOCK) <= worst
-    if allowed is not None:
-        passes &= simd.load(allowed, kind * allowed.shape[1] + start, BLOCK) != 0
-    return simd.mask_bits(passes) & ((1 << count) - 1)
+def _offer(
+    table: Memory,
+    column: Any,
+    first_row: Any,
+    n_rows: Any,
+    demands: Any,
+    index: Any,
+    k: Any,
+    distances: Memory,
+    rows: Memory,
+) -> None:
+    """Offer a shortlist the block of rows whose distances start at `column`; NaN is skipped."""
+    start = (index if demands is None else demands.queries[index]) * table.shape[1] + column
+    last, count = index * distances.shape[1] + k - 1, simd.minimum(n_rows - first_row, BLOCK)
+    worst, found = Variable(distances[last]), Variable(simd.splat(table, 0, BLOCK))
+    with when(count == BLOCK, likely=True):
+        found.value = simd.load(table, start, BLOCK)
+    with when(count < BLOCK, likely=False):
+        found.value = simd.load_first(table, start, count, BLOCK)
+    # Rows come in order, so one that ties with the k-th is wanted only for an empty place.
+    passing = Variable(simd.mask_bits(found.value < worst.value))
+    with when(rows[last] == shortlist.NO_ROW, likely=False):
+        passing.value = simd.mask_bits(found.value == found.value)
+    with when(passing.value != 0, likely=False):
+        passing.value &= (1 << count) - 1
+        if demands is not None:
+            at = demands.kinds[index] * demands.allowed.shape[1] + first_row
+            passing.value &= simd.mask_bits(simd.load(demands.allowed, at, BLOCK) != 0)
+        for _ in loop(0, simd.count_bits(passing.value)):
+            slot = simd.lowest_bit(passing.value)
+            passing.value &= passing.value - 1
+            distance = simd.convert(table[start + slot], distances)
+            with when(distance <= worst.value):
+                worst.value = shortlist.insert(
+                    distances, rows, index, k, distance, first_row + slot
+                )
 
 
 @kernel
 def select_smallest(
-    table: Array,
-    lines: Array,
-    allowed: Array | None,
-    kinds: Array,
+    table: Array, demands: Demands | None, k: int, distances: Array, rows: Array, cancel: Array
+) -> None:
+    """Fill the shortlists from a whole table; without demands, one for each line."""
+    n_rows = table.shape[1]
+    for index in range(len(rows)):
+        if atomics.is_cancelled(cancel):
+            return
+        shortlist.clear(distances, rows, index)
+        for start in range(0, n_rows, BLOCK):
+            _offer(table, start, start, n_rows, demands, index, k, distances, rows)
+
+
+@kernel
+def search_dense(
+    measure: Any,
+    blocks: Array,
+    n_rows: int,
+    queries: Array,
+    demands: Demands | None,
     k: int,
     distances: Array,
     rows: Array,
+    table: Array,
+    cancel: Array,
 ) -> None:
-    """Shortlist i gets the smallest in `table[lines[i]]`, skipping NaN.
-
-    Only rows marked in `allowed[kinds[i]]` count; it is uint8, padded to whole blocks.
-    """
-    for query in range(len(lines)):
-        shortlist.clear(distances, rows, query)
-        line, worst = lines[query], math.inf
-        for start in range(0, table.shape[1], BLOCK):
-            passing = _passing(table, line, start, worst, allowed, kinds[query])
-            while passing:
-                row = start + simd.lowest_bit(passing)
-                passing &= passing - 1
-                if table[line, row] < worst or worst == math.inf:
-                    shortlist.insert(distances, rows, query, table[line, row], row)
-                    worst = distances[query, k - 1]
+    """`measure_dense` and `select_smallest` in turns, through a table that is one block wide."""
+    for index in range(len(rows)):
+        shortlist.clear(distances, rows, index)
+    for block in range(len(blocks)):
+        if atomics.is_cancelled(cancel):
+            return
+        _measure_block(measure, blocks, block, queries, table, 0)
+        for index in range(len(rows)):
+            _offer(table, 0, block * BLOCK, n_rows, demands, index, k, distances, rows)

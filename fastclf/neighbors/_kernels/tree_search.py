@@ -72,7 +72,7 @@ def _visit(
     for _ in loop(0, simd.count_bits(passing.value)):
         slot = simd.lowest_bit(passing.value)
         passing.value &= passing.value - 1
-        shortlist.insert(distances, rows, query, scratch[slot], tree.rows[block * BLOCK + slot])
+        shortlist.insert(distances, rows, query, k, scratch[slot], tree.rows[block * BLOCK + slot])
     return distances[query * distances.shape[1] + k - 1]
 
 
@@ -116,3 +116,24 @@ def search(
                 node = node * FAN + child
                 _open(tree, measure, level, node, queries, query, scratch)
     return n_visits
+
+
+@traced
+def _nearest_child(tree: Any, level: Any, node: Any, queries: Memory, query: Any) -> Value:
+    node = tree.levels[level] + node
+    bounds = measures.box_distances(measures.Manhattan(), tree.boxes, node, FAN, queries, query)
+    bounds = simd.minimum(bounds, LARGEST)  # if all overflow, the first child wins; it exists
+    return simd.lowest_bit(simd.mask_bits(bounds == simd.min_lane(bounds)))
+
+
+@kernel
+def locate(tree: Tree, queries: Array, first: int, keys: Array) -> None:
+    """Give each query a sort key: a node of level 0 near it, above its number."""
+    for query in range(len(queries)):
+        keys[query] = 0
+    for level in range(len(tree.levels) - 1, 0, -1):
+        for query in range(len(queries)):
+            node = keys[query]
+            keys[query] = node * FAN + _nearest_child(tree, level, node, queries, query)
+    for query in range(len(queries)):
+        keys[query] = (keys[query] << 32) | (first + query)

@@ -13,6 +13,7 @@ from fastclf.tree._ranks import Ranking, rank_features
 from fastclf.tree._trees import narrowest
 
 _HISTOGRAM_BINS = 2**17
+_LISTED_LEVELS = 300  # with fewer, a histogram is quicker
 
 
 class Settings(NamedTuple):
@@ -47,18 +48,15 @@ def _entropy_terms(total: int) -> Array:
     return terms
 
 
-def _presorting(settings: Settings, n_features: int, n_classes: int) -> tuple[float, int]:
+def _presorting(settings: Settings, n_features: int) -> tuple[float, int]:
     """The fewest levels of a column, and rows of a node, for which a presorted list pays.
 
     Every list must be divided at every split, while only the drawn features would need sorting.
     """
     share = settings.n_candidates / n_features
-    if settings.is_random or share < TUNE[0]:
+    if settings.is_random or share < 0.3:
         return math.inf, 0
-    return TUNE[1], TUNE[2] if share > 0.4 else TUNE[3]
-
-
-TUNE = [0.15, 300, 0, 64]
+    return _LISTED_LEVELS, 0 if share >= 0.5 else layout.FEW_ITEMS
 
 
 class Plan:
@@ -69,8 +67,8 @@ class Plan:
         self.is_weighted = count_bits == 0
         row_shift = training.label_bits + max(count_bits, 1)
         self._shifts = row_shift, row_shift + self.n_rows.bit_length()
-        list_from, self._presorted_from = _presorting(settings, self.n_features, training.n_classes)
-        ranks = Ranking(*self._shifts, list_from, settings.is_categorical)
+        list_from, self._presorted_from = _presorting(settings, self.n_features)
+        ranks = Ranking(*self._shifts, list_from, settings.is_categorical, math.isinf(list_from))
         self.columns: Columns
         self.columns, flags = rank_features(X, ranks, n_threads)
         if flags & ranking.HAS_INFINITY:
@@ -129,7 +127,7 @@ class Plan:
 
     def blank_items(self, n_workers: int) -> Array:
         """One tree's lists, and two buffers for each thread that works on it."""
-        return np.empty((len(self.columns.orders) + 2 * n_workers) * self._list_length, np.int64)
+        return np.zeros((len(self.columns.orders) + 2 * n_workers) * self._list_length, np.int64)
 
     @property
     def _list_length(self) -> int:

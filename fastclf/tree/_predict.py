@@ -17,6 +17,7 @@ _IN_ORDER, _NO_WHOLE, _NO_REAL = np.empty(0, np.int32), np.empty(0, np.int64), n
 _BLOCK_CELLS = 2**15
 _SMALL_JOB_NS = 100_000
 _WORDS_PER_LEAF = 4
+_CACHED_WORDS = 2**17
 
 
 def _pack_categories(trees: Trees, table: Table, places: Array, first_listed: int) -> None:
@@ -130,7 +131,8 @@ class Predictor:
         self._walk_all(self._usual, X, order, goal, outputs, n_threads)
 
     def _is_worth_ordering(self, n_rows: int) -> bool:
-        return self._n_trees >= 8 and n_rows > 4 * self._block and len(self._table.words) > 2**17
+        is_large = self._n_trees >= 8 and len(self._table.words) > _CACHED_WORDS
+        return is_large and n_rows > 16 * WALKS and self._block > WALKS // 4
 
     def _order(self, X: Any, n_threads: int) -> Array:
         """Rows by their leaf in the first tree: neighbours then find their paths in the cache."""
@@ -165,7 +167,7 @@ class Predictor:
         if type(X) is tuple:
             keys.fill(walking.ZERO_KEY)
         indices = np.empty((4, WALKS + layout.PADDING), np.uint32)
-        scratch = keys, indices, np.empty((block, self._model.n_classes))
+        scratch = keys, indices, np.empty((block, self._model.n_classes)), 64 if len(order) else 160
         arguments = X, order, (start, stop, block, width), goal, scratch, outputs
         found = walking.walk(table, *arguments)
         if found & ranking.HAS_INFINITY:

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
-from fastclf._compute.threads import raise_if_cancelled, run_tasks
+from fastclf._compute.threads import chunk_size, raise_if_cancelled, run_chunks, run_tasks
 from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns
 
 _BLOCK_CELLS = 2**16
+_CACHED_BYTES = 2**20
+_SCATTERED = 12  # the rows of a node with under one in this many rarely share a cache line
 _PADDING = np.zeros(layout.PADDING, np.uint8)
 # Sparse data is ranked as if dense up to this many cells, in all or for each entry.
 _DENSE_CELLS, _DENSE_CELLS_PER_ENTRY = 2**24, 32
@@ -21,6 +23,7 @@ class Ranking(NamedTuple):
     rank_shift: int
     list_from: float  # a numeric column with this many levels keeps a presorted list
     is_categorical: Array
+    is_reused: bool  # whether enough trees will grow to repay a second copy of the ranks
 
 
 class _Block(NamedTuple):
@@ -71,6 +74,20 @@ def _unsorted_list(n_rows: int, plan: Ranking) -> Array:
     return np.arange(n_rows, dtype=np.int64)[None] << plan.row_shift
 
 
+def _with_copy_by_rows(ranks: Array, facts: Array, n_rows: int, n_threads: int) -> Array:
+    """A small node's rows lie far apart, so by columns each rank would cost a cache miss."""
+    both, row_bytes = np.empty(2 * len(ranks) + len(_PADDING), np.uint8), len(ranks) // n_rows
+    both[: len(ranks)] = ranks
+    facts[:, layout.RANK_IN_ROW_AT] = len(ranks) + facts[:, layout.RANKS_AT] // n_rows
+    run_chunks(
+        lambda start, stop, _: ranking.copy_by_rows(both, facts, row_bytes, start, stop),
+        n_rows,
+        chunk_size(n_rows, len(facts), 64),
+        n_threads,
+    )
+    return both
+
+
 def _rank_dense(X: Any, plan: Ranking, n_threads: int) -> tuple[Columns, int]:
     n_rows, n_columns = X.shape
     # Neighbouring columns share cache lines, so even long ones go a few at a time.
@@ -85,7 +102,10 @@ def _rank_dense(X: Any, plan: Ranking, n_threads: int) -> tuple[Columns, int]:
     lists = facts[:, layout.LIST]
     lists[:] = lists.cumsum() * lists - 1
     orders = orders if len(orders) else _unsorted_list(n_rows, plan)
-    return Columns(np.concatenate((ranks, _PADDING)), levels, facts, orders, None), flags
+    if len(ranks) < _CACHED_BYTES or not plan.is_reused:
+        return Columns(np.concatenate((ranks, _PADDING)), levels, facts, orders, 0, 0, None), flags
+    ranks, row_bytes = _with_copy_by_rows(ranks, facts, n_rows, n_threads), len(ranks) // n_rows
+    return Columns(ranks, levels, facts, orders, row_bytes, n_rows // _SCATTERED, None), flags
 
 
 def _rank_sparse(X: Any, plan: Ranking) -> tuple[Columns, int]:
@@ -111,7 +131,7 @@ def _rank_sparse(X: Any, plan: Ranking) -> tuple[Columns, int]:
     flags = (
         ranking.HAS_NAN * np.isnan(distinct[-1]) | ranking.HAS_INFINITY * np.isinf(distinct).any()
     )
-    return Columns(ranks.view(np.uint8), levels, facts, orders, rows), int(flags)
+    return Columns(ranks.view(np.uint8), levels, facts, orders, 0, 0, rows), int(flags)
 
 
 def rank_features(X: Any, plan: Ranking, n_threads: int) -> tuple[Columns, int]:

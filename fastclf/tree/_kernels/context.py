@@ -53,7 +53,7 @@ class Context:
         self.tag_mask = (1 << rules.row_shift) - 1
         self.rankless_mask = (1 << rules.rank_shift) - 1
 
-    def fact(self, feature: Value, which: int) -> Value:
+    def fact(self, feature: Value, which: Any) -> Value:
         return self.columns.facts[feature * layout.N_FACTS + which]
 
     def level(self, feature: Value, rank: Value) -> Value:

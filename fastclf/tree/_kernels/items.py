@@ -8,11 +8,11 @@ from numba.core import types
 
 from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, when
-from fastclf._compute.values import Value, as_value, cast, llvm_call
+from fastclf._compute.values import Memory, Value, as_value, cast, llvm_call
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.context import Context, Node, Run
 from fastclf.tree._kernels.flow import each, either
-from fastclf.tree._kernels.vectors import LANES, compress, count_lanes, gather, prefix_sums
+from fastclf.tree._kernels.vectors import LANES, compress, count_lanes, prefix_sums
 
 ALL_RANKS = 2**32
 _INDEX_BITS = layout.FEW_ITEMS.bit_length()
@@ -28,22 +28,46 @@ def _entries(context: Context, feature: Value) -> Iterator[tuple[Value, Value]]:
 
 
 @contextlib.contextmanager
-def rank_reader(context: Context, feature: Value) -> Iterator[Callable[[Value], Value]]:
-    """Yield a function from a vector of items to the ranks of their rows in `feature`."""
+def rank_reader(context: Context, node: Node, feature: Value) -> Iterator[Callable[[Value], Any]]:
+    """Yield a function that looks up `feature` for the node's items, given where they start.
+
+    That returns another, from a place to the vector of ranks there. Plain loads in a pass of their
+    own beat vector gathers. They run a little past the node, where items still name some row.
+    """
+    found = context.work.tags
+
+    def look_up(start: Value, array: Memory, first: Any, stride: Any) -> Callable[[Value], Value]:
+        for at in each(0, node.n_rows, LANES):
+            rows = [context.row(context.items[start + at + lane]) for lane in range(LANES)]
+            words = [
+                simd.load(array, first + row * stride, 4 // (array.dtype.bitwidth // 8))
+                for row in rows
+            ]
+            for lane, word in enumerate(words):
+                found[at + lane] = simd.lane(simd.reinterpret(word, found), 0)
+        return lambda at: cast(simd.load(found, at - start, LANES), types.int64)
+
     if context.is_sparse:
         column, zero = context.extras.row_ranks, context.fact(feature, layout.RANK_OF_ZERO)
         for row, rank in _entries(context, feature):
             column[row] = rank ^ zero
-        yield lambda items: cast(gather(column, context.row(items)), types.int64) ^ zero
+
+        def read_sparse(start: Value) -> Callable[[Value], Value]:
+            words = look_up(start, column, 0, 1)
+            return lambda at: words(at) ^ zero
+
+        yield read_sparse
         for row, _ in _entries(context, feature):
             column[row] = 0
         return
-    first, size = context.fact(feature, layout.RANKS_AT), context.fact(feature, layout.RANK_SIZE)
-    mask = (1 << (8 << size)) - 1
+    columns, size = context.columns, context.fact(feature, layout.RANK_SIZE)
+    by_rows = node.n_rows < columns.by_rows_below
+    first = context.fact(feature, simd.select(by_rows, layout.RANK_IN_ROW_AT, layout.RANKS_AT))
+    stride, mask = simd.select(by_rows, columns.row_bytes, 1 << size), (1 << (8 << size)) - 1
 
-    def read(items: Value) -> Value:
-        words = gather(context.columns.ranks, context.row(items) << size, types.uint32, first)
-        return cast(words, types.int64) & mask
+    def read(start: Value) -> Callable[[Value], Value]:
+        words = look_up(start, columns.ranks, first, stride)
+        return lambda at: words(at) & mask
 
     yield read
 
@@ -53,10 +77,11 @@ def _collect_by_row(context: Context, node: Node, feature: Value, low: Any, high
     lowest = Variable(simd.splat(context.items, ALL_RANKS))
     highest = Variable(simd.splat(context.items, 0))
     stop = context.list_at(0) + node.stop
-    with rank_reader(context, feature) as read:
+    with rank_reader(context, node, feature) as read:
+        ranks_at = read(context.list_at(0) + node.start)
         for at in each(context.list_at(0) + node.start, stop, LANES):
             items, inside = context.load(at, stop)
-            ranks = read(items)
+            ranks = ranks_at(at)
             kept = inside & (ranks >= low)
             if high is not None:
                 kept &= ranks < high

@@ -25,7 +25,8 @@ IS_CATEGORICAL = 6
 DIRECTION = 7  # the monotonic constraint
 N_ENTRIES = 8  # sparse data only
 RANK_OF_ZERO = 9  # sparse data only
-N_FACTS = 10
+RANK_IN_ROW_AT = 10  # where its first rank lies in the copy by rows, in bytes
+N_FACTS = 11
 
 # The words of an entry in `Work.stack`; the last three are floats.
 START, STOP, DEPTH, SEED, LOWEST_SHARE, HIGHEST_SHARE, PATH_GAIN = range(7)
@@ -45,6 +46,8 @@ class Columns(NamedTuple):
     levels: Array
     facts: Array
     orders: Array  # each list's items for all rows, without count and label
+    row_bytes: int  # `ranks` may end in a copy by rows, each this long
+    by_rows_below: int  # smaller nodes read that copy
     entry_rows: Array | None  # sparse data: the row of each stored rank
 
 
@@ -74,8 +77,8 @@ class Sample(NamedTuple):
 
 
 class Work(NamedTuple):
-    items: Array  # the lists, then two buffers at `buffer_at`
-    tags: Array
+    items: Array  # the lists, then two buffers at `buffer_at`; zeros at first
+    tags: Array  # each row's count and label while the lists fill; later, ranks looked up
     stack: Array
     totals: Array  # the node's weight in each class
     running: Array

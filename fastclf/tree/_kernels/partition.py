@@ -25,15 +25,15 @@ class Division(NamedTuple):
 
 
 def _divide_list(
-    context: Context, node: Node, number: Value, choose: Callable[[Value, Any], Value]
+    context: Context, node: Node, number: Value, read: Any, choose: Callable[[Value, Any], Value]
 ) -> Value:
-    """Move the items that `choose(items, inside)` picks to the front; return how many."""
+    """Move the items that `choose(ranks, inside)` picks to the front; return how many."""
     memory, first = context.items, context.list_at(number) + node.start
-    stop = first + node.n_rows
+    stop, ranks_at = first + node.n_rows, read(first)
     left_end, right_end = Variable(first), Variable(context.spare_at)
 
-    def divide(items: Value, inside: Value, is_last: bool) -> None:
-        goes_left = choose(items, inside) & inside
+    def divide(at: Value, inside: Value, is_last: bool) -> None:
+        items, goes_left = simd.load(memory, at), choose(ranks_at(at), inside) & inside
         n_left = count_lanes(goes_left)
         if is_last:  # beyond the node, another thread may be at work
             simd.store_first(memory, left_end.value, compress(items, goes_left), n_left)
@@ -45,8 +45,8 @@ def _divide_list(
 
     last = first + ((node.n_rows - 1) & -LANES)
     for at in each(first, last, LANES):
-        divide(simd.load(memory, at), simd.splat(types.boolean, True, LANES), False)
-    divide(*context.load(last, stop), True)
+        divide(at, simd.splat(types.boolean, True, LANES), False)
+    divide(last, context.load(last, stop)[1], True)
     n_right = stop - left_end.value
     whole = n_right & -LANES
     for at in each(0, whole, LANES):
@@ -106,10 +106,9 @@ def divide_node(context: Context, node: Node, split: Split, has_leaves_only: Val
     is_sorted = (node.n_rows >= context.rules.presorted_from) & (split.variant == 0)
     own = simd.select(is_sorted, context.fact(feature, layout.LIST), -1)
     first = simd.select((own == 0) & (n_lists > 1), 1, 0)
-    with rank_reader(context, feature) as read:
+    with rank_reader(context, node, feature) as read:
 
-        def choose_and_measure(items: Value, inside: Value) -> Value:
-            ranks = read(items)
+        def choose_and_measure(ranks: Value, inside: Value) -> Value:
             below.show(ranks, inside & (ranks < split.cut))
             above.show(ranks, inside & (ranks >= split.cut))
             if extras is not None:
@@ -118,10 +117,10 @@ def divide_node(context: Context, node: Node, split: Split, has_leaves_only: Val
                 highest.show(ranks, inside & (ranks != missing))
             return is_left(ranks)
 
-        n_left = _divide_list(context, node, first, choose_and_measure)
+        n_left = _divide_list(context, node, first, read, choose_and_measure)
         for number in each(first + 1, n_lists):
             with when(number != own):
-                _divide_list(context, node, number, lambda items, _: is_left(read(items)))
+                _divide_list(context, node, number, read, lambda ranks, _: is_left(ranks))
     left_is_larger = 2 * n_left > node.n_rows
     if extras is None:
         threshold = _midpoint(context, feature, below.value, above.value)

@@ -130,3 +130,23 @@ def rank_columns(
     Returns the column it stopped before; short of the end, that one needs a full sort.
     """
     return _rank_columns(cells, keys, shifts, values, ranks, levels, facts, first)
+
+
+@traced
+def _copy_by_rows(
+    ranks: Memory, facts: Memory, row_bytes: Value, start: Value, stop: Value
+) -> None:
+    for top in each(start, stop, _TILE_ROWS):
+        for own in each(0, facts.size, layout.N_FACTS):
+            source, target = facts[own + layout.RANKS_AT], facts[own + layout.RANK_IN_ROW_AT]
+            for size in range(3):
+                with when(facts[own + layout.RANK_SIZE] == size):
+                    for row in each(top, simd.minimum(top + _TILE_ROWS, stop)):
+                        rank = simd.load(ranks, source + (row << size), 1 << size)
+                        simd.store(ranks, target + row * row_bytes, rank)
+
+
+@kernel
+def copy_by_rows(ranks: Array, facts: Array, row_bytes: int, start: int, stop: int) -> None:
+    """Fill some rows of the copy in which each row's ranks lie together."""
+    _copy_by_rows(ranks, facts, row_bytes, start, stop)

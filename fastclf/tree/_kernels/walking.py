@@ -54,6 +54,7 @@ class Scratch(NamedTuple):
     keys: Array  # a block of rows; all ZERO_KEY between uses, if they are sparse
     indices: Array  # four uint32 arrays, as rows
     votes: Array
+    fetched_words: int  # trees with up to this many words for each walk are read ahead whole
 
 
 def cell_key(values: Value) -> Value:
@@ -146,6 +147,7 @@ class _Walks:
     """The rows of a block that are still undecided, each in a few consecutive trees."""
 
     def __init__(self, table: Any, scratch: Any, width: Value, n_rows: Value) -> None:
+        self._fetched_words = scratch.fetched_words
         self.table, self.keys, self.memory = table, scratch.keys, scratch.indices
         self.width, self.n_rows = width, Variable(n_rows)
         self._rows, self._places, self._offsets, self._active = (
@@ -175,10 +177,21 @@ class _Walks:
                 offsets = simd.load(memory, self._rows + at) * self.width
                 simd.store(memory, self._offsets + walk, offsets)
                 simd.store(memory, self._active + walk, simd.lane_numbers(memory) + walk)
+        self._fetch(first_tree, n_trees, n_trees * n_rows)
         self._reach_leaves(n_trees * n_rows)
         for tree in each(0, n_trees):
             for at in each(0, n_rows):
                 yield first_tree + tree, self.row(at), memory[self._places + tree * n_rows + at]
+
+    def _fetch(self, first_tree: Value, n_trees: Value, n_walks: Value) -> None:
+        """Stream trees into the cache, if the walks would fetch much of them line by line."""
+        words, roots = self.table.words, self.table.roots
+        start, stop, after = roots[first_tree], Variable(words.size), first_tree + n_trees
+        with when(after < roots.size):
+            stop.value = roots[after]
+        with when(stop.value - start <= self._fetched_words * n_walks):
+            for at in each(start, stop.value, 8):
+                simd.prefetch(words, at)
 
     def _reach_leaves(self, n_walks: Value) -> None:
         memory, table, n_active = self.memory, self.table, Variable(n_walks)

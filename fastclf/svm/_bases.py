@@ -108,7 +108,7 @@ def map_rank(gram: DenseGram) -> int | None:
 def find_landmarks(gram: DenseGram, rows: Array, cap: float, n_threads: int) -> Landmarks | None:
     """Landmarks that span the rows, by pivoted Cholesky; None if that takes too many."""
     most = min(int(2.5 * math.sqrt(len(rows))), MOST_RANK)
-    sample = rows[:: len(rows) // _DENSITY_ROWS + 1]
+    sample = rows[:: len(rows) // _DENSITY_ROWS + 1].copy()
     density = gram.times(rows, sample, np.ones(len(sample)), False, n_threads, 1e-4)[0]
     usual = float(np.median(density[:: len(rows) // _DENSITY_ROWS + 1]))
     rarity = np.divide(usual, np.maximum(density, usual * 1e-4, out=density), out=density)

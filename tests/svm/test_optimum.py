@@ -1,0 +1,217 @@
+"""Every route reaches the optimum that LIBSVM reaches."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+
+from fastclf.svm import SVC
+from tests.svm.reference import assert_optimal, clusters, kernel_matrix, moons, objectives
+
+KERNELS = {
+    "linear": {"kernel": "linear"},
+    "poly": {"kernel": "poly"},
+    "full poly": {"kernel": "poly", "degree": 2, "coef0": 1.5},
+    "rbf": {"C": 3.0},
+    "sigmoid": {"kernel": "sigmoid", "gamma": 0.01, "coef0": -0.5},
+}
+
+
+def assert_matches_libsvm(model, X, y, weights=None):
+    shared = {k: v for k, v in model.get_params().items() if k in ("kernel", "C", "class_weight")}
+    _, gamma, coef0, degree = model._kernel
+    theirs = svm.SVC(**shared, gamma=gamma, coef0=coef0, degree=degree).fit(X, y, weights)
+    ours, rivals = (objectives(m, model._kernel, X, y) for m in (model, theirs))
+    assert (ours <= rivals + 1e-4 * np.abs(rivals)).all()
+    assert_optimal(model, X, y, 1.0 if weights is None else weights)
+    generator = np.random.default_rng(0)
+    queries = X[generator.integers(X.shape[0], size=5000)]
+    if not sparse.issparse(X):
+        queries = queries + generator.normal(0, 0.3, queries.shape)
+    assert np.mean(model.predict(queries) == theirs.predict(queries)) >= 0.999
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("solver", ["auto", "smo"])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_matches_libsvm(kernel, solver, n_classes, weighted):
+    X, y = clusters(500, n_classes=n_classes)
+    weights = np.random.default_rng(0).uniform(0.2, 3, len(y)) if weighted else None
+    model = SVC(**KERNELS[kernel], solver=solver, class_weight="balanced" if weighted else None)
+    assert_matches_libsvm(model.fit(X, y, weights), X, y, weights)
+    assert solver == "auto" or set(model.route_) == {"smo"}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("parameters", "n_rows", "route"),
+    [
+        ({"kernel": "linear", "C": 0.025}, 4000, "feature_map"),
+        ({"kernel": "poly", "C": 0.01}, 3000, "feature_map"),
+        ({"kernel": "poly", "coef0": 1.0, "degree": 2, "C": 0.1}, 3000, "feature_map"),
+        ({"gamma": 2.0, "solver": "smo"}, 4000, "smo"),
+        ({"gamma": 2.0, "solver": "smo", "shrinking": False, "cache_size": 0.1}, 3500, "smo"),
+    ],
+)
+def test_large_problems_match_libsvm(parameters, n_rows, route, weighted):
+    X, y = moons(n_rows)
+    weights = np.random.default_rng(0).uniform(0.2, 3, n_rows) if weighted else None
+    model = SVC(**parameters).fit(X, y, weights)
+    assert model.route_.tolist() == [route]
+    assert_matches_libsvm(model, X, y, weights)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_low_rank_route_matches_libsvm(monkeypatch, weighted):
+    monkeypatch.setattr("fastclf.svm._binary.BinaryProblem._trial_steps", lambda *_: 0)
+    X, y = moons(6000)
+    weights = np.random.default_rng(0).uniform(0.2, 3, len(y)) if weighted else None
+    model = SVC(gamma=1.0).fit(X, y, weights)
+    assert model.route_.tolist() == ["low_rank"]
+    assert_matches_libsvm(model, X, y, weights)
+
+
+def test_low_rank_route_gives_way_to_a_narrow_kernel(monkeypatch):
+    monkeypatch.setattr("fastclf.svm._binary.BinaryProblem._trial_steps", lambda *_: 0)
+    X, y = moons(2500)
+    model = SVC(gamma=200.0).fit(X, y)
+    assert model.route_.tolist() == ["smo"]
+    assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(600, 300, 3), (3300, 20, 2)])
+def test_wide_rows_match_libsvm(n_rows, n_columns, n_classes, dtype):
+    X, y = clusters(n_rows, n_columns, n_classes)
+    X = X.astype(dtype)
+    assert_matches_libsvm(SVC().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_sparse_rows_match_libsvm(kernel):
+    X = sparse.random_array((300, 9000), density=0.004, format="csr", rng=0)
+    y = np.arange(300) % 3
+    model = SVC(**KERNELS[kernel]).fit(X, y)
+    assert sparse.issparse(model.support_vectors_)
+    assert_matches_libsvm(model, X, y)
+
+
+def test_precomputed_and_callable_kernels_equal_the_built_in_one():
+    X, y = clusters(400, n_classes=3)
+
+    def gaussian(A, B):
+        return kernel_matrix(("rbf", 0.2, 0, 0), A, B)
+
+    wanted = SVC(gamma=0.2, tol=1e-8).fit(X, y).decision_function(X[:50])
+    stored = SVC(kernel="precomputed", tol=1e-8).fit(gaussian(X, X), y)
+    np.testing.assert_allclose(stored.decision_function(gaussian(X[:50], X)), wanted, atol=1e-6)
+    called = SVC(kernel=gaussian, tol=1e-8).fit(X, y)
+    np.testing.assert_allclose(called.decision_function(X[:50]), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("tol", [1e-1, 1e-6])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_tolerance_is_met(kernel, tol):
+    X, y = moons(3200)
+    assert_optimal(SVC(kernel=kernel, tol=tol).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize("n_rows", [60, 1200])
+@pytest.mark.parametrize("flaw", ["opposed", "identical", "constant", "zero weights", "lone row"])
+def test_degenerate_data_reaches_the_optimum(flaw, n_rows, kernel):
+    X, y = clusters(n_rows, 3)
+    weights = np.ones(n_rows)
+    if flaw == "opposed":
+        X[1::2], y[1::2] = X[::2], 1 - y[::2]
+    elif flaw == "identical":
+        X[:] = 2.5
+    elif flaw == "constant":
+        X[:, 1] = 7
+    elif flaw == "zero weights":
+        weights[::3] = 0
+    else:
+        y = (np.arange(n_rows) == 5).astype(int)
+    assert_optimal(SVC(kernel=kernel).fit(X, y, weights), X, y, weights)
+
+
+def test_unscaled_columns_reach_the_optimum():
+    generator = np.random.default_rng(3)
+    X = generator.normal([40, 5e5, 3e5], [10, 2e5, 1e5], (60, 3))
+    y = (X[:, 0] + generator.normal(0, 8, 60) > 40).astype(int)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model = SVC(kernel="linear").fit(X, y)
+    signs = 2 * y - 1
+    cost = (model.coef_**2).sum() / 2 + np.maximum(0, 1 - signs * model.decision_function(X)).sum()
+    assert cost == pytest.approx(np.abs(model.dual_coef_).sum() - (model.coef_**2).sum() / 2, 1e-2)
+
+
+def test_a_hard_margin_separates():
+    X, y = clusters(200)
+    X[:, 0] += 30 * y
+    model = SVC(kernel="linear", C=np.inf).fit(X, y)
+    assert ((2 * y - 1) * model.decision_function(X)).min() == pytest.approx(1, abs=1e-3)
+
+
+def test_a_hopeless_problem_warns_and_suggests_scaling():
+    X, y = clusters(40, 2)
+    X[1::2], y[1::2] = X[::2], 1 - y[::2]
+    with pytest.warns(ConvergenceWarning, match="scale the features"):
+        model = SVC(C=np.inf).fit(X, y)
+    assert model.fit_status_ == 1 and model.violation_[0] > model.tol
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_max_iter_stops_with_a_warning(kernel):
+    with pytest.warns(ConvergenceWarning, match="max_iter=7"):
+        model = SVC(kernel=kernel, max_iter=7).fit(*moons(500))
+    assert model.n_iter_.tolist() == [7]
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_large_offset_changes_nothing(kernel):
+    X, y = moons(1000)
+    near, far = (SVC(kernel=kernel, gamma=2.0).fit(X + shift, y) for shift in (0, 1e8))
+    np.testing.assert_allclose(far.decision_function(X + 1e8), near.decision_function(X), atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "data"),
+    [
+        ({"kernel": "poly"}, moons(150_000)),
+        ({"gamma": 2.0}, moons(30_000)),
+        ({}, clusters(3500, 20)),
+        ({}, clusters(900, 100, 4)),
+    ],
+)
+def test_threads_do_not_change_the_model(parameters, data):
+    one, three = (
+        SVC(**parameters, probability=True, random_state=0, n_jobs=n).fit(*data) for n in (1, 3)
+    )
+    for name in ("support_", "dual_coef_", "intercept_", "probA_", "n_iter_"):
+        np.testing.assert_array_equal(getattr(one, name), getattr(three, name), name)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "data"),
+    [
+        ({"kernel": "linear"}, moons(3000)),
+        ({}, moons(3200)),
+        ({"probability": True, "random_state": 0}, clusters(600, 8, 3)),
+    ],
+)
+def test_sweep_along_c_gives_each_optimum(parameters, data):
+    values, seen = [1.0, 0.01, 30.0, 0.1, 1.0, 3.0], []
+    for position, model in SVC(**parameters)._sweep("C", values, *data):
+        seen.append(position)
+        assert values[position] == model.C
+        assert_optimal(model, *data)
+        plain = SVC(**parameters, C=values[position]).fit(*data)
+        assert np.mean(model.predict(data[0]) == plain.predict(data[0])) >= 0.998
+        np.testing.assert_allclose(model.probA_, plain.probA_, rtol=0.02)
+    assert sorted(seen) == list(range(len(values)))

@@ -8,6 +8,7 @@ from fastclf._compute import Array
 from fastclf._estimator import features
 from fastclf._estimator.progress import Report
 from fastclf._gaussian._kernels import moments as kernels
+from fastclf._gaussian.blocks import check_finite, float_blocks
 from fastclf._gaussian.chunks import UNWEIGHTED, fold_chunks
 
 # Beyond these, variances or their sums and reciprocals leave the range of float64.
@@ -40,9 +41,14 @@ def add_rows(
     is_full = moments.spreads.ndim == 3
     pitch, record = kernels.record_layout(n_features, is_full)
     add = kernels.add_products if is_full else kernels.add_squares
-    rows = X, codes, UNWEIGHTED if weights is None else weights
+    weights = UNWEIGHTED if weights is None else weights
+
+    def add_chunk(start: int, stop: int, part: Array) -> None:
+        for rows, block in float_blocks(X, start, stop):
+            add((block, codes[rows], weights[rows]), part, pitch)
+
     fold_chunks(
-        lambda start, stop, part: add(rows, start, stop, part, pitch),
+        add_chunk,
         lambda part: kernels.merge(part, pitch, *moments),
         n_rows,
         2 + 0.08 * record,
@@ -57,7 +63,7 @@ def check_not_huge(moments: Moments, X: Array, names: Array | None) -> None:
     sizes, variances = np.abs(moments.means), moments.variances
     if sizes.max() < _LARGEST_MEAN and variances.max() < _LARGEST_VARIANCE:
         return
-    features.check_finite(X, names)
+    check_finite(X, names)
     column = int(((sizes < _LARGEST_MEAN) & (variances < _LARGEST_VARIANCE)).all(0).argmin())
     raise ValueError(
         f"The values in {features.column_title(column, names)} of X, or their weights, are too"

@@ -7,8 +7,10 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.threads import chunk_size, run_chunks, thread_count
 from fastclf._estimator import features
+from fastclf._estimator.state import expect
 from fastclf._gaussian._kernels import density
 from fastclf._gaussian._kernels.density import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._gaussian.blocks import check_finite, float_blocks, is_readable
 
 __all__ = [
     "LABELS",
@@ -45,25 +47,28 @@ def evaluate(
     """Class codes or a matrix, as `form` says. X need not have been checked for NaN."""
     means, shapes, constants = gaussians
     (n_rows, n_features), n_classes = X.shape, len(constants)
+    expect(means.shape[1] == n_features, "there is a mean for each column")
     out = new_output(n_rows, n_classes, form)
     n_scratch = (1 + n_classes + 2 * n_features) * density.BLOCK
     row_ns = 0.4 * n_features + 0.06 * means.size + 0.025 * shapes.size + 2 * n_classes * (form > 0)
-    if n_rows * row_ns < _SHORTEST_SHARED_NS:
-        if density.evaluate(X, means, shapes, constants, 0, n_rows, np.empty(n_scratch), form, out):
+    if n_rows * row_ns < _SHORTEST_SHARED_NS and is_readable(X):
+        if density.evaluate(X, means, shapes, constants, np.empty(n_scratch), form, out):
             return out
     else:
         succeeded = []
 
         def evaluate_chunk(start: int, stop: int, _: int) -> None:
             scratch = np.empty(n_scratch)
-            succeeded.append(density.evaluate(X, *gaussians, start, stop, scratch, form, out))
+            for rows, block in float_blocks(X, start, stop, density.BLOCK):
+                succeeded.append(density.evaluate(block, *gaussians, scratch, form, out[rows]))
 
         size = chunk_size(n_rows, row_ns, density.BLOCK)
         run_chunks(evaluate_chunk, n_rows, size, thread_count(n_jobs))
         if all(succeeded):
             return out
-    features.check_finite(X, names)
-    row, column = divmod(int(X.argmax() if X.max() > -X.min() else X.argmin()), n_features)
+    check_finite(X, names)
+    at = X.argmax() if X.max() > -float(X.min()) else X.argmin()
+    row, column = divmod(int(at), n_features)
     raise ValueError(
         "X lies so far from every class that the scores overflow; its largest value is"
         f" {X[row, column]:g}, in {features.column_title(column, names)}, row {row}. Rescale or"

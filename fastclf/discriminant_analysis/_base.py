@@ -1,9 +1,13 @@
 """The options and methods that both kinds of discriminant analysis have."""
 
-from typing import Any, ClassVar
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+from sklearn.base import clone
 
 from fastclf._compute import Array
-from fastclf._estimator.base import Classifier
+from fastclf._estimator.base import Classifier, fitting
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.parameters import (
     ARRAY_LIKE,
@@ -16,6 +20,7 @@ from fastclf._estimator.parameters import (
     real,
 )
 from fastclf._gaussian.attributes import read_priors
+from fastclf._gaussian.blocks import read_rows
 from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
 from fastclf.discriminant_analysis._covariance import ClassRows
 
@@ -37,6 +42,9 @@ class DiscriminantAnalysis(Classifier):
     n_jobs: int | None
     verbose: int
 
+    def _solve(self, rows: ClassRows) -> None:
+        raise NotImplementedError
+
     def _evaluate(self, X: Any, form: int) -> Array:
         raise NotImplementedError
 
@@ -57,9 +65,7 @@ class DiscriminantAnalysis(Classifier):
 
     def _read_classes(self, X: Any, y: Any) -> ClassRows:
         """Start a fit: set `classes_`, `means_` and `priors_`."""
-        self._forget_fit()
-        self._check_covariance_options()
-        X = self._read_features(X, reset=True, check_finite=False)
+        X = read_rows(self, X, reset=True)
         codes = self._read_labels(y, len(X))
         n_classes, names = len(self.classes_), self.__dict__.get("feature_names_in_")
         if n_classes < 2:
@@ -72,6 +78,39 @@ class DiscriminantAnalysis(Classifier):
         self.means_ = rows.means
         self.priors_ = rows.counts / len(X) if priors is None else priors
         return rows
+
+    def _sweep(
+        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+    ) -> Iterator[tuple[int, Self]]:
+        started = clone(self)
+        started._check_parameters()
+        rows = started._read_classes(X, y, **fit_params)
+        rows.keeps_covariances = True
+        for position, value in enumerate(values):
+            self._rules[parameter].check(parameter, value, type(self).__name__)
+            model = copy.copy(started)
+            setattr(model, parameter, value)
+            model._check_covariance_options()
+            model._solve(rows)
+            yield position, model
+
+    @fitting
+    def fit(self, X: Any, y: Any) -> Self:
+        """Estimate the classes' means and covariances.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
+        self._forget_fit()
+        self._check_covariance_options()
+        self._solve(self._read_classes(X, y))
+        return self
 
     def decision_function(self, X: Any) -> Array:
         """Each class's log posterior, up to a term that all classes share.

@@ -12,6 +12,7 @@ from fastclf._compute.simd import aligned_empty
 from fastclf._compute.threads import raise_if_cancelled
 from fastclf._estimator.progress import Report, progress
 from fastclf._gaussian import moments
+from fastclf._gaussian.blocks import as_floats
 from fastclf._gaussian.chunks import fold_chunks
 from fastclf.discriminant_analysis._kernels import scatter
 
@@ -41,9 +42,10 @@ class ClassRows:
         verbose: int,
         threads: int,
     ) -> None:
-        self.X, self.codes, self.names = X, codes, names
+        self.shape, self.codes, self.names = X.shape, codes, names
         self.verbose, self.n_threads = verbose, threads
         self.is_narrow = X.shape[1] <= _MOST_NARROW
+        self._given = X = X if self.is_narrow else as_floats(X)
         found = moments.Moments.zeros(n_classes, X.shape[1], self.is_narrow)
         with progress(verbose, "Class means", len(X), "row") as report:
             moments.add_rows(found, X, codes, None, threads, report)
@@ -51,10 +53,20 @@ class ClassRows:
         moments.check_not_tiny(found, names)
         self.counts, self.means, self._spreads = found
         self.variances = found.variances
+        self.keeps_covariances = False  # each class's: worth the memory only for several fits
+        self._kept: dict[Any, Array] = {}
 
+    @functools.cached_property
+    def X(self) -> Array:
+        """As kernels read it, which may take a copy. Most fits on narrow data never ask."""
+        return as_floats(self._given)
+
+    @functools.cached_property
     def as_one_class(self) -> "ClassRows":
         codes = np.zeros_like(self.codes)
-        return ClassRows(self.X, codes, 1, self.names, self.verbose, self.n_threads)
+        merged = ClassRows(self._given, codes, 1, self.names, self.verbose, self.n_threads)
+        merged.keeps_covariances = True
+        return merged
 
     @functools.cached_property
     def _members(self) -> list[Array]:
@@ -91,14 +103,21 @@ class ClassRows:
     def covariance(self, code: int) -> Array:
         if self.is_narrow:
             return self._spreads[code]
-        return self._scatter(self._members[code], np.ones(len(self.counts)))
+        if code in self._kept:
+            return self._kept[code]
+        covariance = self._scatter(self._members[code], np.ones(len(self.counts)))
+        if self.keeps_covariances:
+            self._kept[code] = covariance
+        return covariance
 
     def pooled_covariance(self, shares: Array) -> Array:
         """The classes' covariances, weighted by `shares`."""
         if self.is_narrow:
             return (shares[:, None, None] * self._spreads).sum(0)
-        with progress(self.verbose, "Covariance", len(self.X), "row") as report:
-            return self._scatter(np.arange(len(self.X)), shares, report)
+        if (key := shares.tobytes()) not in self._kept:
+            with progress(self.verbose, "Covariance", len(self.X), "row") as report:
+                self._kept[key] = self._scatter(np.arange(len(self.X)), shares, report)
+        return self._kept[key]
 
     def mean_fourth_power(self, code: int, variances: Array) -> float:
         """The mean of |(row - mean) / sqrt(variances)| ** 4 over a class."""
@@ -181,7 +200,7 @@ def estimate_class(rows: ClassRows, code: int, shrinkage: Any, estimator: Any) -
 def estimate_pooled(rows: ClassRows, shares: Array, shrinkage: Any, estimator: Any) -> Array:
     if estimator is None and shrinkage != "auto":
         return shrink(rows.pooled_covariance(shares), shrinkage).matrix
-    pooled = np.zeros((rows.X.shape[1],) * 2)
+    pooled = np.zeros((rows.shape[1],) * 2)
     with progress(rows.verbose, "Covariance", len(shares), "class") as report:
         for code, share in enumerate(shares):
             pooled += share * estimate_class(rows, code, shrinkage, estimator).matrix

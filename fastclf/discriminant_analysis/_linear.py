@@ -1,20 +1,22 @@
 """Linear discriminant analysis (Hastie, Tibshirani and Friedman, The Elements of Statistical
 Learning, section 4.3)."""
 
+import functools
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastclf._compute import Array
 from fastclf._compute.blas import single_blas_thread
-from fastclf._estimator.base import fitting
 from fastclf._estimator.features import column_title
 from fastclf._estimator.parameters import NONE, Rule, integer, one_of
 from fastclf._estimator.state import expect
+from fastclf._gaussian import blocks
 from fastclf._gaussian.attributes import count_classes, quiet_log, read_attribute
-from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, SCORES
+from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
 from fastclf._linear.scores import linear_argmax, linear_proba, linear_scores
 from fastclf.discriminant_analysis._base import DiscriminantAnalysis
 from fastclf.discriminant_analysis._covariance import (
@@ -26,6 +28,12 @@ from fastclf.discriminant_analysis._whitening import whiten_few_rows, whiten_poo
 
 # Scores measured from the origin share a term of about this size, at which it costs them digits.
 _LARGEST_SHARED_TERM = 1e6
+_ANSWERS: dict[int, Callable[..., Array | None]] = {
+    LABELS: linear_argmax,
+    SCORES: linear_scores,
+    PROBABILITIES: linear_proba,
+    LOG_PROBABILITIES: functools.partial(linear_proba, log=True),
+}
 
 
 def _shares(values: Array) -> Array:
@@ -99,6 +107,7 @@ class LinearDiscriminantAnalysis(
         "solver": one_of("svd", "lsqr", "eigen"),
         "n_components": NONE | integer(1),
     }
+    _sweep_parameters = ("shrinkage",)
 
     def __init__(
         self,
@@ -128,22 +137,9 @@ class LinearDiscriminantAnalysis(
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    @fitting
-    def fit(self, X: Any, y: Any) -> Self:
-        """Estimate the classes' means and their shared covariance.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        rows = self._read_classes(X, y)
+    def _solve(self, rows: ClassRows) -> None:
         n_classes, n_features = rows.means.shape
-        if len(rows.X) == n_classes:
+        if rows.shape[0] == n_classes:
             raise ValueError(
                 "The number of samples must be more than the number of classes, but each of the"
                 f" {n_classes} classes has one row. Add rows, or use KNeighborsClassifier(1)."
@@ -155,13 +151,12 @@ class LinearDiscriminantAnalysis(
                 f" {most}; got {self.n_components}."
             )
         if abs(self.priors_.sum() - 1) > 1e-5:
-            warnings.warn("The priors do not sum to 1. Renormalizing them.", stacklevel=3)
+            warnings.warn("The priors do not sum to 1. Renormalizing them.", stacklevel=4)
             self.priors_ = _shares(self.priors_)
         self._n_features_out = int(self.n_components or most)
         with single_blas_thread():
             solve = self._solve_by_class_sizes if self.solver == "svd" else self._solve_by_priors
             solve(rows)
-        return self
 
     def _warn_of_ignored_separator(self, rows: ClassRows, whitening: Array) -> None:
         is_ignored = ~whitening.any(1) & ~rows.variances.any(0) & (np.ptp(rows.means, axis=0) > 0)
@@ -170,21 +165,20 @@ class LinearDiscriminantAnalysis(
                 f"In X, {column_title(int(is_ignored.argmax()), rows.names)} differs between the"
                 " classes but is constant within each, so the model ignores it. To use it, set"
                 " solver='lsqr' and shrinkage (try 0.01), or fit GaussianNB.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
     def _solve_by_class_sizes(self, rows: ClassRows) -> None:
-        n_rows, n_features = rows.X.shape
-        tol, within = float(self.tol), None
+        n_rows, n_features = rows.shape
+        tol = float(self.tol)
         if n_features <= n_rows or self.store_covariance:
             check_covariance_size(1, n_features)
-            within = rows.pooled_covariance(rows.counts / n_rows)
+        if n_features > n_rows:
+            whitening = whiten_few_rows(rows, tol)
+        else:
+            whitening = whiten_pooled(rows.pooled_covariance(rows.counts / n_rows), tol)
         if self.store_covariance:
-            is_same = self.priors is None
-            self.covariance_ = within if is_same else rows.pooled_covariance(self.priors_)
-        whitening = (
-            whiten_few_rows(rows, tol) if n_features > n_rows else whiten_pooled(within, tol)
-        )
+            self.covariance_ = rows.pooled_covariance(self.priors_)
         self._warn_of_ignored_separator(rows, whitening)
         self.xbar_ = self.priors_ @ self.means_
         between = np.sqrt(self.priors_)[:, None] * ((self.means_ - self.xbar_) @ whitening)
@@ -194,13 +188,13 @@ class LinearDiscriminantAnalysis(
         self._set_coefficients(self.scalings_, self.xbar_)
 
     def _solve_by_priors(self, rows: ClassRows) -> None:
-        check_covariance_size(1, rows.X.shape[1])
+        check_covariance_size(1, rows.shape[1])
         options = self.shrinkage, self.covariance_estimator
         self.covariance_ = within = estimate_pooled(rows, self.priors_, *options)
         whitening = whiten_pooled(within, 0.0)
         self._warn_of_ignored_separator(rows, whitening)
         if self.solver == "eigen":
-            total = estimate_pooled(rows.as_one_class(), np.ones(1), *options)
+            total = estimate_pooled(rows.as_one_class, np.ones(1), *options)
             gains, axes = np.linalg.eigh(whitening.T @ (total - within) @ whitening)
             self._set_directions(whitening @ axes[:, ::-1], gains[::-1])
         centre = self.priors_ @ self.means_
@@ -239,20 +233,20 @@ class LinearDiscriminantAnalysis(
         offsets = np.einsum("i,ij", read_attribute(centre, "xbar_", (n_features,)), directions)
         return directions.T, -offsets
 
-    def _checked(self, out: Array | None, X: Any) -> Array:
+    def _apply(self, answer: Callable[..., Array | None], X: Any, *terms: Array) -> Array:
+        n_threads = 1 if X.shape[0] == 1 else self._thread_count()
+        if blocks.is_readable(X):
+            out = answer(X, *terms, n_threads)
+        else:
+            out = blocks.map_blocks(lambda rows: answer(rows, *terms, 1), X, n_threads)
         if out is None:
-            self._check_finite(X)
+            blocks.check_finite(X, self.__dict__.get("feature_names_in_"))
         assert out is not None
         return out
 
     def _evaluate(self, X: Any, form: int) -> Array:
-        X = self._read_features(X, sparse=True, check_finite=False)
-        arguments = X, self.coef_, self.intercept_, 1 if X.shape[0] == 1 else self._thread_count()
-        if form == LABELS:
-            return self._checked(linear_argmax(*arguments), X)
-        if form == SCORES:
-            return self._checked(linear_scores(*arguments), X)
-        return self._checked(linear_proba(*arguments, form == LOG_PROBABILITIES), X)
+        X = blocks.read_rows(self, X, sparse=True)
+        return self._apply(_ANSWERS[form], X, self.coef_, self.intercept_)
 
     def transform(self, X: Any) -> Array:
         """Project rows onto the discriminant directions.
@@ -266,14 +260,14 @@ class LinearDiscriminantAnalysis(
         ndarray of shape (n_samples, n_components)
             It has fewer columns if the classes' means span fewer directions.
         """
-        X = self._read_features(X, check_finite=False)
+        X = blocks.read_rows(self, X)
         if "scalings_" not in self.__dict__:
             raise NotImplementedError(
                 "transform not implemented for 'lsqr' solver; fit with 'svd' or 'eigen'."
             )
         directions, offsets = self._read_projection()
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
         if not len(offsets):
-            self._check_finite(X)
-            return np.empty((len(X), 0), X.dtype)
-        projected = linear_scores(X, directions, offsets, self._thread_count())
-        return self._checked(projected, X).astype(X.dtype, copy=False)
+            blocks.check_finite(X, self.__dict__.get("feature_names_in_"))
+            return np.empty((len(X), 0), dtype)
+        return self._apply(linear_scores, X, directions, offsets).astype(dtype, copy=False)

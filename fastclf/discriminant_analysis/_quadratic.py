@@ -1,6 +1,6 @@
 """Quadratic discriminant analysis."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -8,12 +8,11 @@ from numpy.linalg import LinAlgError
 from fastclf._compute import Array
 from fastclf._compute.blas import single_blas_thread
 from fastclf._compute.threads import run_tasks
-from fastclf._estimator.base import fitting
-from fastclf._estimator.features import column_title
+from fastclf._estimator.features import column_title, contiguous
 from fastclf._estimator.parameters import Rule, one_of, real
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import expect, expect_array
-from fastclf._gaussian import scores
+from fastclf._gaussian import blocks, scores
 from fastclf._gaussian.attributes import (
     count_classes,
     derive,
@@ -85,6 +84,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         "solver": one_of("svd", "eigen"),
         "reg_param": real(0, 1),
     }
+    _sweep_parameters = ("reg_param", "shrinkage")
 
     def __init__(
         self,
@@ -109,20 +109,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @fitting
-    def fit(self, X: Any, y: Any) -> Self:
-        """Estimate each class's mean and covariance.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-
-        Returns
-        -------
-        self
-        """
-        rows = self._read_classes(X, y)
+    def _solve(self, rows: ClassRows) -> None:
         n_classes, n_features = rows.means.shape
         self._check_class_sizes(rows)
         check_covariance_size(n_classes, n_features)
@@ -150,10 +137,9 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
             raise failures[min(failures)]  # the same class on any number of threads
         if covariances is not None:
             self.covariance_ = list(covariances)
-        return self
 
     def _check_class_sizes(self, rows: ClassRows) -> None:
-        code, n_features = int(rows.counts.argmin()), rows.X.shape[1]
+        code, n_features = int(rows.counts.argmin()), rows.shape[1]
         label, count = self.classes_[code], int(rows.counts[code])
         if count == 1:
             raise ValueError(
@@ -216,7 +202,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         log_priors = quiet_log(read_priors(self.priors_, "priors_", n_classes))
         return scores.Gaussians(
             read_attribute(self.means_, "means_", shape),
-            np.require(whitenings, requirements="CAE"),
+            contiguous(whitenings),
             log_priors + np.log(pivots).sum(1),
         )
 
@@ -224,7 +210,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         self._build_gaussians()
 
     def _evaluate(self, X: Any, form: int) -> Array:
-        X = self._read_features(X, check_finite=False)
+        X = blocks.read_rows(self, X)
         sources = self.means_, self.priors_
         gaussians = derive(self._derived, "gaussians", sources, self._build_gaussians)
         names = self.__dict__.get("feature_names_in_")

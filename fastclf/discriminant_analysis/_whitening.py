@@ -84,7 +84,7 @@ def whiten_pooled(covariance: Array, tol: float) -> Array:
 
 def whiten_few_rows(rows: ClassRows, tol: float) -> Array:
     """`whiten_pooled` for fewer rows than columns, by the rows' inner products instead."""
-    n_rows = len(rows.X)
+    n_rows = rows.shape[0]
     variances = rows.counts / n_rows @ rows.variances
     is_varying = variances >= SMALLEST_VARIANCE
     scales = np.sqrt(variances[is_varying])

@@ -1,6 +1,10 @@
 """The methods that every naive Bayes classifier has."""
 
+import copy
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
+
+from sklearn.base import clone
 
 from fastclf._compute import Array
 from fastclf._estimator.base import Classifier, fitting
@@ -23,12 +27,17 @@ class NaiveBayes(Classifier):
     def _absorb(
         self, X: Any, codes: Array, weights: Array | None, is_first: bool, report: Report
     ) -> None:
+        """Add a batch to the counts or moments."""
+        raise NotImplementedError
+
+    def _smooth(self) -> None:
+        """Finish the model from what `_absorb` left, without the rows."""
         raise NotImplementedError
 
     def _evaluate(self, X: Any, form: int) -> Array:
         raise NotImplementedError
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Array | None) -> Self:
+    def _learn(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> None:
         is_first = "classes_" not in self.__dict__
         if not is_first:
             self._check_state()
@@ -38,7 +47,19 @@ class NaiveBayes(Classifier):
         weights = as_sample_weight(sample_weight, n_rows)
         with progress(self.verbose, type(self).__name__, n_rows, "row") as report:
             self._absorb(X, codes, weights, is_first, report)
-        return self
+
+    def _sweep(
+        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+    ) -> Iterator[tuple[int, Self]]:
+        unsmoothed = clone(self)
+        unsmoothed._check_parameters()
+        unsmoothed._learn(X, y, **fit_params)
+        for position, value in enumerate(values):
+            self._rules[parameter].check(parameter, value, type(self).__name__)
+            model = copy.copy(unsmoothed)
+            setattr(model, parameter, value)
+            model._smooth()
+            yield position, model
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -58,7 +79,9 @@ class NaiveBayes(Classifier):
         self
         """
         self._forget_fit()
-        return self._learn(X, y, sample_weight, None)
+        self._learn(X, y, sample_weight)
+        self._smooth()
+        return self
 
     @fitting
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -79,7 +102,9 @@ class NaiveBayes(Classifier):
         -------
         self
         """
-        return self._learn(X, y, sample_weight, self._partial_fit_classes(classes))
+        self._learn(X, y, sample_weight, self._partial_fit_classes(classes))
+        self._smooth()
+        return self
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row.

@@ -6,22 +6,36 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import run_chunks
 from fastclf._estimator.parameters import NONE, Rule, real
 from fastclf._estimator.state import expect
 from fastclf._gaussian.attributes import derive, quiet_log
-from fastclf._gaussian.scores import new_output
+from fastclf._gaussian.blocks import BLOCK_CELLS, map_blocks
 from fastclf.naive_bayes._counts import CountingNaiveBayes, Reading, apply_linear
 from fastclf.naive_bayes._discrete import Scoring, Terms, check_totals, finite_part
 from fastclf.naive_bayes._kernels.counts import LARGEST, binarise
 
-_BLOCK_CELLS = 2**17  # binarised at a time, so that they stay in the cache
 _PADDING = 8
 
 
 def _either_way(present: Array, absent: Array, constants: Any) -> Terms:
     """x * present + (1 - x) * absent, summed over the features, as a linear function of x."""
     return Terms(present - absent, constants + absent.sum(1))
+
+
+def _apply_to_binary(
+    X: Any, threshold: float, terms: Terms, form: int, n_threads: int
+) -> Array | None:
+    """None if X holds NaN or infinity."""
+    values = X if isinstance(X, np.ndarray) else X.data
+    cells = np.empty(values.size + _PADDING, np.float32)
+    if not binarise(values, threshold, cells):
+        return None
+    binary = np.ndarray(values.shape, np.float32, cells)
+    if values is X:
+        return apply_linear(binary, terms, form, n_threads)
+    X = copy.copy(X)
+    X.data = binary
+    return apply_linear(X, terms, form, n_threads)
 
 
 class BernoulliNB(CountingNaiveBayes):
@@ -109,11 +123,18 @@ class BernoulliNB(CountingNaiveBayes):
             " the value above which a feature counts as present."
         )
 
-    def _log_probabilities(self, alpha: Array) -> Array:
+    def _smooth(self) -> None:
+        alpha = self._check_alpha()
         with np.errstate(over="ignore"):
             present, totals = self.feature_count_ + alpha, self.class_count_[:, None] + 2 * alpha
         check_totals(totals)
-        return quiet_log(np.divide(present, totals, np.full_like(present, 0.5), where=totals > 0))
+        shares = np.divide(present, totals, np.full_like(present, 0.5), where=totals > 0)
+        self.feature_log_prob_ = logs = quiet_log(shares)
+        # A share near 1 has lost the digits that the probability of absence needs.
+        if shares.max() > 0.99:
+            absent = self.class_count_[:, None] - self.feature_count_ + alpha
+            with np.errstate(invalid="ignore"):
+                np.log1p(-absent / totals, out=logs, where=shares > 0.99)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -135,26 +156,14 @@ class BernoulliNB(CountingNaiveBayes):
         sources = self.feature_log_prob_, self.class_log_prior_
         return derive(self._derived, "scoring", sources, self._build_scoring)
 
-    def _binarise(self, values: Array, X: Any) -> Array:
-        """Zeros and ones for `values`, which are part of X."""
-        cells = np.empty(values.size + _PADDING, np.float32)
-        if not binarise(values, self._threshold_for(X), cells):
-            self._check_finite(X)
-        return np.ndarray(values.shape, np.float32, cells)
-
-    def _apply(self, X: Any, terms: Terms, form: int) -> Array:
-        if self._threshold is None:
-            return super()._apply(X, terms, form)
-        if not isinstance(X, np.ndarray):
-            binary = copy.copy(X)
-            binary.data = self._binarise(X.data, X)
-            return super()._apply(binary, terms, form)
-        if X.size <= _BLOCK_CELLS:
-            return super()._apply(self._binarise(X, X), terms, form)
-        out = new_output(len(X), len(terms.constants), form)
-
-        def apply_block(start: int, stop: int, _: int) -> None:
-            out[start:stop] = apply_linear(self._binarise(X[start:stop], X), terms, form, 1)
-
-        run_chunks(apply_block, len(X), _BLOCK_CELLS // X.shape[1] + 1, self._thread_count())
-        return out
+    def _try_terms(self, X: Any, terms: Terms, form: int) -> Array | None:
+        threshold = self._threshold_for(X)
+        if threshold is None:
+            return super()._try_terms(X, terms, form)
+        if isinstance(X, np.ndarray) and X.size > BLOCK_CELLS:
+            return map_blocks(
+                lambda rows: _apply_to_binary(rows, threshold, terms, form, 1),
+                X,
+                self._thread_count(),
+            )
+        return _apply_to_binary(X, threshold, terms, form, self._threads_for(X))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import chunk_size, run_chunks
-from fastclf._estimator import features
+from fastclf._estimator import categories, columns, features
 from fastclf._estimator.parameters import ARRAY_LIKE, NONE, Rule, integer, real
 from fastclf._estimator.progress import Report
 from fastclf._estimator.state import expect, expect_array
@@ -138,7 +138,20 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         if self._holds_codes(X) and is_integer_matrix(X):
             self._read_table(X[:1], reset=is_first)
             return np.asarray(X)
+        if not is_first:
+            self._retype_blank_columns(X)
         return self._read_table(X, reset=is_first, extend=True)
+
+    def _retype_blank_columns(self, X: Any) -> None:
+        """A column with no value so far was taken for numbers, but may now prove to be text."""
+        is_blank = ~self.is_categorical_ & [not table.any() for table in self.category_count_]
+        table = columns.as_table(X) if is_blank.any() else None
+        if table is None or table.shape[1] != len(is_blank):
+            return
+        self.is_categorical_ = self.is_categorical_ | [
+            bool(blank) and categories.holds_categories(column)
+            for blank, column in zip(is_blank, columns.columns_of(table), strict=True)
+        ]
 
     def _read_queries(self, X: Any) -> Array:
         if not self._holds_codes(X):
@@ -151,7 +164,7 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
     def _column_title(self, column: int) -> str:
         return features.column_title(column, self.__dict__.get("feature_names_in_"))
 
-    def _report_faults(self, X: Array, faults: set[int]) -> None:
+    def _report_faults(self, X: Array, faults: set[int], stacklevel: int) -> None:
         def first_place(is_faulty: Array) -> str:
             row, column = divmod(int(is_faulty.argmax()), X.shape[1])
             return f"{X[row, column]:g} in {self._column_title(column)}, row {row}"
@@ -168,7 +181,7 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             warnings.warn(
                 f"X has {first_place(X % 1 > 0)}. Numbers are read as codes, so fractions are"
                 f" rounded down. If they are categories, {cure}; if measurements, bin them.",
-                stacklevel=5,
+                stacklevel=stacklevel,
             )
 
     def _minimum_lengths(self) -> Array:
@@ -196,7 +209,7 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             (1, X.shape[1]),
             self._thread_count(),
         )
-        self._report_faults(X, faults)
+        self._report_faults(X, faults, stacklevel=7)
         if lengths.sum() * len(self.classes_) > MAX_TABLE_CELLS:
             raise ValueError(
                 f"The model would hold more than the limit of {MAX_TABLE_CELLS:,} counts (classes x"
@@ -209,7 +222,6 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
     def _absorb(
         self, X: Array, codes: Array, weights: Array | None, is_first: bool, report: Report
     ) -> None:
-        alpha = self._check_alpha()
         self.n_categories_ = self._find_lengths(X, is_first)
         starts = _starts(self.n_categories_)
         shape = len(self.classes_), int(starts[-1]) + 2
@@ -229,7 +241,10 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             for table, earlier in zip(tables, self.category_count_, strict=True):
                 table[:, : earlier.shape[1]] += earlier
         self.category_count_ = tables
-        self.feature_log_prob_ = [smoothed_log_shares(table, alpha) for table in tables]
+
+    def _smooth(self) -> None:
+        alpha = self._check_alpha()
+        self.feature_log_prob_ = [smoothed_log_shares(t, alpha) for t in self.category_count_]
 
     def _read_tables(self, name: str, within: tuple[float, float]) -> list[Array]:
         tables = getattr(self, name)
@@ -282,5 +297,5 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             size = chunk_size(n_rows, (2 + n_features) * (1 + 0.05 * table.shape[1]))
             run_chunks(score_chunk, n_rows, size, n_threads)
         if any(faults):
-            self._report_faults(X, faults)
+            self._report_faults(X, faults, stacklevel=5)
         return out if form in (LABELS, SCORES) else normalise(out, form, n_threads)

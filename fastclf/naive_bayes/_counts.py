@@ -9,6 +9,7 @@ from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks
 from fastclf._estimator import features
 from fastclf._estimator.progress import Report
+from fastclf._gaussian import blocks
 from fastclf._gaussian.attributes import read_attribute
 from fastclf._gaussian.chunks import UNWEIGHTED, fold_chunks
 from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, SCORES
@@ -38,13 +39,21 @@ class Reading(NamedTuple):
 def _sum_dense(
     rows: tuple[Array, ...], n_classes: int, reading: Reading, n_threads: int, report: Report
 ) -> Array | None:
-    n_rows, n_features = rows[0].shape
+    X, codes, weights = rows
+    n_rows, n_features = X.shape
     sums = np.zeros((n_classes, (n_features + 15) // 8 * 8))
-    is_valid: list[bool] = []
+    is_valid, is_direct = [], is_integer_matrix(X) or blocks.is_readable(X)
+
+    def add_chunk(start: int, stop: int, part: Array) -> None:
+        if is_direct:
+            is_valid.append(kernels.add_dense(rows, start, stop, tuple(reading), part))
+            return
+        for span, block in blocks.float_blocks(X, start, stop):
+            own = block, codes[span], weights[span]
+            is_valid.append(kernels.add_dense(own, 0, len(block), tuple(reading), part))
+
     fold_chunks(
-        lambda start, stop, part: is_valid.append(
-            kernels.add_dense(rows, start, stop, tuple(reading), part)
-        ),
+        add_chunk,
         sums.__iadd__,
         n_rows,
         1.5 + 0.25 * n_features,
@@ -104,13 +113,15 @@ class CountingNaiveBayes(DiscreteNaiveBayes):
         return tags
 
     def _read_batch(self, X: Any, is_first: bool) -> Any:
+        if features.is_plain(X) and X.dtype == bool:
+            X = X.view(np.uint8)
         if is_integer_matrix(X):
             self._read_features(X[:1], reset=is_first, check_finite=False)
             return np.asarray(X)
-        return self._read_features(X, reset=is_first, sparse=True, check_finite=False)
+        return blocks.read_rows(self, X, is_first, sparse=True)
 
     def _read_queries(self, X: Any) -> Any:
-        return self._read_features(X, sparse=True, check_finite=False)
+        return blocks.read_rows(self, X, sparse=True)
 
     def _reading(self, X: Any) -> Reading:
         raise NotImplementedError
@@ -118,13 +129,10 @@ class CountingNaiveBayes(DiscreteNaiveBayes):
     def _range_error(self, place: str) -> ValueError:
         raise NotImplementedError
 
-    def _log_probabilities(self, alpha: Array) -> Array:
-        raise NotImplementedError
-
     def _absorb(
         self, X: Any, codes: Array, weights: Array | None, is_first: bool, report: Report
     ) -> None:
-        alpha, reading = self._check_alpha(), self._reading(X)
+        reading = self._reading(X)
         rows = X, codes, UNWEIGHTED if weights is None else weights
         add_up = _sum_dense if isinstance(X, np.ndarray) else _sum_sparse
         with np.errstate(over="ignore", invalid="ignore"):
@@ -134,15 +142,13 @@ class CountingNaiveBayes(DiscreteNaiveBayes):
             counts = sums[:, : X.shape[1]]
             self.feature_count_ = counts.copy() if is_first else self.feature_count_ + counts
             self._count_classes(sums[:, -1], is_first)
-        self.feature_log_prob_ = self._log_probabilities(alpha)
 
     def _find_fault(self, X: Any, reading: Reading) -> str:
-        if X.dtype.kind == "f":
-            self._check_finite(X)
+        names = self.__dict__.get("feature_names_in_")
+        blocks.check_finite(X, names)
         at = X.argmin() if X.min() < reading.lowest else X.argmax()
         row, column = divmod(int(at), X.shape[1])
-        title = features.column_title(column, self.__dict__.get("feature_names_in_"))
-        return f"{X[row, column]:g} in {title}, row {row}"
+        return f"{X[row, column]:g} in {features.column_title(column, names)}, row {row}"
 
     def _read_log_probabilities(self) -> Array:
         shape = len(self.classes_), self.n_features_in_
@@ -153,9 +159,19 @@ class CountingNaiveBayes(DiscreteNaiveBayes):
         shape = self._read_log_probabilities().shape
         read_attribute(self.feature_count_, "feature_count_", shape, COUNTS)
 
+    def _threads_for(self, X: Any) -> int:
+        return 1 if X.shape[0] == 1 else self._thread_count()
+
+    def _try_terms(self, X: Any, terms: Terms, form: int) -> Array | None:
+        """None if X holds NaN or infinity."""
+        n_threads = self._threads_for(X)
+        if blocks.is_readable(X):
+            return apply_linear(X, terms, form, n_threads)
+        return blocks.map_blocks(lambda rows: apply_linear(rows, terms, form, 1), X, n_threads)
+
     def _apply(self, X: Any, terms: Terms, form: int) -> Array:
-        out = apply_linear(X, terms, form, 1 if X.shape[0] == 1 else self._thread_count())
+        out = self._try_terms(X, terms, form)
         if out is None:
-            self._check_finite(X)
+            blocks.check_finite(X, self.__dict__.get("feature_names_in_"))
         assert out is not None
         return out

@@ -94,6 +94,7 @@ class DiscreteNaiveBayes(NaiveBayes):
         "n_jobs": N_JOBS,
         "verbose": VERBOSE,
     }
+    _sweep_parameters = ("alpha",)
     alpha: Any
     force_alpha: bool
     fit_prior: bool
@@ -121,16 +122,16 @@ class DiscreteNaiveBayes(NaiveBayes):
             raise ValueError(f"alpha must be a number, or one per feature: {error}") from error
         if alpha.shape not in ((), (self.n_features_in_,)):
             raise ValueError(
-                "When alpha is an array, it should contains `n_features` values:"
-                f" {self.n_features_in_} here, but its shape is {alpha.shape}."
+                f"alpha has shape {alpha.shape}, but X has {self.n_features_in_} columns; give one"
+                " number, or one for each column."
             )
         if not 0 <= alpha.min() <= alpha.max() < np.inf:
-            raise ValueError("All values in alpha must be greater than 0. Zero is allowed too.")
+            raise ValueError("All values in alpha must be greater than 0, or 0, and finite.")
         if alpha.min() < _SMALLEST_ALPHA and not self.force_alpha:
             warnings.warn(
                 f"alpha too small will result in numeric errors, setting alpha ="
                 f" {_SMALLEST_ALPHA:.1e}. With force_alpha=True it is used as given.",
-                stacklevel=6,
+                stacklevel=5,
             )
             return np.maximum(alpha, _SMALLEST_ALPHA)
         return alpha

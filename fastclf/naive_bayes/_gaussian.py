@@ -8,7 +8,7 @@ from fastclf._compute import Array
 from fastclf._estimator.parameters import ARRAY_LIKE, N_JOBS, NONE, VERBOSE, Rule, real
 from fastclf._estimator.progress import Report
 from fastclf._estimator.state import expect
-from fastclf._gaussian import moments, scores
+from fastclf._gaussian import blocks, moments, scores
 from fastclf._gaussian.attributes import (
     count_classes,
     derive,
@@ -76,6 +76,7 @@ class GaussianNB(NaiveBayes):
         "n_jobs": N_JOBS,
         "verbose": VERBOSE,
     }
+    _sweep_parameters = ("var_smoothing",)
     theta_: Array
     var_: Array
     epsilon_: float
@@ -94,7 +95,7 @@ class GaussianNB(NaiveBayes):
         self.verbose = verbose
 
     def _read_batch(self, X: Any, is_first: bool) -> Array:
-        return self._read_features(X, reset=is_first, check_finite=False)
+        return blocks.read_rows(self, X, is_first)
 
     def _absorb(
         self, X: Array, codes: Array, weights: Array | None, is_first: bool, report: Report
@@ -104,7 +105,7 @@ class GaussianNB(NaiveBayes):
         if priors is not None and abs(priors.sum() - 1) > 1e-5:
             raise ValueError(f"The sum of the priors should be 1. It is {priors.sum():g}.")
         if weights is not None and weights.min() == 0:
-            self._check_finite(X)
+            blocks.check_finite(X, names)
         if is_first:
             seen = Moments.zeros(n_classes, X.shape[1])
         else:
@@ -112,14 +113,17 @@ class GaussianNB(NaiveBayes):
             seen = Moments(counts, means, np.maximum(variances - self.epsilon_, 0))
         moments.add_rows(seen, X, codes, weights, self._thread_count(), report)
         moments.check_not_huge(seen, X, names)
+        self.class_count_, self.theta_, self.var_ = seen
+        self.class_prior_ = seen.weights / seen.weights.sum() if priors is None else priors
+
+    def _smooth(self) -> None:
+        seen = Moments(self.class_count_, self.theta_, self.var_)
         self.epsilon_ = float(self.var_smoothing) * float(_overall_variances(seen).max())
         if self.epsilon_ < SMALLEST_VARIANCE:
-            moments.check_not_tiny(seen, names)
+            moments.check_not_tiny(seen, self.__dict__.get("feature_names_in_"))
         if self.epsilon_ > 1e300:
             raise ValueError(f"var_smoothing={self.var_smoothing:g} overflows on X; lower it.")
-        self.class_count_, self.theta_ = seen.weights, seen.means
         self.var_ = seen.spreads + self.epsilon_
-        self.class_prior_ = seen.weights / seen.weights.sum() if priors is None else priors
 
     def _read_attributes(self) -> tuple[Array, Array, Array, Array]:
         shape = count_classes(self.classes_), self.n_features_in_
@@ -151,7 +155,7 @@ class GaussianNB(NaiveBayes):
         return scores.Gaussians(means, precisions, constants)
 
     def _evaluate(self, X: Any, form: int) -> Array:
-        X = self._read_features(X, check_finite=False)
+        X = blocks.read_rows(self, X)
         is_joint = form == scores.SCORES
         gaussians = derive(
             self._derived,

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._compute import Array
 from fastclf._estimator.state import expect
 from fastclf._gaussian.attributes import derive
 from fastclf.naive_bayes._counts import CountingNaiveBayes, Reading
@@ -83,10 +82,10 @@ class MultinomialNB(CountingNaiveBayes):
             " use GaussianNB for measurements."
         )
 
-    def _log_probabilities(self, alpha: Array) -> Array:
-        log_shares = smoothed_log_shares(self.feature_count_, alpha)
-        self._has_zeros = bool(alpha.min() == 0 and log_shares.min() == -np.inf)
-        return log_shares
+    def _smooth(self) -> None:
+        alpha = self._check_alpha()
+        self.feature_log_prob_ = smoothed_log_shares(self.feature_count_, alpha)
+        self._has_zeros = bool(alpha.min() == 0 and self.feature_log_prob_.min() == -np.inf)
 
     def _check_state(self) -> None:
         super()._check_state()

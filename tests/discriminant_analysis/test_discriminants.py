@@ -6,6 +6,7 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn import discriminant_analysis as reference
+from sklearn.base import clone
 from sklearn.covariance import OAS, ledoit_wolf, shrunk_covariance
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -256,3 +257,24 @@ def test_altered_state_is_refused(model, names):
 def test_verbose_shows_progress(model, capsys):
     model(verbose=1).fit(*make_classes())
     assert "300/300" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("n_features", [5, 20])
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [(QDA(), "reg_param"), (QDA(solver="eigen"), "shrinkage"), (LDA("eigen"), "shrinkage")],
+)
+def test_a_sweep_equals_plain_fits(model, name, n_features):
+    X, y = make_classes(300, n_features)
+    values = [0.5, 0, 0.01, "auto" if name == "shrinkage" else 1]
+    swept = dict(model._sweep(name, values, X, y))
+    for position, value in enumerate(values):
+        plain = clone(model).set_params(**{name: value}).fit(X, y)
+        assert swept[position].get_params() == plain.get_params()
+        np.testing.assert_array_equal(swept[position].scalings_, plain.scalings_)
+        np.testing.assert_array_equal(swept[position].predict_proba(X), plain.predict_proba(X))
+
+
+def test_a_sweep_refuses_what_a_fit_would():
+    with pytest.raises(NotImplementedError, match="shrinkage"):
+        list(LDA()._sweep("shrinkage", [None, 0.1], *make_classes()))

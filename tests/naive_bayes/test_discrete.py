@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -156,3 +158,20 @@ def test_fractional_codes_are_rounded_down_with_a_warning():
     with pytest.warns(UserWarning, match="1.5 in column 0, row 1"):
         fitted = CategoricalNB().fit([[0], [1.5]], [0, 1])
     assert fitted.category_count_[0].tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("alpha", [1e-12, 1e-30])
+def test_a_tiny_alpha_treats_absence_as_it_does_presence(alpha):
+    fitted = BernoulliNB(alpha=alpha).fit([[1, 1], [0, 0]] * 500, [0, 1] * 500)
+    want = np.log(0.5 * alpha / 500)
+    np.testing.assert_allclose(fitted.predict_joint_log_proba([[1, 0]]), [[want, want]], 1e-12)
+
+
+def test_a_text_column_may_be_blank_in_the_first_chunks_of_a_file():
+    text = "sky,storeys\n,\n,\nsun,\nfog,3\n,0\nsun,3\n"
+    table, stepwise = pd.read_csv(io.StringIO(text)), CategoricalNB()
+    for chunk in pd.read_csv(io.StringIO(text), chunksize=2):
+        stepwise.partial_fit(chunk, np.take(PLAY, chunk.index), ["no", "yes"])
+    assert stepwise.is_categorical_.tolist() == [True, False]
+    want = CategoricalNB().fit(table, PLAY).predict_proba(table)
+    np.testing.assert_allclose(stepwise.predict_proba(table), want)

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -65,11 +66,12 @@ def test_threads_do_not_change_a_bit(model):
 
 
 @each_model
-@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8, bool])
 def test_the_type_of_x_does_not_matter(model, dtype):
     X, y = make_counts()
     typed = X.astype(dtype)
     typed.flags.writeable = False
+    X = typed.astype(float)
     want = model().fit(X, y).predict_proba(X)
     np.testing.assert_array_equal(model().fit(typed, y).predict_proba(typed), want)
 
@@ -127,3 +129,41 @@ def test_altered_state_is_refused(model):
 def test_verbose_shows_progress(model, capsys):
     model(verbose=1).fit(*make_counts())
     assert "400/400" in capsys.readouterr().err
+
+
+@each_model
+def test_a_sweep_equals_plain_fits(model):
+    X, y = make_counts()
+    weights, values = np.random.default_rng(0).uniform(size=len(y)), [2.0, 0, 1e-9]
+    (name,) = model._sweep_parameters
+    swept = dict(model()._sweep(name, values, X, y, sample_weight=weights))
+    for position, value in enumerate(values):
+        plain = model(**{name: value}).fit(X, y, weights)
+        assert swept[position].get_params() == plain.get_params()
+        np.testing.assert_array_equal(swept[position].predict_proba(X), plain.predict_proba(X))
+
+
+@pytest.mark.parametrize("model", [GaussianNB, MultinomialNB, BernoulliNB])
+@pytest.mark.parametrize(("dtype", "order"), [(np.uint8, "C"), (bool, "F")])
+def test_many_integers_are_scored_without_a_copy_as_floats(model, dtype, order):
+    X, y = make_counts(20_001, 101)
+    X = X.astype(dtype, order)
+    fitted, want = model(n_jobs=2).fit(X, y), model().fit(X.astype(float), y)
+    np.testing.assert_array_equal(fitted.predict(X), want.predict(X.astype(float)))
+    np.testing.assert_array_equal(fitted.predict_proba(X), want.predict_proba(X.astype(float)))
+    tracemalloc.start()
+    fitted.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.size * 8 / 3
+    with pytest.raises(ValueError, match="100 features"):
+        fitted.predict(X[:, 1:])
+
+
+@pytest.mark.parametrize(
+    ("model", "cell"), [(CategoricalNB(), 0.5), (MultinomialNB(alpha=0, force_alpha=False), 1)]
+)
+def test_warnings_point_at_the_caller(model, cell):
+    with pytest.warns(UserWarning) as seen:
+        model.fit([[cell], [0]], [0, 1]).predict([[cell]])
+    assert {warning.filename for warning in seen} == {__file__}

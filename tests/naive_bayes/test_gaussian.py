@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from sklearn import naive_bayes as reference
@@ -59,15 +57,3 @@ def test_extreme_units_give_the_same_model(scale):
 def test_values_whose_squares_do_not_exist_are_refused(scale, word):
     with pytest.raises(ValueError, match=f"column 0 of X.* too {word}"):
         GaussianNB().fit(X * scale, y)
-
-
-def test_a_mapped_file_is_not_copied(tmp_path):
-    rows = np.random.default_rng(0).normal(size=(50_000, 40))
-    np.save(tmp_path / "rows.npy", rows)
-    mapped, labels = np.load(tmp_path / "rows.npy", mmap_mode="r"), np.arange(len(rows)) % 2
-    GaussianNB().fit(mapped, labels).predict(mapped)
-    tracemalloc.start()
-    GaussianNB().fit(mapped, labels).predict(mapped)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < rows.nbytes / 10

@@ -125,8 +125,6 @@ def _evaluate(
     means: Memory,
     shapes: Memory,
     constants: Memory,
-    start: Value,
-    stop: Value,
     scratch: Memory,
     form: Value,
     out: Memory,
@@ -157,11 +155,12 @@ def _evaluate(
                 with when(count - offset < _LANES):
                     simd.store_first(out, row + offset, winner.value, count - offset)
 
-    for row in loop(start, stop, BLOCK):
-        count = simd.minimum(stop - row, BLOCK)
+    n_rows = X.shape[0]
+    for row in loop(0, n_rows, BLOCK):
+        count = simd.minimum(n_rows - row, BLOCK)
         is_short = count <= _LANES
         for offset in loop(0, simd.select(is_short, _LANES, BLOCK), _LANES):
-            _transpose(X, row + offset, stop - 1, scratch, panel + offset)
+            _transpose(X, row + offset, n_rows - 1, scratch, panel + offset)
         with when(is_short):
             score_block(row, count, range(0, _LANES, _LANES))
         with when(~is_short):
@@ -177,8 +176,6 @@ def evaluate(
     means: Array,
     shapes: Array,
     constants: Array,
-    start: int,
-    stop: int,
     scratch: Array,
     form: int,
     out: Array,
@@ -187,4 +184,4 @@ def evaluate(
 
     `scratch` holds 1 + classes + 2 x features blocks. An int64 `out` receives class codes.
     """
-    return _evaluate(X, means, shapes, constants, start, stop, scratch, form, out)
+    return _evaluate(X, means, shapes, constants, scratch, form, out)

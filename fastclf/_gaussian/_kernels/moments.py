@@ -80,12 +80,12 @@ def _add_row(
 
 
 @traced
-def _add_rows(rows: Any, start: Value, stop: Value, part: Memory, pitch: Value, full: bool) -> None:
+def _add_rows(rows: Any, part: Memory, pitch: Value, full: bool) -> None:
     X, codes, weights = rows
     cases = [(pitch == width, width) for width in _SHORT_WIDTHS]
     for applies, known_pitch in [*cases, (pitch > _SHORT_WIDTHS[-1], pitch)]:
         with when(applies):
-            for row in loop(start, stop):
+            for row in loop(0, X.shape[0]):
                 weight = Variable(1.0)
                 with when(weights.size > 0):
                     weight.value = weights[row]
@@ -95,18 +95,14 @@ def _add_rows(rows: Any, start: Value, stop: Value, part: Memory, pitch: Value, 
 
 
 @kernel
-def add_squares(
-    rows: tuple[Array, Array, Array], start: int, stop: int, part: Array, pitch: int
-) -> None:
+def add_squares(rows: tuple[Array, Array, Array], part: Array, pitch: int) -> None:
     """`rows` is X, the class codes and the weights, which are empty if every row counts once."""
-    _add_rows(rows, start, stop, part, pitch, False)
+    _add_rows(rows, part, pitch, False)
 
 
 @kernel
-def add_products(
-    rows: tuple[Array, Array, Array], start: int, stop: int, part: Array, pitch: int
-) -> None:
-    _add_rows(rows, start, stop, part, pitch, True)
+def add_products(rows: tuple[Array, Array, Array], part: Array, pitch: int) -> None:
+    _add_rows(rows, part, pitch, True)
 
 
 @traced

@@ -27,7 +27,7 @@ def row_weight(weights: Memory, row: Value) -> Value:
     return weight.value
 
 
-def _vectors(array: Memory, at: Value, count: Value) -> Iterator[tuple[Value, Value]]:
+def _vectors(array: Memory, at: Any, count: Value) -> Iterator[tuple[Value, Value]]:
     """`count` cells as (offset, float64 vector) pairs, the last one padded with zeros."""
     whole = count // _LANES * _LANES
     for offset in loop(0, whole, _LANES):

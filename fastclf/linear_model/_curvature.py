@@ -21,8 +21,16 @@ _MOST_COUPLED = 2500  # parameters in one factorisation, which Ctrl-C must wait 
 _SUBSPACE_COUPLED = 640
 _SUBSPACE_RANK = 128
 _DRAWS_PER_COLUMN = 16
-_SCAN_NS = 0.15  # for one pair of classes to look at one row
-PATIENCE = 1.0
+_SCAN_NS = 0.3  # for one pair of classes to look at one row
+_PATIENCE = 0.6  # the share of an approximation's cost that steps must have cost first
+_NEAR_STEPS = 10  # credited at a start near the optimum, where a Hessian stays useful for long
+_MOST_SUBSPACE_COLUMNS = 20_000
+# Damping in proportion to the gradient's length keeps steps out of the flat directions that
+# outliers and rare classes end abruptly (Doikov, "Minimizing quasi-self-concordant functions by
+# gradient regularization of Newton method", 2023).
+_DAMPING = 0.05
+# Rows near a border vary more along the minor directions than the mean row does.
+_REMAINDER_FACTOR = 3.0
 
 
 def chances_for(rows: Rows) -> Array:
@@ -43,7 +51,7 @@ def _without_common_part(vector: Array) -> Array:
 
 def _sampling_cost(rows: Rows, width: int) -> float:
     n_rows, size = len(rows.codes), rows.n_outputs * width
-    products = min(n_rows, _DRAWS_PER_COLUMN * width) * (width + 8) ** 2 / 2
+    products = min(n_rows, _DRAWS_PER_COLUMN * width) * (width + 8) ** 2
     sampling = count_pairs(rows.n_classes) * (n_rows * _SCAN_NS + products * PRODUCT_NS)
     return sampling + size**3 / 6 * PRODUCT_NS + 2 * size**2
 
@@ -67,7 +75,7 @@ class SampledHessian:
         self._inputs, self._budget = (rows.X, scaling, chances, table), float(budget)
         self._pairs = np.ascontiguousarray(np.transpose(np.tril_indices(rows.n_classes, -1)))
 
-    def estimate(self) -> Array:
+    def estimate(self, damping: float) -> Array:
         """The lower half, penalty included, at the point of the last pass."""
         rows, (_, scaling, chances, _) = self._rows, self._inputs
         width, n_pairs = scaling.shape[1], len(self._pairs)
@@ -83,6 +91,7 @@ class SampledHessian:
         run_chunks(add, n_pairs, chunk_size(n_pairs, pair_ns / 2), rows.n_threads)
         hessian = np.empty((rows.n_outputs * width,) * 2)
         algebra.assemble(blocks.ravel(), stride, rows.n_outputs, scaling, hessian)
+        hessian.ravel()[:: len(hessian) + 1] += damping * np.tile(scaling[SQUARE], rows.n_outputs)
         return hessian
 
 
@@ -106,7 +115,7 @@ def _class_curvatures(rows: Rows, chances: Array) -> Array:
 
 
 def _reciprocal(diagonal: Array) -> Array:
-    return np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-200)
+    return np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-30)
 
 
 class _Whole:
@@ -114,13 +123,12 @@ class _Whole:
 
     def __init__(self, rows: Rows, scaling: Array, chances: Array, pass_ns: float) -> None:
         width = scaling.shape[1]
-        affordable = pass_ns / (count_pairs(rows.n_classes) * (width + 8) ** 2 * PRODUCT_NS)
+        affordable = pass_ns / 2 / (count_pairs(rows.n_classes) * (width + 8) ** 2 * PRODUCT_NS)
         budget = max(_DRAWS_PER_COLUMN * width, affordable)
         self._sampled = SampledHessian(rows, scaling, chances, budget)
-        self._is_free = scaling[SQUARE] > 0
 
-    def renew(self) -> None:
-        self._factor = _factor(self._sampled.estimate())
+    def renew(self, damping: float) -> None:
+        self._factor = _factor(self._sampled.estimate(damping))
 
     def solve(self, vector: Array) -> Array:
         return _solve_factored(self._factor, vector)
@@ -147,13 +155,13 @@ class _Subspace:
         basis = np.linalg.qr(basis.astype(np.float64))[0]
         scores = Z @ basis.astype(np.float32)
         variances, axes = np.linalg.eigh((scores.T @ scores).astype(np.float64) / len(Z))
-        self._basis = basis = np.ascontiguousarray((basis @ axes[:, ::-1]).T)
-        self._variances = np.maximum(variances[::-1], 1e-7 * variances[-1])
+        basis = axes[:, ::-1].T @ basis.T
+        self._basis, self._columns = basis.astype(np.float32), basis.T.astype(np.float32, "C")
         squares, self._ridge = scaling[SQUARE, :-1], scaling[RIDGE, :-1]
+        self._variances = np.maximum(variances[::-1], 1e-7 * max(variances[-1], squares.max()))
         explained = self._variances @ basis**2
-        self._remainders = np.maximum(squares - explained, 0.01 * squares) * TAIL
+        self._remainders = np.maximum(squares - explained, 0.01 * squares) * _REMAINDER_FACTOR
         self._basis_ridge = (basis * self._ridge) @ basis.T
-        self._has_intercept = rows.has_intercept
         if n_coupled:
             self._sampled = self._project(scaling, n_coupled)
 
@@ -169,17 +177,19 @@ class _Subspace:
         )
         own = np.zeros((len(scaling), rank + 1))
         own[MEAN, :-1], own[INVERSE] = directions @ scaling[MEAN, :-1], 1
-        own[SQUARE, -1] = scaling[SQUARE, -1]
+        own[SQUARE] = np.append(self._variances[:rank], scaling[SQUARE, -1])
         rows = self._rows._replace(X=projected)
         return SampledHessian(rows, own, self._chances, _DRAWS_PER_COLUMN * (rank + 1))
 
-    def renew(self) -> None:
+    def renew(self, damping: float) -> None:
         curvatures, rank = _class_curvatures(self._rows, self._chances), self._n_coupled
-        self._inside = _reciprocal(curvatures * self._variances + self._basis_ridge.diagonal())
-        self._outside = _reciprocal(curvatures * self._remainders + self._ridge)
+        self._inside = _reciprocal(
+            curvatures * self._variances + self._basis_ridge.diagonal()
+        ).astype(np.float32)
+        self._outside = _reciprocal(curvatures * self._remainders + self._ridge).astype(np.float32)
         self._intercepts = 1 / curvatures[:, 0]
         if rank:
-            hessian = self._sampled.estimate()
+            hessian = self._sampled.estimate(damping)
             for first in range(0, len(hessian), rank + 1):
                 block = slice(first, first + rank)
                 hessian[block, block] += self._basis_ridge[:rank, :rank]
@@ -187,70 +197,68 @@ class _Subspace:
 
     def solve(self, vector: Array) -> Array:
         rank, solution = self._n_coupled, np.empty_like(vector)
-        along = vector[:, :-1] @ self._basis.T
-        outside = (vector[:, :-1] - along @ self._basis) * self._outside
+        coef = vector[:, :-1].astype(np.float32)
+        along = coef @ self._columns
+        outside = (coef - along @ self._basis) * self._outside
         inside, solution[:, -1] = along * self._inside, vector[:, -1] * self._intercepts
         if rank:
             coupled = _solve_factored(self._factor, np.hstack([along[:, :rank], vector[:, -1:]]))
             inside[:, :rank], solution[:, -1] = coupled[:, :-1], coupled[:, -1]
-        solution[:, :-1] = outside + (inside - outside @ self._basis.T) @ self._basis
+        solution[:, :-1] = outside + (inside - outside @ self._columns) @ self._basis
         return solution
 
 
-TAIL = 1.0
-
-
 class Curvature:
-    """The present approximation, and the choice of when to pay for another."""
+    """The present approximation, and the choice of when to pay for another.
+
+    Without `chances` it stays the diagonal.
+    """
 
     def __init__(
-        self, rows: Rows, scaling: Array, chances: Array, pass_ns: float, has_l1: bool
+        self, rows: Rows, scaling: Array, chances: Array, pass_ns: float, is_near: bool
     ) -> None:
-        self._rows, self._scaling, self._chances = rows, scaling, chances
-        self._has_l1, self._pass_ns = has_l1, pass_ns
+        self._inputs, self._pass_ns = (rows, scaling, chances), pass_ns
         (n_rows, n_features), size = rows.X.shape, rows.n_outputs * scaling.shape[1]
         self._step_ns = pass_ns + 40_000 + 20 * size
         self._diagonal = _reciprocal(scaling[SQUARE] / (2 * rows.n_classes) + scaling[RIDGE])
-        self._model: _Whole | _Subspace | None = None
-        self._spent = self._spent_at_renewal = 0.0
+        self.model: _Whole | _Subspace | None = None
+        self._spent, self._renewal_due = is_near * _NEAR_STEPS * self._step_ns, np.inf
         self._whole_ns = self._subspace_ns = self._renewal_ns = np.inf
-        self.is_whole = False
-        if not chances.size:
-            return
-        if size <= _MOST_COUPLED:
+        if chances.size and size <= _MOST_COUPLED:
             self._whole_ns = _sampling_cost(rows, n_features + 1)
-        self._rank = min(_SUBSPACE_RANK, n_features, n_rows)
-        coupled = min(_SUBSPACE_COUPLED // rows.n_outputs - 1, self._rank)
-        self._n_coupled = coupled if coupled >= 8 else 0
-        self._coupling_ns = _sampling_cost(rows, self._n_coupled + 1) * bool(self._n_coupled)
-        products = n_features * (n_rows * self._n_coupled / 2 + 30 * self._rank**2)
-        if (cost := products * PRODUCT_NS + self._coupling_ns) < self._whole_ns / 3:
-            self._subspace_ns = cost
+        if chances.size and n_features <= _MOST_SUBSPACE_COLUMNS:
+            self._rank = min(_SUBSPACE_RANK, n_features, n_rows)
+            coupled = min(_SUBSPACE_COUPLED // rows.n_outputs - 1, self._rank)
+            self._n_coupled = coupled if coupled >= 8 else 0
+            self._coupling_ns = _sampling_cost(rows, coupled + 1) if self._n_coupled else 0.0
+            products = n_features * (n_rows * self._n_coupled / 2 + 30 * self._rank**2)
+            if (cost := products * PRODUCT_NS + self._coupling_ns) < self._whole_ns / 3:
+                self._subspace_ns = cost
 
-    def update(self, is_slow: bool) -> bool:
-        """Account for one more step; return whether the approximation has changed."""
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.model, _Whole)
+
+    def update(self, gradient: Array, is_slow: bool) -> bool:
+        """Account for one more step; return whether L-BFGS had better forget its history."""
         self._spent += self._step_ns
+        earlier = self.model
         if not is_slow:
             return False
-        inputs = self._rows, self._scaling, self._chances
-        if not self.is_whole and self._spent >= self._whole_ns * PATIENCE:
-            self._model, self._renewal_ns = _Whole(*inputs, self._pass_ns), self._whole_ns
-            self.is_whole = True
-        elif self._model is None and self._spent >= self._subspace_ns * PATIENCE:
-            self._model = _Subspace(*inputs, self._rank, self._n_coupled)
-            self._renewal_ns = max(self._coupling_ns, 10 * self._step_ns)
-        elif (
-            self._model is None
-            or self._spent - self._spent_at_renewal < self._renewal_ns * PATIENCE
-        ):
+        if not self.is_whole and self._spent >= self._whole_ns * _PATIENCE:
+            self.model, self._renewal_ns = _Whole(*self._inputs, self._pass_ns), self._whole_ns
+        elif earlier is None and self._spent >= self._subspace_ns * _PATIENCE:
+            self.model = _Subspace(*self._inputs, self._rank, self._n_coupled)
+            self._renewal_ns = max(self._coupling_ns, 12 * self._step_ns)
+        if self.model is None or (self.model is earlier and self._spent < self._renewal_due):
             return False
-        self._model.renew()
-        self._spent_at_renewal = self._spent
-        self._renewal_ns *= 1.2  # the Hessian settles, and each renewal costs L-BFGS its memory
-        return True
+        self.model.renew(_DAMPING * float(np.linalg.norm(gradient)))
+        self._renewal_ns *= 1.2  # the Hessian settles
+        self._renewal_due = self._spent + self._renewal_ns * _PATIENCE
+        return self.is_whole or earlier is None
 
     def solve(self, vector: Array) -> Array:
         """A new array: the inverse of the approximation times `vector`."""
-        if self._model is not None:
-            return _without_common_part(self._model.solve(_without_common_part(vector.copy())))
-        return vector * self._diagonal
+        if self.model is None:
+            return vector * self._diagonal
+        return _without_common_part(self.model.solve(_without_common_part(vector.copy())))

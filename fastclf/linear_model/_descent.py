@@ -34,13 +34,12 @@ def _burst(rows: Rows, passes: InPlacePass, rule: Rule, costs: Array) -> int:
     return at
 
 
-def descend(
-    rows: Rows, start: tuple[Array, Array] | None, rule: Rule, max_iter: int, report: Report
-) -> Descent:
+def descend(rows: Rows, start: Array | None, rule: Rule, max_iter: int, report: Report) -> Descent:
+    """`start` is the coefficients, with the intercepts as a last column; None means zeros."""
     passes = InPlacePass(rows)
     coef = passes.coef if isinstance(rows.X, np.ndarray) else passes.coef.T[: rows.n_outputs]
     if start is not None:
-        coef[:], passes.intercept[:] = start[0], start[1] * rows.has_intercept
+        coef[:], passes.intercept[:] = start[:, :-1], start[:, -1] * rows.has_intercept
     burst = max(int(_BURST_NS / (passes.cost_ns + 200)), 20)
     curve: list[Array] = []
     n_steps = 0

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._estimator.progress import Report
 from fastclf.linear_model._curvature import Curvature
 from fastclf.linear_model._kernels import algebra
 from fastclf.linear_model._kernels.moments import LASSO
 from fastclf.linear_model._newton import LEAST_OBJECTIVE, SUFFICIENT_DECREASE
 from fastclf.linear_model._passes import PanelPass, StandardisedPass
-from fastclf.linear_model._problem import Solution
+from fastclf.linear_model._problem import Limits, Solution
 
 STEPS_PER_ITERATION = 20  # they do about the work, and make about the progress, of a Newton step
 _MEMORY = 12
@@ -76,6 +75,17 @@ def _move(theta: Array, step: Array, l1: Array | None) -> Array:
     return moved
 
 
+def _shortening(promise: float, rise: float, bend: float) -> float:
+    """The share to keep of a failed step, over which the slope grew by `bend`."""
+    if not (rise < math.inf and bend > 0 and rise + promise > 0):
+        return 0.1
+    # The tangents at both ends meet halfway on a parabola, but far from its optimum the log loss
+    # is more like two straight lines, with the minimum near their corner.
+    corner = 1 - (rise + promise) / bend
+    share = promise / (2 * (rise + promise)) if 0.45 < corner < 0.55 else 0.7 * corner
+    return min(max(share, 0.02), 0.7)
+
+
 def _search(
     passes: PanelPass | StandardisedPass,
     point: _Point,
@@ -90,13 +100,12 @@ def _search(
         theta = _move(point.theta, size * direction, l1)
         trial = _Point(theta, *passes.evaluate(theta))
         rise = trial.objective - point.objective
+        bend = float(np.vdot(trial.gradient - point.gradient, theta - point.theta))
         if abs(rise) <= noise:
-            bend = np.vdot(trial.gradient - point.gradient, theta - point.theta)
             rise = bend / 2 - size * slope
         if rise <= -SUFFICIENT_DECREASE * size * slope:
             return trial
-        parabola = size * slope / (2 * (rise + size * slope)) if rise < math.inf else 0.0
-        size *= min(max(parabola, 0.1), 0.5)
+        size *= _shortening(size * slope, rise, bend)
     return None
 
 
@@ -110,16 +119,15 @@ def minimise(
     curvature: Curvature,
     theta: Array,
     has_l1: bool,
-    tol: float,
-    max_iter: int,
-    report: Report,
+    limits: Limits,
 ) -> Solution:
+    tol, max_iter, report = limits
     l1 = passes.scaling[LASSO] if has_l1 else None
     point, history = _Point(theta, *passes.evaluate(theta)), _History(theta.size)
     earlier_gain, gain, rounding = math.inf, math.inf, passes.rounding
     for n_steps in range(max_iter * STEPS_PER_ITERATION):
         n_iter = n_steps // STEPS_PER_ITERATION + 1
-        if curvature.update(is_slow=gain > 0.1 * earlier_gain):
+        if curvature.update(point.gradient, is_slow=gain >= 0.1 * earlier_gain):
             history.clear()
         slopes = point.gradient if l1 is None else _steepest_slopes(point, l1)
         direction = history.direction(slopes, curvature)

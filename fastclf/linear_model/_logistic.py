@@ -17,14 +17,12 @@ from fastclf._estimator.weights import row_weights
 from fastclf.linear_model._descent import Rule, descend
 from fastclf.linear_model._fitted import LogisticModel
 from fastclf.linear_model._inference import standard_errors
-from fastclf.linear_model._problem import NOTHING, Problem, Rows, with_constant_column
-from fastclf.linear_model._solve import solve
+from fastclf.linear_model._problem import NOTHING, Limits, Problem, Rows, with_constant_column
+from fastclf.linear_model._solve import extrapolate, solve
 
 _SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga", "gd"
 _STRONGEST_PENALTY = 1e300
 _MOST_CELLS_MADE_DENSE = 20_000  # a small sparse X is worth a copy, for Newton's method
-
-Model = tuple[Array, Array]
 
 
 class _Training(NamedTuple):
@@ -194,19 +192,21 @@ class LogisticRegression(LogisticModel):
         model = copy.copy(self)
         model.C = values[0]
         model._check_parameters()
-        training, start = model._read_training(X, y, sample_weight), None
+        training = model._read_training(X, y, sample_weight)
+        path: list[tuple[float, Array]] = []
         for position in sorted(range(len(values)), key=values.__getitem__):
-            model.C = values[position]
-            model._fit_from(start, training)
-            # Where gradient descent stops depends on where it starts.
-            start = None if self.solver == "gd" else (model.coef_, model.intercept_)
+            model.C, place = values[position], math.log(values[position])
+            model._fit_from(extrapolate(path, place) if path else None, training, is_near=True)
+            if self.solver != "gd":  # where that stops depends on where it starts
+                path = [*path[-2:], (place, np.column_stack([model.coef_, model.intercept_]))]
             yield position, model
 
-    def _earlier_model(self) -> Model | None:
+    def _earlier_model(self) -> Array | None:
+        """The coefficients, with the intercepts as a last column."""
         if "coef_" not in self.__dict__:
             return None
-        coef = np.asarray(self._dense_coef(), np.float64)
-        return coef, np.broadcast_to(self.__dict__.get("intercept_", 0.0), len(coef))
+        coef = np.atleast_2d(np.asarray(self._dense_coef(), np.float64))
+        return np.column_stack([coef, np.resize(self.__dict__.get("intercept_", 0.0), len(coef))])
 
     def _l1_share(self) -> float:
         if self.penalty in ("l1", "l2"):
@@ -274,12 +274,12 @@ class LogisticRegression(LogisticModel):
         problem = None if self.solver == "gd" else Problem(rows, lambda: self._check_finite(given))
         return _Training(rows, total, problem)
 
-    def _fit_from(self, start: Model | None, training: _Training) -> None:
+    def _fit_from(self, start: Array | None, training: _Training, is_near: bool = False) -> None:
         shape = training.rows.n_outputs, self.n_features_in_
-        if start is not None and not (start[0].shape == shape and np.isfinite(start[0]).all()):
+        if start is not None and not (start[:, 1:].shape == shape and np.isfinite(start).all()):
             raise ValueError(
                 f"warm_start needs finite coefficients of shape {shape} for these classes and"
-                f" columns, but coef_ has shape {start[0].shape}; set warm_start=False."
+                f" columns, but coef_ has shape {start[:, 1:].shape}; set warm_start=False."
             )
         strength = 0.0 if self.penalty is None else 1 / float(self.C) / training.total_weight
         strength, share = min(strength, _STRONGEST_PENALTY), self._l1_share()
@@ -288,7 +288,7 @@ class LogisticRegression(LogisticModel):
             self._descend(start, training.rows, l2, l1)
             return
         training.problem.penalise(l2, l1)
-        theta, is_converged = self._solve(start, training.problem)
+        theta, is_converged = self._solve(start, is_near, training.problem)
         if strength or not is_converged:
             self._standard_errors = "penalised" if strength else "unconverged"
             return
@@ -297,12 +297,15 @@ class LogisticRegression(LogisticModel):
             errors[:, -1] *= self.intercept_scaling
         self._standard_errors = errors
 
-    def _solve(self, start: Model | None, problem: Problem) -> tuple[Array, bool]:
-        if start is not None and self._has_constant_column():
-            start = np.c_[start[0], start[1] / self.intercept_scaling], np.zeros(1)
-        given = None if start is None else problem.from_model(*start)
+    def _solve(self, start: Array | None, is_near: bool, problem: Problem) -> tuple[Array, bool]:
+        if start is not None:
+            coef, intercept = start[:, :-1], start[:, -1]
+            if self._has_constant_column():
+                coef = np.column_stack([coef, intercept / self.intercept_scaling])
+            start = problem.from_model(coef, intercept)
         with progress(self.verbose, "LogisticRegression", None, "iteration") as report:
-            found = solve(problem, given, float(self.tol), int(self.max_iter), report)
+            limits = Limits(float(self.tol), int(self.max_iter), report)
+            found = solve(problem, start, is_near, limits)
             report(found.n_iter)
         coef, intercept = problem.to_model(found.theta)
         if not np.isfinite(coef).all():
@@ -318,7 +321,7 @@ class LogisticRegression(LogisticModel):
             self._warn_unconverged(f"{cure}, or drop columns that nearly repeat others.")
         return found.theta, found.is_converged
 
-    def _descend(self, start: Model | None, rows: Rows, l2: float, l1: float) -> None:
+    def _descend(self, start: Array | None, rows: Rows, l2: float, l1: float) -> None:
         rate, tol = float(self.learning_rate), float(self.tol)
         rule = Rule(rate, rate * rows.has_intercept, l2, l1, tol)
         with progress(self.verbose, "LogisticRegression", self.max_iter, "step") as report:

@@ -11,11 +11,10 @@ from scipy.linalg import lapack
 
 from fastclf._compute import Array
 from fastclf._compute.threads import raise_if_cancelled
-from fastclf._estimator.progress import Report
 from fastclf.linear_model._kernels import algebra, lasso
 from fastclf.linear_model._kernels.moments import LASSO
 from fastclf.linear_model._passes import PanelPass
-from fastclf.linear_model._problem import Solution
+from fastclf.linear_model._problem import Limits, Solution
 
 SUFFICIENT_DECREASE = 1e-4
 LEAST_OBJECTIVE = 1e-4  # gains are relative to the objective, which separable classes take to zero
@@ -75,9 +74,8 @@ def _lasso_target(passes: PanelPass, theta: Array) -> tuple[float, float, Array]
     return objective, slope, target
 
 
-def minimise(
-    passes: PanelPass, theta: Array, has_l1: bool, tol: float, max_iter: int, report: Report
-) -> Solution:
+def minimise(passes: PanelPass, theta: Array, has_l1: bool, limits: Limits) -> Solution:
+    tol, max_iter, report = limits
     work = np.empty((theta.size + 1, theta.size))
 
     def look_from(point: Array) -> tuple[float, float, Array]:

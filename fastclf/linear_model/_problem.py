@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
+from fastclf._estimator.progress import Report
 from fastclf.linear_model._kernels import moments
 from fastclf.linear_model._kernels.moments import INVERSE, MEAN
 from fastclf.linear_model._kernels.products import LANES
@@ -49,6 +50,12 @@ class Rows(NamedTuple):
             weights = weights[chosen] / weights[chosen].sum()
         X = self.X.take(chosen, 0) if isinstance(self.X, np.ndarray) else self.X[chosen]
         return self._replace(X=X, codes=self.codes.take(chosen), weights=weights)
+
+
+class Limits(NamedTuple):
+    tol: float
+    max_iter: int
+    report: Report
 
 
 class Solution(NamedTuple):

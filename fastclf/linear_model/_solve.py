@@ -6,11 +6,11 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.blas import single_blas_thread
-from fastclf._estimator.progress import Report, ignore
+from fastclf._estimator.progress import ignore
 from fastclf.linear_model import _lbfgs, _newton
 from fastclf.linear_model._curvature import Curvature, chances_for
 from fastclf.linear_model._passes import PanelPass, StandardisedPass, count_pairs
-from fastclf.linear_model._problem import NO_CHANCES, Problem, Rows, Solution
+from fastclf.linear_model._problem import NO_CHANCES, Limits, Problem, Rows, Solution
 
 # Newton's method is used while the Hessian has this few cells a row, or products in all.
 _CHEAP_HESSIAN_ROW = 300
@@ -39,20 +39,19 @@ def _gradient_pass(
 
 
 def _minimise(
-    problem: Problem, rows: Rows, theta: Array, tol: float, max_iter: int, report: Report
+    problem: Problem, rows: Rows, theta: Array, is_near: bool, limits: Limits
 ) -> Solution:
     has_l1, scaling = problem.has_l1, problem.scaling
     is_newton = _suits_newton(problem, len(rows.codes))
-    if is_newton and not has_l1:
-        return _newton.minimise(PanelPass(rows, scaling, True), theta, False, tol, max_iter, report)
+    if is_newton and not has_l1:  # the one route without BLAS, which is slow to limit
+        return _newton.minimise(PanelPass(rows, scaling, True), theta, False, limits)
     with single_blas_thread():
         if is_newton:
-            passes = PanelPass(rows, scaling, True)
-            return _newton.minimise(passes, theta, True, tol, max_iter, report)
+            return _newton.minimise(PanelPass(rows, scaling, True), theta, True, limits)
         chances = NO_CHANCES if has_l1 else chances_for(rows)
-        gradients = _gradient_pass(problem, rows, chances)
-        curvature = Curvature(rows, scaling, chances, gradients.cost_ns, has_l1)
-        return _lbfgs.minimise(gradients, curvature, theta, has_l1, tol, max_iter, report)
+        passes = _gradient_pass(problem, rows, chances)
+        curvature = Curvature(rows, scaling, chances, passes.cost_ns, is_near)
+        return _lbfgs.minimise(passes, curvature, theta, has_l1, limits)
 
 
 def _spread_sample(n_rows: int, count: int) -> Array:
@@ -62,32 +61,48 @@ def _spread_sample(n_rows: int, count: int) -> Array:
     return order * stretch + ((order * order * 2654435761 >> 8 & 0xFFFF) * stretch >> 16)
 
 
-def _start_from_sample(problem: Problem) -> Array:
+def _fit_sample(problem: Problem) -> Array | None:
     """Most steps of a long fit only find the optimum's neighbourhood, as a sample can."""
-    rows, theta = problem.rows, problem.start()
+    rows, (n_outputs, width) = problem.rows, problem.shape
     count = len(rows.codes) // _SAMPLE_SHARE
-    if count < max(_LEAST_SAMPLE, 50 * theta.size):
-        return theta
+    if count < max(_LEAST_SAMPLE, 50 * n_outputs * width):
+        return None
     sample = rows.take(_spread_sample(len(rows.codes), count))
-    if np.bincount(sample.codes, minlength=rows.n_classes).min() < 10 * theta.shape[1]:
-        return theta
-    is_newton = _suits_newton(problem, count)
-    found = _minimise(problem, sample, theta, 1e-2, 10 if is_newton else 2, ignore)
+    if np.bincount(sample.codes, minlength=rows.n_classes).min() < 10 * width:
+        return None
+    limits = Limits(1e-2, 10 if _suits_newton(problem, count) else 2, ignore)
+    found = _minimise(problem, sample, problem.start(), False, limits)
     # A sample that takes long is nearly separable, and its optimum far from the whole's.
-    return found.theta if found.is_converged else theta
+    return found.theta if found.is_converged else None
 
 
-def _better_start(problem: Problem, given: Array) -> Array:
-    passes, plain = _gradient_pass(problem, problem.rows), problem.start()
-    objective = passes.evaluate(given)[0]
-    return given if objective <= math.log(problem.rows.n_classes) else plain
+def _beats_guessing(problem: Problem, theta: Array) -> bool:
+    objective = _gradient_pass(problem, problem.rows).evaluate(theta)[0]
+    return objective <= math.log(problem.rows.n_classes)
 
 
-def solve(
-    problem: Problem, start: Array | None, tol: float, max_iter: int, report: Report
-) -> Solution:
-    """Minimise from `start`, unless there is none or it is worse than guessing."""
-    if max_iter == 0:
+def solve(problem: Problem, start: Array | None, is_near: bool, limits: Limits) -> Solution:
+    """Minimise from `start`, if it is known to be near the optimum or proves to be of use."""
+    if limits.max_iter == 0:
         return Solution(np.zeros(problem.shape) if start is None else start, 0, False)
-    theta = _start_from_sample(problem) if start is None else _better_start(problem, start)
-    return _minimise(problem, problem.rows, theta, tol, max_iter, report)
+    if start is None or not (is_near or _beats_guessing(problem, start)):
+        start = _fit_sample(problem)
+    if start is None:
+        return _minimise(problem, problem.rows, problem.start(), False, limits)
+    return _minimise(problem, problem.rows, start, True, limits)
+
+
+def extrapolate(path: list[tuple[float, Array]], position: float) -> Array:
+    """A guess at the point at `position` of a path that straightens or comes to rest."""
+    (last, point), earlier = path[-1], path[-3:-1]
+    if len(earlier) < 2 or not earlier[0][0] < earlier[1][0] < last < position < math.inf:
+        return point
+    (first, oldest), (second, older) = earlier
+    with np.errstate(all="ignore"):
+        speed, earlier_speed = (
+            (point - older) / (last - second),
+            (older - oldest) / (second - first),
+        )
+        slowing = np.nan_to_num(speed / earlier_speed).clip(0, 1)
+        guess = point + speed * slowing * min(position - last, last - second)
+        return np.where(guess * point > 0, guess, point)

@@ -19,7 +19,7 @@ def _move(value: float, slope: float, curvature: float, l1: float) -> float:
 
 @kernel
 def sweep_matrix(hessian: Array, slopes: Array, l1: Array, values: Array, n_sweeps: int) -> float:
-    """Improve `values`, keeping `slopes` the smooth gradient there; return the last sweep's gain."""
+    """Improve `values`, keeping `slopes` the smooth gradient there; return the last gain."""
     size, gain = len(values), 0.0
     for _ in range(n_sweeps):
         gain = 0.0

@@ -36,6 +36,8 @@ def take_rows(data: Any, rows: Array) -> Any:
     if sparse.issparse(data):
         return data.tocsr()[rows]
     positions = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows)
+    if hasattr(data, "iloc"):
+        return data.iloc[positions]
     table = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(table, nw.DataFrame | nw.Series):
         return table[positions].to_native()

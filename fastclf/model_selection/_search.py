@@ -26,7 +26,7 @@ from fastclf.model_selection._folds import Fold, Rows
 def _delegate(method: str) -> Callable[..., Any]:
     def is_offered(search: "GridSearchCV") -> bool:
         search._check_refit(method)
-        return hasattr(getattr(search, "best_estimator_", search.estimator), method)
+        return bool(getattr(getattr(search, "best_estimator_", search.estimator), method))
 
     def call(self: "GridSearchCV", X: Any) -> Any:
         self._check_fitted()

@@ -1,7 +1,6 @@
 """Fitting and scoring a grid's candidates on one fold, sharing work where a family offers to."""
 
 import contextlib
-import inspect
 import traceback
 import warnings
 from collections import defaultdict
@@ -77,12 +76,6 @@ def group_candidates(estimator: Any, candidates: list[dict[str, Any]]) -> list[G
     return list(groups.values())
 
 
-def takes_weights(scorer: Any, estimator: Any) -> bool:
-    if scorer is None:
-        return "sample_weight" in inspect.signature(_last_step(estimator)[1].score).parameters
-    return _is_builtin(scorer) or "sample_weight" in inspect.signature(scorer).parameters
-
-
 def _is_builtin(scorer: Any) -> bool:
     return scorer is None or type(scorer).__module__.startswith("sklearn.")
 
@@ -93,14 +86,27 @@ def apply_scorer(scorer: Any, model: Any, X: Any, y: Any, **options: Any) -> Any
     return model.score(*data, **options) if scorer is None else scorer(model, *data, **options)
 
 
+def _weighted_score(name: str, scorer: Any, model: Any, rows: Rows) -> Any:
+    """A scorer hides its function's signature, so only a call shows whether it takes weights."""
+    if (weights := rows.extras.get("sample_weight")) is not None:
+        try:
+            return apply_scorer(scorer, model, rows.X, rows.y, sample_weight=weights)
+        except TypeError as error:
+            if "unexpected keyword argument 'sample_weight'" not in str(error):
+                raise
+        warnings.warn(
+            f"The scoring {name}={scorer or 'score()'} does not support sample_weight, so the"
+            " weights count in the fits but not in its scores.",
+            stacklevel=2,
+        )
+    return apply_scorer(scorer, model, rows.X, rows.y)
+
+
 def _scores(plan: Plan, model: Any, rows: Rows, strict: bool) -> dict[str, float]:
-    weights = rows.extras.get("sample_weight")
     scores: dict[str, Any] = {}
     for name, scorer in plan.scorers.items():
-        weighted = weights is not None and takes_weights(scorer, model)
         try:
-            options = {"sample_weight": weights} if weighted else {}
-            score = apply_scorer(scorer, model, rows.X, rows.y, **options)
+            score = _weighted_score(name, scorer, model, rows)
         except Exception:
             if strict:
                 raise

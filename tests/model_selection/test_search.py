@@ -5,6 +5,7 @@ from sklearn import model_selection
 from sklearn.datasets import make_classification
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import Ridge
+from sklearn.metrics import make_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -100,4 +101,16 @@ def test_any_thread_count_gives_the_same_scores():
         fastclf.GridSearchCV(*SHARED[1], n_jobs=n).fit(X, y).cv_results_["mean_test_score"]
         for n in (1, 3)
     ]
+    np.testing.assert_array_equal(*scores)
+
+
+def test_a_scorer_without_weights_scores_unweighted_and_says_so():
+    grid, weights = {"var_smoothing": [1e-9, 1.0]}, np.arange(1, len(y) + 1)
+    scorer = make_scorer(lambda actual, predicted: np.mean(actual == predicted))
+    scores = []
+    for search in (fastclf.GridSearchCV, model_selection.GridSearchCV):
+        fitting = search(fastclf.GaussianNB(), grid, scoring=scorer)
+        with pytest.warns(UserWarning, match="does not support sample_weight"):
+            fitting.fit(X, y, sample_weight=weights)
+        scores.append(fitting.cv_results_["mean_test_score"])
     np.testing.assert_array_equal(*scores)

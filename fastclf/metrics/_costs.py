@@ -86,7 +86,7 @@ def total_cost(
     """
     FLAG.check("normalize", normalize, "total_cost")
     y_true, y_pred, weights = read_pair(y_true, y_pred, sample_weight)
-    actual, predicted = _inputs.encode(y_true, "y_true"), _inputs.encode(y_pred, "y_pred")
+    actual, predicted = _inputs.encode_pair(y_true, y_pred)
     classes = _inputs.united(actual.classes, predicted.classes, "y_true and y_pred")
     if labels is not None:
         classes = _inputs.read_labels(labels, classes)

@@ -59,7 +59,7 @@ def _table(actual: Array, predicted: Array, weights: Array | None, shape: tuple[
 
 
 def count_cells(y_true: Array, y_pred: Array, weights: Array | None) -> Cells:
-    actual, predicted = _inputs.encode(y_true, "y_true"), _inputs.encode(y_pred, "y_pred")
+    actual, predicted = _inputs.encode_pair(y_true, y_pred)
     shape = len(actual.classes), len(predicted.classes)
     if shape[0] * shape[1] <= max(_SMALL_TABLE, len(y_true) // N_TABLES):
         table = _table(actual.codes, predicted.codes, weights, shape)

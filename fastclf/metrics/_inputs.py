@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import thread_count
+from fastclf._compute.threads import run_tasks, thread_count
 from fastclf._estimator._kernels.scan import recode
 from fastclf._estimator.features import contiguous
 from fastclf._estimator.labels import as_labels, encode_labels
@@ -15,6 +15,7 @@ from fastclf.metrics._kernels.count import number_few
 
 _FEW_ROWS, _MANY_ROWS = 4000, 100_000
 _FEW_CLASSES = 32
+_SAMPLE = 256
 _WIDE_NUMBERS = (np.dtype(np.int64), np.dtype(np.float64))
 _SCORE_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 
@@ -62,12 +63,16 @@ def _encode_few(target: Array) -> tuple[Array, Array] | None:
     if target.dtype.kind == "i" and 0 <= (head := target[:_FEW_ROWS]).min() <= head.max() < 63:
         return None
     found, codes = np.empty(_FEW_CLASSES, np.int64), np.empty(len(target), np.int32)
-    count = number_few(contiguous(target).view(np.int64), found, codes)
+    # Starting from the sorted classes of a sample, the codes are usually final.
+    sampled = np.unique(target[:: len(target) // _SAMPLE])[:_FEW_CLASSES].view(np.int64)
+    found[: len(sampled)] = sampled
+    count = number_few(contiguous(target).view(np.int64), found, len(sampled), codes)
     values = found[: max(count, 0)].view(target.dtype)
     if count < 0 or not np.isfinite(values).all() or (values % 1).any():
         return None
     classes, ranks = np.unique(values, return_inverse=True)
-    recode(codes, ranks.astype(np.int32))
+    if count > len(sampled):
+        recode(codes, ranks.astype(np.int32))
     return classes, codes
 
 
@@ -85,6 +90,19 @@ def encode(target: Array, name: str) -> Coded:
         return Coded([False, True], target.astype(np.int32))
     classes, codes = _encode_few(target) or encode_labels(target, name, threads_for(len(target)))
     return Coded(classes.tolist(), codes)
+
+
+def encode_pair(y_true: Array, y_pred: Array) -> tuple[Coded, Coded]:
+    """Side by side for floats and text, which one thread numbers; integers use all by themselves."""
+    if len(y_true) <= _MANY_ROWS or y_true.dtype.kind not in "fUS":
+        return encode(y_true, "y_true"), encode(y_pred, "y_pred")
+    targets, coded = [(y_true, "y_true"), (y_pred, "y_pred")], {}
+
+    def encode_one(at: int, _: int) -> None:
+        coded[at] = encode(*targets[at])
+
+    run_tasks(encode_one, 2, threads_for(len(y_true)))
+    return coded[0], coded[1]
 
 
 def check_lengths(y_true: Array, other: Array, name: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_regressor
+from sklearn.base import ClassifierMixin, clone, is_regressor
 from sklearn.utils import _safe_indexing  # public in spite of its name
 
 from fastclf._compute import Array
@@ -114,7 +114,10 @@ def fit_against_rest(batch: Batch, task: tuple[Any, int]) -> Any:
 
 def score_of(member: Any, X: Any) -> tuple[Array, float]:
     """How strongly a binary member leans to class 1, and the score at which it is undecided."""
-    if hasattr(member, "decision_function") and not is_regressor(member):
+    # Reading an estimator's tags takes as long as one of ours does to score a row.
+    if hasattr(member, "decision_function") and (
+        isinstance(member, ClassifierMixin) or not is_regressor(member)
+    ):
         return member.decision_function(X).ravel(), 0.0
     if hasattr(member, "predict_proba"):
         return member.predict_proba(X)[:, 1], 0.5

@@ -48,6 +48,7 @@ class _Plane(NamedTuple):
 
 def _read_plane(X: Any, feature_names: Any) -> _Plane:
     table = columns.as_table(X)
+    frame = None if table is None or isinstance(table, np.ndarray) else nw.from_native(X)
     shape = np.shape(X) if table is None else table.shape
     if len(shape) != 2 or shape[1] != 2 or shape[0] == 0:
         raise ValueError(f"X has shape {shape}. {_TWO_NUMBERS}")
@@ -59,7 +60,6 @@ def _read_plane(X: Any, feature_names: Any) -> _Plane:
     features.check_finite(points, allow_nan=True)
     if np.isnan(points).any(axis=1).all():
         raise ValueError("Every row of X has a missing value, so there is nothing to draw.")
-    frame = table if isinstance(table, nw.DataFrame) else None
     if feature_names is None:
         feature_names = ["x0", "x1"] if frame is None else frame.columns
     names = _models.given_names(feature_names, 2, "feature_names")

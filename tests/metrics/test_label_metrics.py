@@ -249,11 +249,12 @@ def test_importing_metrics_loads_no_family_until_distances_are_asked_for():
 @pytest.mark.parametrize(
     "classes", [[-1, 1], [0.0, -0.0, 3.0], [10**15, 7, -5], range(100, 132), range(100, 133)]
 )
-def test_long_targets_of_any_numbers(classes):
-    y_true, y_pred = np.random.default_rng(0).choice(classes, (2, 5003))
+@pytest.mark.parametrize("n_rows", [5003, 100_003])
+def test_long_targets_of_any_numbers(classes, n_rows):
+    y_true, y_pred = np.random.default_rng(0).choice(classes, (2, n_rows))
     for _ in range(2):
         expected = reference.confusion_matrix(y_true, y_pred)
         assert_array_equal(metrics.confusion_matrix(y_true, y_pred), expected)
         y_pred[-1] = 42
-    with pytest.raises(ValueError, match="nan in row 5002"):
+    with pytest.raises(ValueError, match=f"y_pred .*nan in row {n_rows - 1}"):
         metrics.confusion_matrix(y_true, np.r_[y_pred[:-1], np.nan])

@@ -37,12 +37,12 @@ def count_pairs(
 
 
 @kernel
-def number_few(labels: Array, found: Array, codes: Array) -> int:
-    """Number int64 labels by first appearance, comparing whole vectors with those in `found`.
+def number_few(labels: Array, found: Array, n_found: int, codes: Array) -> int:
+    """Number int64 labels by their place in `found`, whose first `n_found` entries are given.
 
-    Returns how many differ, or -1 if `found` overflows.
+    New labels are appended. Returns how many there then are, or -1 if `found` overflows.
     """
-    n_found = at = 0
+    at = 0
     while at < len(labels):
         vector = simd.load_first(labels, at, len(labels) - at)
         numbers = simd.splat(labels, -1)

@@ -25,6 +25,10 @@ def as_labels(y: Any, name: str = "y") -> Array:
         raise ValueError(f"{name} has masked labels; drop those rows or label them.")
     if hasattr(y, "toarray"):
         raise ValueError(f"{name} is sparse; give one label per row, in a dense array.")
+    if hasattr(y, "factorize") and y.dtype.kind in "OU" and y.dtype != object and len(y) > 4000:
+        # Converting pandas' own text or categories would make a new string for every row.
+        codes, values = y.factorize(use_na_sentinel=False)
+        return np.asarray(values).take(codes)
     labels = np.asarray(y)
     if labels.dtype.kind in "US" and isinstance(y, list | tuple):
         # NumPy would turn the number or the NaN in a list of strings into text.
@@ -68,18 +72,32 @@ def _code_small_integers(labels: Array, n_threads: int) -> tuple[Array, Array] |
     return np.array(values, labels.dtype), codes
 
 
-def _code_by_bytes(labels: Array) -> tuple[Array, Array]:
-    if len(labels) > _FEW_LABELS and labels.itemsize % 4 == 0:
-        words = contiguous(labels).view(np.int32).reshape(len(labels), -1)
-        codes, first_rows = np.empty(len(labels), np.int32), np.empty(_MOST_HASHED, np.int64)
-        table = np.full(4 * _MOST_HASHED, -1, np.int32)
-        count = scan.number_distinct_rows(words, table, first_rows, codes)
-        if count >= 0:
-            classes, ranks = np.unique(labels[first_rows[:count]], return_inverse=True)
-            scan.recode(codes, ranks.astype(np.int32))
-            return classes, codes
-    classes, ranks = np.unique(labels, return_inverse=True)
-    return classes, ranks.astype(np.int32)
+def _first_appearances(labels: Array) -> tuple[Array, Array] | None:
+    """The first row of each pattern of bytes, and each row's pattern; None if it does not pay.
+
+    An object's bytes are its address, and a long column mostly repeats a few objects.
+    """
+    if len(labels) <= _FEW_LABELS or labels.itemsize % 4 or labels.dtype.kind == "T":
+        return None
+    cells = np.frombuffer(labels.tobytes(), np.int32) if labels.dtype == object else labels
+    words = contiguous(cells).view(np.int32).reshape(len(labels), -1)
+    codes, first_rows = np.empty(len(labels), np.int32), np.empty(_MOST_HASHED, np.int64)
+    table = np.full(4 * _MOST_HASHED, -1, np.int32)
+    count = scan.number_distinct_rows(words, table, first_rows, codes)
+    return (first_rows[:count], codes) if count >= 0 else None
+
+
+def _code_any(labels: Array, name: str) -> tuple[Array, Array]:
+    rows, codes = _first_appearances(labels) or (None, None)
+    distinct = labels if rows is None else labels[rows]
+    if labels.dtype.kind in "OT":
+        classes, ranks = _code_objects(distinct, name, rows)
+    else:
+        classes, ranks = np.unique(distinct, return_inverse=True)
+    if codes is None:
+        return classes, ranks.astype(np.int32, copy=False)
+    scan.recode(codes, ranks.astype(np.int32))
+    return classes, codes
 
 
 def is_missing(cell: object) -> bool:
@@ -90,7 +108,7 @@ def is_missing(cell: object) -> bool:
         return True
 
 
-def _code_objects(labels: Array, name: str) -> tuple[Array, Array]:
+def _code_objects(labels: Array, name: str, rows: Array | None) -> tuple[Array, Array]:
     cells = labels.tolist()
     try:
         distinct = set(cells)
@@ -100,7 +118,7 @@ def _code_objects(labels: Array, name: str) -> tuple[Array, Array]:
         ) from error
     if any(map(is_missing, distinct)):
         row = next(row for row, cell in enumerate(cells) if is_missing(cell))
-        _refuse_missing(name, row, cells[row])
+        _refuse_missing(name, row if rows is None else rows[row], cells[row])
     numbers = [c for c in distinct if isinstance(c, int | float | np.number | np.bool_)]
     if len(numbers) < len(distinct) and not all(isinstance(c, str) for c in distinct):
         kinds = " and ".join(sorted({type(cell).__name__ for cell in distinct}))
@@ -122,7 +140,7 @@ def encode_labels(labels: Array, name: str = "y", n_threads: int = 1) -> tuple[A
         raise ValueError(f"Complex data not supported in {name}; use integers or strings.")
     if kind == "V":
         raise ValueError(f"Unknown label type in {name}: {labels.dtype}. Use integers or strings.")
-    classes, codes = _code_objects(labels, name) if kind in "OT" else _code_by_bytes(labels)
+    classes, codes = _code_any(labels, name)
     if classes.dtype.kind in "fmM" and not (finite := np.isfinite(classes)).all():
         row = int(np.argmin(finite[codes]))
         _refuse_missing(name, row, labels[row])

@@ -76,3 +76,15 @@ def test_weights_combine():
 def test_bad_weights_are_named(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         as_sample_weight(weights, 2)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "string[pyarrow]", "category"])
+def test_long_text_columns_are_coded_by_value(dtype):
+    words = np.array(["oak", "ash", "".join(["o", "ak"])], object)  # two objects spell "oak"
+    column = pd.Series(words[np.arange(6000) % 3], dtype=dtype)
+    classes, codes = encode_labels(as_labels(column))
+    assert classes.tolist() == ["ash", "oak"]
+    assert classes[codes].tolist() == column.tolist()
+    column[5000] = None
+    with pytest.raises(ValueError, match="in row 5000"):
+        encode_labels(as_labels(column))

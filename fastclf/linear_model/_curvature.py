@@ -5,12 +5,12 @@ after the passes since the last have cost about as much, so an easy problem neve
 """
 
 import numpy as np
-from scipy.linalg import blas
+from scipy import linalg
 
-from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty
+from fastclf._compute import Array, tile
+from fastclf._compute.simd import aligned_empty, lanes
 from fastclf._compute.threads import chunk_size, run_chunks
-from fastclf.linear_model._kernels import algebra, sample
+from fastclf.linear_model._kernels import algebra, matmul, sample
 from fastclf.linear_model._kernels.moments import INVERSE, MEAN, RIDGE, SQUARE
 from fastclf.linear_model._kernels.products import round_up
 from fastclf.linear_model._newton import damped_cholesky
@@ -25,12 +25,13 @@ _SCAN_NS = 0.3  # for one pair of classes to look at one row
 _PATIENCE = 0.6  # the share of an approximation's cost that steps must have cost first
 _NEAR_STEPS = 10  # credited at a start near the optimum, where a Hessian stays useful for long
 _MOST_SUBSPACE_COLUMNS = 20_000
+_MOST_SUBSPACE_CLASSES = 1000
 # Damping in proportion to the gradient's length keeps steps out of the flat directions that
 # outliers and rare classes end abruptly (Doikov, "Minimizing quasi-self-concordant functions by
 # gradient regularization of Newton method", 2023).
-_DAMPING = 0.05
+_DAMPING = 0.02
 # Rows near a border vary more along the minor directions than the mean row does.
-_REMAINDER_FACTOR = 3.0
+_REMAINDER_FACTOR = 5.0
 
 
 def chances_for(rows: Rows) -> Array:
@@ -75,7 +76,7 @@ class SampledHessian:
         self._inputs, self._budget = (rows.X, scaling, chances, table), float(budget)
         self._pairs = np.ascontiguousarray(np.transpose(np.tril_indices(rows.n_classes, -1)))
 
-    def estimate(self, damping: float) -> Array:
+    def estimate(self, damping: float, dtype: type = np.float64) -> Array:
         """The lower half, penalty included, at the point of the last pass."""
         rows, (_, scaling, chances, _) = self._rows, self._inputs
         width, n_pairs = scaling.shape[1], len(self._pairs)
@@ -89,29 +90,47 @@ class SampledHessian:
 
         pair_ns = chances.shape[1] * _SCAN_NS + self._budget * stride**2 / 2 * PRODUCT_NS
         run_chunks(add, n_pairs, chunk_size(n_pairs, pair_ns / 2), rows.n_threads)
-        hessian = np.empty((rows.n_outputs * width,) * 2)
+        hessian: Array = np.empty((rows.n_outputs * width,) * 2, dtype)
         algebra.assemble(blocks.ravel(), stride, rows.n_outputs, scaling, hessian)
         hessian.ravel()[:: len(hessian) + 1] += damping * np.tile(scaling[SQUARE], rows.n_outputs)
         return hessian
 
 
-def _factor(hessian: Array) -> Array:
-    return damped_cholesky(hessian, 1e-9)
-
-
 def _solve_factored(factor: Array, vector: Array) -> Array:
-    halfway = blas.dtrsv(factor, vector.ravel(), trans=1)
-    return blas.dtrsv(factor, halfway, overwrite_x=True).reshape(vector.shape)
+    solve = linalg.blas.strsv if factor.dtype == np.float32 else linalg.blas.dtrsv
+    halfway = solve(factor, vector.ravel(), trans=1)
+    return solve(factor, halfway, overwrite_x=True).reshape(vector.shape)
 
 
-def _class_curvatures(rows: Rows, chances: Array) -> Array:
-    """Each output's mean second derivative of the loss, as a column."""
-    step = max(len(rows.codes) // 4096, 1)
-    some = chances[:, : len(rows.codes) : step]
-    each = some if len(some) == 1 else some * (1 - some)
-    weights = rows.weights[::step] if len(rows.weights) else None
-    means = np.average(each, 1, weights).astype(np.float64)
-    return (means + 0.1 * means.mean() + 1e-15)[:, None]
+def product(left: Array, right: Array, n_threads: int) -> Array:
+    """left @ right in the type of `left`, which is contiguous in either order."""
+    (n_rows, depth), n_columns = left.shape, right.shape[1]
+    stored, steps = (left, (depth, 1)) if left.flags.c_contiguous else (left.T, (1, n_rows))
+    stride = round_up(n_columns, tile.TILE_VECTORS * lanes(left))
+    padded, out = (
+        aligned_empty((depth, stride), left.dtype),
+        np.empty((n_rows, n_columns), left.dtype),
+    )
+    padded[:, :n_columns], padded[:, n_columns:] = right, 0
+    run_chunks(
+        lambda start, stop, _: matmul.multiply(stored, steps, padded, start, stop, out),
+        n_rows,
+        chunk_size(n_rows, right.size * PRODUCT_NS / 8, tile.TILE_ROWS),
+        n_threads,
+    )
+    return out
+
+
+def _class_curvatures(rows: Rows, chances: Array) -> tuple[Array, Array]:
+    """The eigenvalues, as a column, and the axes of the loss's mean Hessian in the scores."""
+    step = max(len(rows.codes) // 2048, 1)
+    some = chances[:, : len(rows.codes) : step].astype(np.float64)
+    weights = rows.weights[::step] if len(rows.weights) else np.ones(some.shape[1])
+    weighted = some * (weights / weights.sum())
+    mean = np.diag(weighted.sum(1)) - (weighted @ some.T if len(some) > 1 else 0)
+    values, axes = np.linalg.eigh(mean)
+    values = values.clip(0)
+    return (values + 0.1 * values.mean() + 1e-15)[:, None], axes.astype(np.float32)
 
 
 def _reciprocal(diagonal: Array) -> Array:
@@ -128,14 +147,14 @@ class _Whole:
         self._sampled = SampledHessian(rows, scaling, chances, budget)
 
     def renew(self, damping: float) -> None:
-        self._factor = _factor(self._sampled.estimate(damping))
+        self._factor = damped_cholesky(self._sampled.estimate(damping), 1e-9)
 
     def solve(self, vector: Array) -> Array:
         return _solve_factored(self._factor, vector)
 
 
 class _Subspace:
-    """Parameters coupled along X's leading principal directions, and a diagonal for the rest.
+    """Parameters coupled along X's leading principal directions, and classes along the rest.
 
     The directions come from a sample, by subspace iteration (Halko, Martinsson and Tropp, 2011).
     """
@@ -151,12 +170,13 @@ class _Subspace:
         Z -= mean.astype(X.dtype)
         Z *= inverse.astype(X.dtype)
         Z = Z.astype(np.float32, copy=False)
-        basis = Z.T @ (Z @ Z[generator.permutation(len(Z))[:rank]].T)
-        basis = np.linalg.qr(basis.astype(np.float64))[0]
-        scores = Z @ basis.astype(np.float32)
+        scores = product(Z, Z[generator.permutation(len(Z))[:rank]].T, rows.n_threads)
+        basis = product(Z.T, scores, rows.n_threads)
+        basis = linalg.qr(basis, mode="economic", check_finite=False)[0]
+        scores = product(Z, basis, rows.n_threads)
         variances, axes = np.linalg.eigh((scores.T @ scores).astype(np.float64) / len(Z))
-        basis = axes[:, ::-1].T @ basis.T
-        self._basis, self._columns = basis.astype(np.float32), basis.T.astype(np.float32, "C")
+        self._columns = basis @ axes[:, ::-1].astype(np.float32)
+        self._basis = basis = np.ascontiguousarray(self._columns.T)
         squares, self._ridge = scaling[SQUARE, :-1], scaling[RIDGE, :-1]
         self._variances = np.maximum(variances[::-1], 1e-7 * max(variances[-1], squares.max()))
         explained = self._variances @ basis**2
@@ -166,15 +186,8 @@ class _Subspace:
             self._sampled = self._project(scaling, n_coupled)
 
     def _project(self, scaling: Array, rank: int) -> SampledHessian:
-        X = self._rows.X
         directions = self._basis[:rank] * scaling[INVERSE, :-1]
-        projected, right = np.empty((len(X), rank), X.dtype), directions.T.astype(X.dtype)
-        run_chunks(
-            lambda start, stop, _: np.matmul(X[start:stop], right, out=projected[start:stop]),
-            len(X),
-            chunk_size(len(X), right.size * PRODUCT_NS / 4),
-            self._rows.n_threads,
-        )
+        projected = product(self._rows.X, directions.T, self._rows.n_threads)
         own = np.zeros((len(scaling), rank + 1))
         own[MEAN, :-1], own[INVERSE] = directions @ scaling[MEAN, :-1], 1
         own[SQUARE] = np.append(self._variances[:rank], scaling[SQUARE, -1])
@@ -182,30 +195,34 @@ class _Subspace:
         return SampledHessian(rows, own, self._chances, _DRAWS_PER_COLUMN * (rank + 1))
 
     def renew(self, damping: float) -> None:
-        curvatures, rank = _class_curvatures(self._rows, self._chances), self._n_coupled
+        curvatures, self._axes = _class_curvatures(self._rows, self._chances)
         self._inside = _reciprocal(
             curvatures * self._variances + self._basis_ridge.diagonal()
         ).astype(np.float32)
         self._outside = _reciprocal(curvatures * self._remainders + self._ridge).astype(np.float32)
         self._intercepts = 1 / curvatures[:, 0]
-        if rank:
-            hessian = self._sampled.estimate(damping)
+        if rank := self._n_coupled:
+            hessian = self._sampled.estimate(damping, np.float32)
             for first in range(0, len(hessian), rank + 1):
                 block = slice(first, first + rank)
                 hessian[block, block] += self._basis_ridge[:rank, :rank]
-            self._factor = _factor(hessian)
+            self._factor = damped_cholesky(hessian, 1e-5)
 
     def solve(self, vector: Array) -> Array:
-        rank, solution = self._n_coupled, np.empty_like(vector)
-        coef = vector[:, :-1].astype(np.float32)
+        rank, axes = self._n_coupled, self._axes
+        turned = axes.T @ vector.astype(np.float32)
+        coef, intercept = turned[:, :-1], turned[:, -1]
         along = coef @ self._columns
         outside = (coef - along @ self._basis) * self._outside
-        inside, solution[:, -1] = along * self._inside, vector[:, -1] * self._intercepts
+        inside = along * self._inside
         if rank:
-            coupled = _solve_factored(self._factor, np.hstack([along[:, :rank], vector[:, -1:]]))
-            inside[:, :rank], solution[:, -1] = coupled[:, :-1], coupled[:, -1]
-        solution[:, :-1] = outside + (inside - outside @ self._columns) @ self._basis
-        return solution
+            leading = axes @ np.column_stack([along[:, :rank], intercept])
+            coupled = axes.T @ _solve_factored(self._factor, leading)
+            inside[:, :rank], intercept[:] = coupled[:, :-1], coupled[:, -1]
+        else:
+            intercept *= self._intercepts
+        np.add(outside, (inside - outside @ self._columns) @ self._basis, out=coef)
+        return (axes @ turned).astype(np.float64)
 
 
 class Curvature:
@@ -226,7 +243,7 @@ class Curvature:
         self._whole_ns = self._subspace_ns = self._renewal_ns = np.inf
         if chances.size and size <= _MOST_COUPLED:
             self._whole_ns = _sampling_cost(rows, n_features + 1)
-        if chances.size and n_features <= _MOST_SUBSPACE_COLUMNS:
+        if 0 < len(chances) <= _MOST_SUBSPACE_CLASSES and n_features <= _MOST_SUBSPACE_COLUMNS:
             self._rank = min(_SUBSPACE_RANK, n_features, n_rows)
             coupled = min(_SUBSPACE_COUPLED // rows.n_outputs - 1, self._rank)
             self._n_coupled = coupled if coupled >= 8 else 0

@@ -13,12 +13,12 @@ from fastclf._compute import Array
 from fastclf.linear_model._curvature import Curvature
 from fastclf.linear_model._kernels import algebra
 from fastclf.linear_model._kernels.moments import LASSO
-from fastclf.linear_model._newton import LEAST_OBJECTIVE, SUFFICIENT_DECREASE
+from fastclf.linear_model._newton import LEAST_OBJECTIVE, SAFE_STEP, SUFFICIENT_DECREASE
 from fastclf.linear_model._passes import PanelPass, StandardisedPass
 from fastclf.linear_model._problem import Limits, Solution
 
 STEPS_PER_ITERATION = 20  # they do about the work, and make about the progress, of a Newton step
-_MEMORY = 12
+_MEMORY = 16
 _MOST_TRIALS = 40
 
 
@@ -40,7 +40,8 @@ class _History:
         self.order: list[int] = []
         self._scale = 1.0
 
-    def add(self, step: Array, change: Array, curvature: Curvature) -> None:
+    def add(self, step: Array, change: Array, foreseen: float, curvature: Curvature) -> None:
+        """`foreseen` is the product of step and change that the direction was chosen for."""
         product = np.vdot(step, change)
         if not product > 1e-30:
             return
@@ -48,8 +49,10 @@ class _History:
         self.order.append(slot)
         self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
         self._products[slot] = product
-        if not curvature.is_whole:
+        if curvature.model is None:
             self._scale = product / max(np.vdot(change, curvature.solve(change)), 1e-300)
+        elif not curvature.is_whole:  # this serves as well, and spares a dear solve
+            self._scale *= math.sqrt(min(max(foreseen / product, 0.5), 2))
 
     def direction(self, slopes: Array, curvature: Curvature) -> Array:
         order = np.array(self.order, np.int64)
@@ -138,7 +141,10 @@ def minimise(
         earlier_gain, gain = gain, slope / (point.objective + LEAST_OBJECTIVE)
         # One step's promise may be a fluke of the approximate Hessian; two in a row are not.
         if max(gain, earlier_gain / 10) <= max(_enough(tol, n_steps), rounding**2) or gain == 0:
-            return Solution(_move(point.theta, direction, l1), n_iter, True)
+            last = _move(point.theta, direction, l1)
+            is_safe = np.vdot(direction, direction) < SAFE_STEP
+            is_better = is_safe or passes.evaluate(last)[0] <= point.objective
+            return Solution(last if is_better else point.theta, n_iter, True)
         noise = rounding * (1 + point.objective)
         found = _search(passes, point, direction, slope, l1, noise) if slope > 0 else None
         if found is None:
@@ -149,7 +155,7 @@ def minimise(
         step, change = found.theta - point.theta, found.gradient - point.gradient
         if l1 is not None:
             change[step == 0] = 0  # learn the Hessian of the free parameters alone
-        history.add(step, change, curvature)
+        history.add(step, change, np.vdot(step, slopes) ** 2 / slope, curvature)
         point = found
         report(n_iter, objective=point.objective)
     return Solution(point.theta, max_iter, False)

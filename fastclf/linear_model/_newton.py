@@ -1,7 +1,9 @@
 """Newton's method with the exact Hessian, for few parameters.
 
 With an L1 penalty each step minimises the quadratic model plus that penalty (Lee, Sun and
-Saunders, "Proximal Newton-type methods for minimizing composite functions", 2014).
+Saunders, "Proximal Newton-type methods for minimizing composite functions", 2014). A step that
+fails is damped rather than shortened (Levenberg, 1944): outliers and rare classes leave nearly flat
+directions, which would take up all of a shortened step.
 """
 
 import math
@@ -18,17 +20,21 @@ from fastclf.linear_model._problem import Limits, Solution
 
 SUFFICIENT_DECREASE = 1e-4
 LEAST_OBJECTIVE = 1e-4  # gains are relative to the objective, which separable classes take to zero
+SAFE_STEP = 0.01  # a squared length up to which the last step needs no check
 _ROUNDING = 1e-14
-_MOST_HALVINGS = 60
+_VANISHED = 1e-13  # an objective this near its lower bound, zero, is mostly rounding
+_MOST_TRIALS = 60
 _MOST_LASSO_ROUNDS = 40
+_STIFFENING = 4.0
+_LOOSENING = 0.2
 
 
 def damped_cholesky(matrix: Array, damping: float) -> Array:
     """LAPACK's factor of a matrix given by its lower half, damped until there is one."""
-    diagonal = matrix.diagonal().copy()
+    diagonal, cholesky = matrix.diagonal().copy(), lapack.get_lapack_funcs("potrf", [matrix])
     while True:
         np.fill_diagonal(matrix, np.where(diagonal > 0, diagonal * (1 + damping), 1.0))
-        factor, failure = lapack.dpotrf(matrix.T, clean=False)
+        factor, failure = cholesky(matrix.T, clean=False)
         if not failure or damping > 1:
             return factor
         damping *= 100
@@ -53,56 +59,79 @@ def _solve_on_support(hessian: Array, slopes: Array, l1: Array, values: Array) -
     return not len(crossing)
 
 
-def _lasso_target(passes: PanelPass, theta: Array) -> tuple[float, float, Array]:
+def _lasso_target(
+    passes: PanelPass, theta: Array, sums: Array, damping: float
+) -> tuple[float, Array]:
     """Coordinate descent finds the signs, and a direct solve finishes what it would crawl to."""
-    objective, gradient, hessian = passes.expand(theta)
+    _, gradient, hessian = passes.expand(theta, sums)
+    hessian.ravel()[:: theta.size + 1] += damping
     start, l1 = theta.ravel(), np.tile(passes.scaling[LASSO], len(theta))
     values, slopes, slope = start.copy(), gradient.copy(), 0.0
-    if not objective < math.inf:
-        return objective, slope, theta
     for _ in range(_MOST_LASSO_ROUNDS):
         lasso.sweep_matrix(hessian, slopes, l1, values, 10 + theta.size // 8)
-        is_reached = _solve_on_support(hessian, slopes, l1, values)
+        while not _solve_on_support(hessian, slopes, l1, values):  # the support shrinks
+            raise_if_cancelled()
         gain = lasso.sweep_matrix(hessian, slopes, l1, values, 1)
         slope = float(gradient @ (start - values) + l1 @ (abs(start) - abs(values)))
-        if gain <= (1e-6 if is_reached else 1e-9) * abs(slope) + 1e-30:
+        if gain <= 1e-6 * abs(slope) + 1e-30:
             break
-        raise_if_cancelled()
     target = values.reshape(theta.shape)
     if len(target) > 1:
         target[:, -1] -= target[:, -1].mean()
-    return objective, slope, target
+    return slope, target
+
+
+def _squared_distance(first: Array, second: Array) -> float:
+    step = first - second
+    return float(np.vdot(step, step))
 
 
 def minimise(passes: PanelPass, theta: Array, has_l1: bool, limits: Limits) -> Solution:
     tol, max_iter, report = limits
     work = np.empty((theta.size + 1, theta.size))
 
-    def look_from(point: Array) -> tuple[float, float, Array]:
-        if has_l1:
-            return _lasso_target(passes, point)
-        target = np.empty(point.shape)
-        found = algebra.newton_target(passes.sums(point), point, passes.scaling, work, target)
-        return found[0], found[1], target
+    def measure(point: Array) -> tuple[Array, float]:
+        sums = passes.sums(point)
+        return sums, algebra.finish_panel(sums, point, passes.scaling, work)
 
-    objective, slope, target = look_from(theta)
-    earlier_slope = 0.0
-    for n_iter in range(1, max_iter + 1):
+    def aim(damping: float) -> tuple[float, Array]:
+        """The slope down to the damped model's minimum, and that point."""
+        if has_l1:
+            return _lasso_target(passes, theta, sums, damping)
+        target = np.empty(theta.shape)
+        return algebra.newton_target(sums, theta, passes.scaling, damping, work, target), target
+
+    def is_near(slope: float) -> bool:
+        if objective <= _VANISHED:
+            return True
         # Convergence is quadratic, so two slopes foretell what the step will leave to gain.
-        ratio = slope / earlier_slope if slope < earlier_slope else 1.0
+        ratio = slope / earlier_slope if 0 < slope < earlier_slope else 1.0
         gain = slope / (objective + LEAST_OBJECTIVE)
-        if gain <= _ROUNDING or (gain <= tol / 10 and gain * ratio * ratio <= tol * tol * 1e-5):
-            return Solution(target, n_iter, True)
-        trial, size, earlier_slope = target, 1.0, slope
-        for _ in range(_MOST_HALVINGS):
-            found = look_from(trial)
-            allowance = _ROUNDING * (1 + objective) - SUFFICIENT_DECREASE * size * slope
-            if found[0] <= objective + allowance:
+        return gain <= _ROUNDING or (gain <= tol / 10 and gain * ratio * ratio <= tol * tol * 1e-5)
+
+    (sums, objective), damping, earlier_slope = measure(theta), 0.0, 0.0
+    for n_iter in range(1, max_iter + 1):
+        slope, target = aim(damping)
+        if damping and is_near(slope):  # damping understates what is left
+            damping, (slope, target) = 0.0, aim(0.0)
+        if is_near(slope):
+            is_safe = _squared_distance(target, theta) < SAFE_STEP
+            return Solution(
+                target if is_safe or measure(target)[1] <= objective else theta, n_iter, True
+            )
+        for _ in range(_MOST_TRIALS):
+            found = measure(target)
+            decrease = objective - found[1]
+            if decrease >= SUFFICIENT_DECREASE * slope - _ROUNDING * (1 + objective):
                 break
-            size *= 0.5 if size > 0.1 else 0.1
-            trial = theta + size * (target - theta)
+            # The model's curvature along the step; to add this is to halve the step.
+            curvature = slope / max(_squared_distance(target, theta), 1e-300)
+            damping = max(damping + _STIFFENING * curvature, 1e-14)
+            slope, target = aim(damping)
         else:
-            return Solution(theta, n_iter, gain <= tol * tol)
-        theta, (objective, slope, target) = trial, found
+            return Solution(theta, n_iter, False)
+        if decrease > 0.35 * slope:  # the model promised half the slope
+            damping *= _LOOSENING
+        theta, (sums, objective), earlier_slope = target, found, slope
         report(n_iter, objective=objective)
     return Solution(theta, max_iter, False)

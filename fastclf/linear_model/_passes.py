@@ -14,10 +14,7 @@ from fastclf.linear_model._sums import RowSums
 PRODUCT_NS = 0.04
 _OUTPUT_NS = 1.0
 _STORED_CELL_NS = 1.5
-_ROUNDING = {
-    4: 3e-7,
-    8: 1e-12,
-}  # how far the objective may be off, by the item size of the products
+_ROUNDING = {4: 3e-7, 8: 1e-12}  # how far the objective may be off, by the products' item size
 
 
 def count_pairs(n_classes: int) -> int:
@@ -53,9 +50,10 @@ class PanelPass:
         gradient = np.empty_like(theta)
         return algebra.finish_panel(self.sums(theta), theta, self.scaling, gradient), gradient
 
-    def expand(self, theta: Array) -> tuple[float, Array, Array]:
+    def expand(self, theta: Array, sums: Array | None = None) -> tuple[float, Array, Array]:
         """The objective, the flat gradient and the whole Hessian."""
-        sums, gradient, lower = self.sums(theta), np.empty(theta.size), np.empty((theta.size,) * 2)
+        sums = self.sums(theta) if sums is None else sums
+        gradient, lower = np.empty(theta.size), np.empty((theta.size,) * 2)
         objective = algebra.finish_panel(sums, theta, self.scaling, gradient)
         algebra.assemble(sums[1 + theta.size :], theta.shape[1], len(theta), self.scaling, lower)
         return objective, gradient, lower + np.tril(lower, -1).T

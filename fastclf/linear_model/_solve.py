@@ -16,6 +16,7 @@ from fastclf.linear_model._problem import NO_CHANCES, Limits, Problem, Rows, Sol
 _CHEAP_HESSIAN_ROW = 300
 _CHEAP_HESSIAN = 4_000_000
 _MOST_LASSO_PARAMETERS = 700
+_DEAR_LASSO_PARAMETERS = 200
 _SAMPLE_SHARE = 32
 _LEAST_SAMPLE = 1024
 
@@ -38,6 +39,15 @@ def _gradient_pass(
     return StandardisedPass(rows, problem.scaling, chances)
 
 
+def _by_lbfgs(
+    problem: Problem, rows: Rows, theta: Array, is_near: bool, limits: Limits
+) -> Solution:
+    chances = NO_CHANCES if problem.has_l1 else chances_for(rows)
+    passes = _gradient_pass(problem, rows, chances)
+    curvature = Curvature(rows, problem.scaling, chances, passes.cost_ns, is_near)
+    return _lbfgs.minimise(passes, curvature, theta, problem.has_l1, limits)
+
+
 def _minimise(
     problem: Problem, rows: Rows, theta: Array, is_near: bool, limits: Limits
 ) -> Solution:
@@ -46,12 +56,11 @@ def _minimise(
     if is_newton and not has_l1:  # the one route without BLAS, which is slow to limit
         return _newton.minimise(PanelPass(rows, scaling, True), theta, False, limits)
     with single_blas_thread():
-        if is_newton:
-            return _newton.minimise(PanelPass(rows, scaling, True), theta, True, limits)
-        chances = NO_CHANCES if has_l1 else chances_for(rows)
-        passes = _gradient_pass(problem, rows, chances)
-        curvature = Curvature(rows, scaling, chances, passes.cost_ns, is_near)
-        return _lbfgs.minimise(passes, curvature, theta, has_l1, limits)
+        if not is_newton:
+            return _by_lbfgs(problem, rows, theta, is_near, limits)
+        if theta.size >= _DEAR_LASSO_PARAMETERS:  # cheap steps find most of the signs
+            theta = _by_lbfgs(problem, rows, theta, is_near, Limits(1e-3, 3, ignore)).theta
+        return _newton.minimise(PanelPass(rows, scaling, True), theta, True, limits)
 
 
 def _spread_sample(n_rows: int, count: int) -> Array:

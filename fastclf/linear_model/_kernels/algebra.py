@@ -152,13 +152,14 @@ def assemble(blocks: Array, stride: int, n_outputs: int, scaling: Array, hessian
 
 @traced
 def _newton_target(
-    sums: Memory, theta: Memory, scaling: Memory, work: Memory, target: Memory
+    sums: Memory, theta: Memory, scaling: Memory, damping: Value, work: Memory, target: Memory
 ) -> Any:
     (n_outputs, width), size = theta.shape, theta.size
-    objective = _finish_panel(sums, theta, scaling, work, size * size)
+    _finish_panel(sums, theta, scaling, work, size * size)
     _assemble(sums, 1 + size, width, n_outputs, scaling, work)
     for a in loop(0, size):
         target[a] = work[size * size + a]
+        work[a * size + a] += damping
     _factor(work, 0, size)
     _solve(work, 0, size, target, 0)
     slope = dot(target, 0, work, size * size, size)
@@ -168,19 +169,19 @@ def _newton_target(
             common.value += target[k * width + j] / simd.convert(n_outputs, float)
         for k in loop(0, n_outputs):
             target[k * width + j] = theta[k * width + j] - (target[k * width + j] - common.value)
-    return objective, slope
+    return slope
 
 
 @kernel
 def newton_target(
-    sums: Array, theta: Array, scaling: Array, work: Array, target: Array
-) -> tuple[float, float]:
-    """Find the quadratic model's minimum; return the objective and the slope down to it.
+    sums: Array, theta: Array, scaling: Array, damping: float, work: Array, target: Array
+) -> float:
+    """Find the quadratic model's minimum; return the slope down to it.
 
-    `work` is square with one more row. Adding one vector to every class changes no
-    probability, so the step is kept free of that.
+    `damping` is added to the Hessian's diagonal. `work` is square with one more row. Adding one
+    vector to every class changes no probability, so the step is kept free of that.
     """
-    return _newton_target(sums, theta, scaling, work, target)
+    return _newton_target(sums, theta, scaling, damping, work, target)
 
 
 @kernel

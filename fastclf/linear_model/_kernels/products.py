@@ -37,6 +37,14 @@ def groups(count: Any, *sizes: int) -> Iterator[list[Value]]:
         done = stop
 
 
+def count_groups(count: Any, *sizes: int) -> Any:
+    """How many `groups` yields."""
+    total = 0
+    for size in sizes:
+        total, count = total + count // size, count - count // size * size
+    return total
+
+
 def sum_each(vectors: list[Value]) -> list[Value]:
     """Each vector's sum of lanes, in order, packed into as few vectors as will hold them."""
     for _ in range(vectors[0].lanes.bit_length() - 1):

@@ -59,6 +59,7 @@ def _accumulate(
 @traced
 def dense_pass(X: Memory, labels: Any, coef: Memory, intercept: Memory, *rest: Any) -> None:
     sums, n_features, width = rest[-1], X.shape[1], simd.lanes(X)
+    line_cells = 512 // X.dtype.bitwidth
 
     def forward(block: link.Block, row: Value, count: Value) -> None:
         for offset in loop(0, count, RIGHT_ROWS):
@@ -71,12 +72,20 @@ def dense_pass(X: Memory, labels: Any, coef: Memory, intercept: Memory, *rest: A
                     products.add_into(block.scores, block.scores_at + k * BLOCK + offset, vectors)
 
     def backward(block: link.Block, row: Value, count: Value) -> None:
+        # This half reads only the cache, so it has the time to fetch the next block, evenly.
+        ahead = Variable((row + count) * n_features)
+        n_groups = products.count_groups(block.n_outputs, *_BACKWARD_GROUPS)
+
         def add_columns(column: Value, n_vectors: int, read: Callable[[Value], Value]) -> None:
+            pace = (n_vectors * width + n_groups - 1) // n_groups
             for outputs in products.groups(block.n_outputs, *_BACKWARD_GROUPS):
                 totals = [[Variable(simd.splat(X, 0)) for _ in range(n_vectors)] for _ in outputs]
                 for r in loop(0, count):
                     at = (row + r) * n_features + column
                     cells = [read(at + v * width) for v in range(n_vectors)]
+                    for offset in range(0, n_vectors * width, line_cells):
+                        simd.prefetch(X, ahead.value + offset)
+                    ahead.value += pace
                     for k, line in zip(outputs, totals, strict=True):
                         residual = block.residuals[block.residuals_at + k * BLOCK + r]
                         for total, vector in zip(line, cells, strict=True):

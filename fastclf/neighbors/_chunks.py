@@ -1,12 +1,15 @@
-"""Queries in chunks, on threads."""
+"""Rows in chunks, on threads."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fastclf._compute.threads import chunk_size, run_tasks
+import numpy as np
+
+from fastclf._compute.threads import chunk_size, run_chunks, run_tasks
 from fastclf._estimator.progress import progress
 
 _LONG_NS = 3e8
+_COPIED_BYTES = 2**22
 
 
 class Cost(NamedTuple):
@@ -16,6 +19,20 @@ class Cost(NamedTuple):
     worst_ns: float
     multiple: int = 1
     most: int = 4096
+
+
+def copied(X: Any, n_threads: int) -> Any:
+    """A large dense copy is made on threads, and can be interrupted."""
+    if not isinstance(X, np.ndarray) or X.nbytes <= _COPIED_BYTES:
+        return X.copy()
+    copy = np.empty(X.shape, X.dtype)
+    run_chunks(
+        lambda start, stop, _: np.copyto(copy[start:stop], X[start:stop]),
+        len(X),
+        -(-_COPIED_BYTES // X[0].nbytes),
+        n_threads,
+    )
+    return copy
 
 
 def for_chunks(

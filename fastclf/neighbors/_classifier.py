@@ -18,6 +18,7 @@ from fastclf._estimator.progress import progress
 from fastclf._estimator.state import expect, expect_array
 from fastclf._estimator.weights import as_sample_weight
 from fastclf.neighbors import _metric
+from fastclf.neighbors._chunks import copied
 from fastclf.neighbors._election import (
     Election,
     Searchable,
@@ -149,7 +150,7 @@ class KNeighborsClassifier(Classifier):
         self._sample_weight = None if weights is None else weights.copy()
         self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
         self._check_route(X)
-        self._fit_X = X.copy()
+        self._fit_X = copied(X, self._thread_count())
         with progress(self.verbose, "Indexing", X.shape[0], "row") as report:
             self._searchable()
             report(X.shape[0])

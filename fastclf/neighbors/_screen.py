@@ -38,6 +38,11 @@ def _survivor_ns(n_columns: int, k: int) -> float:
     return 30 + n_columns / 5 + insertion_ns(k)
 
 
+def _patience(n_columns: int, k: int) -> int:
+    """Rows that may wait in a queue. With more, fewer are measured, but more pass a stale limit."""
+    return k * min(1 + n_columns // 64 + k // 16, 8)
+
+
 def screening_cost(n_rows: int, n_columns: int, k: int) -> Cost:
     products = n_rows * (n_columns + 4) * 0.6 / cpu.VECTOR_BYTES
     usual = products + n_insertions(k, n_rows) * _survivor_ns(n_columns, k)
@@ -87,7 +92,9 @@ class ScreenSearch:
         limits = np.full(len(codes), screen.HIGHEST_SCORE, np.int32)
         limits[: len(queries)] = screen.LOWEST_SCORE
         budgets = np.full(len(queries), self._budget(k), np.int64)
-        batch = screen.Batch(queries, codes, norms, limits, budgets)
+        queues = np.empty((len(queries), PANEL + _patience(queries.shape[1], k)), np.int64)
+        lengths = np.zeros(len(queries), np.int64)
+        batch = screen.Batch(queries, codes, norms, limits, budgets, queues, lengths)
         found, scores = empty_shortlists(len(queries), k), aligned_empty(GROUP * PANEL, np.int32)
         screen.search(self._screen, batch, self._order, k, *found, scores, cancel_flag())
         distances, rows = in_order(found, k)

@@ -8,9 +8,10 @@ from scipy import sparse
 from fastclf._compute import Array
 from fastclf._compute.cpu import VECTOR_BYTES
 from fastclf._compute.simd import aligned_empty
-from fastclf._compute.threads import cancel_flag, raise_if_cancelled
+from fastclf._compute.threads import cancel_flag, chunk_size, raise_if_cancelled, run_chunks
 from fastclf.neighbors._chunks import Cost
-from fastclf.neighbors._kernels import measures, table
+from fastclf.neighbors._kernels import measures, rows, table
+from fastclf.neighbors._kernels.measures import BLOCK
 from fastclf.neighbors._kernels.table import Demands
 from fastclf.neighbors._metric import Metric
 from fastclf.neighbors._shortlists import (
@@ -20,7 +21,7 @@ from fastclf.neighbors._shortlists import (
     insertion_ns,
     n_insertions,
 )
-from fastclf.neighbors._tree import lay_out
+from fastclf.neighbors._tree import empty_blocks
 
 _TABLE_CELLS = 2**19
 
@@ -28,7 +29,7 @@ _TABLE_CELLS = 2**19
 def as_allowed(marks: Array) -> Array:
     """Boolean lines in the form that `Demands` takes."""
     n_lines, n_rows = marks.shape
-    allowed = np.zeros((n_lines, -(-n_rows // measures.BLOCK) * measures.BLOCK), np.uint8)
+    allowed = np.zeros((n_lines, -(-n_rows // BLOCK) * BLOCK), np.uint8)
     allowed[:, :n_rows] = marks
     return allowed
 
@@ -84,8 +85,14 @@ class DenseTable(Table):
     def __init__(self, X: Array, measure: Any, n_threads: int) -> None:
         super().__init__(len(X))
         self._measure = measure
-        self._blocks = lay_out(X, np.arange(len(X), dtype=np.int64), n_threads)
+        self._blocks = empty_blocks(X)
         self.pair_ns = dense_pair_ns(X.shape[1], measure)
+
+        def fill(start: int, stop: int, _: int) -> None:
+            keys = np.arange(start, stop, dtype=np.int64)
+            rows.fill_blocks(X, keys, self._blocks[start // BLOCK : -(-stop // BLOCK)])
+
+        run_chunks(fill, len(X), chunk_size(len(X), X.shape[1], BLOCK), n_threads)
 
     def measure(self, queries: Array, out: Array | None = None) -> Array:
         distances = np.empty((len(queries), self.n_rows)) if out is None else out
@@ -95,7 +102,7 @@ class DenseTable(Table):
 
     def nearest(self, queries: Array, k: int, demands: Demands | None = None) -> Shortlists:
         found = empty_shortlists(len(queries if demands is None else demands.queries), k)
-        scratch = aligned_empty((len(queries), measures.BLOCK), np.float64)
+        scratch = aligned_empty((len(queries), BLOCK), np.float64)
         stored = self._measure, self._blocks, self.n_rows
         table.search_dense(*stored, queries, demands, k, *found, scratch, cancel_flag())
         return in_order(found, k)

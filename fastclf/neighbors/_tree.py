@@ -7,14 +7,14 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty
-from fastclf._compute.threads import cancel_flag, chunk_size, run_chunks, run_tasks
+from fastclf._compute.threads import cancel_flag, run_chunks, run_tasks
 from fastclf.neighbors._chunks import Cost
 from fastclf.neighbors._kernels import rows, tree_build, tree_search
 from fastclf.neighbors._kernels.measures import BLOCK
 from fastclf.neighbors._kernels.tree_build import FAN
 from fastclf.neighbors._shortlists import Shortlists, empty_shortlists, in_order, insertion_ns
 
-_TASK_SPAN = 8192  # rows that one task splits all the way down
+_LEAST_TASK_SPAN = 4096  # rows that one task splits all the way down
 _CACHED_BYTES = 2**21
 _PROBES = 24
 
@@ -23,50 +23,49 @@ def _power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()
 
 
-def _split(X: Array, least_span: int, n_threads: int) -> Array:
-    """Keys that name the rows of X in the tree's order."""
+def _arrange(X: Array, least_span: int, blocks: Array, n_threads: int) -> Array:
+    """Fill `blocks` with the rows of X in the tree's order, and return keys that name them."""
     keys, span = np.arange(len(X), dtype=np.int64), _power_of_two(len(X))
     least_span = min(least_span, span)
-
-    def halve(node: int, _: int) -> None:
-        tree_build.split(X, keys, node * span, span, span // 2)
-
-    def finish(node: int, _: int) -> None:
-        tree_build.split(X, keys, node * span, span, least_span)
-
-    def finish_on_copy(node: int, _: int) -> None:
-        part = keys[node * span :][:span]
-        members, order = np.sort(part & rows.ROW_BITS), np.arange(len(part), dtype=np.int64)
-        tree_build.split(X.take(members, axis=0), order, 0, span, least_span)
-        part[:] = members.take(order & rows.ROW_BITS)
-
     # Scattered over a large X, the rows of even a small span would keep missing the cache.
     is_large = X.nbytes > 2 * _CACHED_BYTES
-    task_span = max(_TASK_SPAN, is_large * _CACHED_BYTES // 2 // X[0].nbytes, least_span)
-    while span > task_span:
+    spare = np.empty(len(X) * is_large, np.int64)
+
+    def halve(node: int, _: int) -> None:
+        part = slice(node * span, (node + 1) * span)
+        if not is_large:
+            tree_build.split(X, keys[part], span, span // 2)
+        elif len(keys[part]) > span // 2:
+            tree_build.halve_in_order(X, keys[part], span // 2, spare[part])
+
+    def finish(node: int, _: int) -> None:
+        source = X
+        part = order = keys[node * span :][:span]
+        if is_large:
+            members, order = part & rows.ROW_BITS, np.arange(len(part), dtype=np.int64)
+            source = X.take(members, axis=0)
+        tree_build.split(source, order, span, least_span)
+        rows.fill_blocks(source, order, blocks[node * span // BLOCK :][: -(-len(part) // BLOCK)])
+        if is_large:
+            members.take(order & rows.ROW_BITS, out=part, mode="clip")
+
+    task_span = _CACHED_BYTES // 4 // X[0].nbytes if is_large else len(X) // n_threads
+    while span > max(task_span, _LEAST_TASK_SPAN, least_span):
         run_tasks(halve, -(-len(X) // span), n_threads)
         span //= 2
-    run_tasks(finish_on_copy if is_large else finish, -(-len(X) // span), n_threads)
+    run_tasks(finish, -(-len(X) // span), n_threads)
     return keys
 
 
-def lay_out(X: Array, keys: Array, n_threads: int) -> Array:
-    """The rows that `keys` names, in float64 blocks."""
-    blocks = aligned_empty((-(-len(keys) // BLOCK), X.shape[1], BLOCK), np.float64)
-    run_chunks(
-        lambda start, stop, _: rows.fill_blocks(X, keys, start, stop, blocks),
-        len(blocks),
-        chunk_size(len(blocks), BLOCK * X.shape[1]),
-        n_threads,
-    )
-    return blocks
+def empty_blocks(X: Array) -> Array:
+    return aligned_empty((-(-len(X) // BLOCK), X.shape[1], BLOCK), np.float64)
 
 
 class TreeSearch:
     def __init__(self, X: Array, measure: Any, leaf_size: int, n_threads: int) -> None:
         X = np.asarray(X, np.float64)
-        keys = _split(X, max(BLOCK, _power_of_two(leaf_size)), n_threads)
-        blocks = lay_out(X, keys, n_threads)
+        blocks = empty_blocks(X)
+        keys = _arrange(X, max(BLOCK, _power_of_two(leaf_size)), blocks, n_threads)
         levels, count = [0], -(-len(blocks) // FAN)
         while count > 1:
             levels.append(levels[-1] + count)

@@ -51,6 +51,14 @@ def test_no_row_is_its_own_neighbour_among_copies():
     assert rows.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1]]
 
 
+@pytest.mark.parametrize("k", range(1, 11))
+def test_the_first_class_wins_a_tied_vote(k):
+    labels = np.random.default_rng(k).integers(6, size=len(X))
+    model = KNeighborsClassifier(k).fit(X, labels)
+    votes = labels[model.kneighbors(QUERIES, return_distance=False)]
+    assert model.predict(QUERIES).tolist() == [np.bincount(row).argmax() for row in votes]
+
+
 def test_exact_matches_outvote_all_others():
     model = KNeighborsClassifier(4, weights="distance").fit([[0], [0], [1e-9], [1]], [0, 1, 1, 1])
     assert model.predict_proba([[0]]).tolist() == [[0.5, 0.5]]

@@ -6,6 +6,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastclf.neighbors import KNeighborsClassifier
+from fastclf.neighbors._kernels import tree_build
+from fastclf.neighbors._kernels.rows import ROW_BITS
 
 ROUTES = ["kd_tree", "brute"]
 
@@ -177,6 +179,15 @@ def test_many_queries_on_any_number_of_threads(n_rows, n_columns):
     np.testing.assert_array_equal(alone, together)
     some = slice(None, None, len(queries) // 20)
     assert_nearest((alone[0][some], alone[1][some]), cdist(queries[some], X), 3)
+
+
+@pytest.mark.parametrize("half", [1, 64, 99])
+def test_halving_keeps_the_order_of_rows(half):
+    X = np.random.default_rng(9).permutation(100)[:, None] * [1e-3, -1.0]
+    keys = np.arange(100, dtype=np.int64)
+    tree_build.halve_in_order(X, keys, half, np.empty_like(keys))
+    is_greater = X[:, 1] >= np.sort(X[:, 1])[half]
+    np.testing.assert_array_equal(keys & ROW_BITS, np.argsort(is_greater, kind="stable"))
 
 
 @pytest.mark.parametrize("leaf_size", [1, 100, 10**9])

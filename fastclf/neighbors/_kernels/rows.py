@@ -57,7 +57,7 @@ def _fill_block(X: Memory, keys: Memory, block: Any, blocks: Memory) -> None:
 
 
 @kernel
-def fill_blocks(X: Array, keys: Array, start: int, stop: int, blocks: Array) -> None:
+def fill_blocks(X: Array, keys: Array, blocks: Array) -> None:
     """Store the rows that `keys` names by column, in blocks; the last row pads the last block."""
-    for block in range(start, stop):
+    for block in range(len(blocks)):
         _fill_block(X, keys, block, blocks)

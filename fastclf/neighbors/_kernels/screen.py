@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 from numba.core import types
 
 from fastclf._compute import Array, atomics, cpu, simd
-from fastclf._compute.jit import kernel
+from fastclf._compute.jit import helper, kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Memory, Value, llvm_call
 from fastclf.neighbors._kernels import measures, shortlist
+from fastclf.neighbors._kernels.rows import ROW_BITS
+from fastclf.neighbors._kernels.selection import select
 
 _PAIR_PRODUCT = {"AVX-512": "llvm.x86.avx512.pmaddw.d.512", "AVX2": "llvm.x86.avx2.pmadd.wd"}.get(
     cpu.INSTRUCTION_SET
@@ -50,6 +52,8 @@ class Batch(NamedTuple):
     norms: Array  # the codes' squared lengths
     limits: Array  # the score to beat: at first LOWEST_SCORE, and HIGHEST_SCORE in the padding
     budgets: Array  # rows that a query may still measure before it gives up
+    queues: Array  # rows that passed and await measuring, each below its score's complement
+    lengths: Array  # of the queues; at first zero
 
 
 @traced
@@ -154,8 +158,7 @@ def _limit(screen: Any, norm: Value, worst: Value) -> Value:
 
 
 @traced
-def _examine(
-    screen: Any,
+def _enqueue(
     batch: Any,
     query: Any,
     first_row: Any,
@@ -164,23 +167,53 @@ def _examine(
     k: Any,
     distances: Memory,
     rows: Memory,
-) -> None:
-    """Measure the rows of a panel that pass for a query, and tighten its limit."""
+) -> Value:
+    """Queue the rows of a panel that pass for a query, and return the queue's length."""
     last = query * distances.shape[1] + k - 1
     passing = Variable(simd.mask_bits(simd.load(scores, start, PANEL) > batch.limits[query]))
     with when(distances[last] == 0.0), when(rows[last] < first_row):
         passing.value = 0  # k earlier rows are copies of the query
-    for _ in loop(0, simd.count_bits(passing.value)):
+    end = query * batch.queues.shape[1] + batch.lengths[query]
+    count = simd.count_bits(passing.value)
+    for at in loop(end, end + count):
         slot = simd.lowest_bit(passing.value)
         passing.value &= passing.value - 1
-        with when(scores[start + slot] > batch.limits[query]):
-            row = first_row + slot
-            distance = measures.squared_distance(screen.X, row, batch.queries, query)
+        score = simd.convert(scores[start + slot], types.int64)
+        batch.queues[at] = (~score << 32) | (first_row + slot)
+    batch.lengths[query] += count
+    return batch.lengths[query]
+
+
+@traced
+def _measure_queue(
+    screen: Any, batch: Any, query: Any, k: Any, distances: Memory, rows: Memory
+) -> None:
+    """Measure the queued rows that still pass, tightening the query's limit."""
+    first, X = query * batch.queues.shape[1], screen.X
+    end = first + batch.lengths[query]
+    for at in loop(first, end):
+        with when(~(batch.queues[at] >> 32) > batch.limits[query]):
+            ahead = (batch.queues[simd.minimum(at + 2, end - 1)] & ROW_BITS) * X.shape[1]
+            for column in loop(0, simd.minimum(X.shape[1], 128), 512 // X.dtype.bitwidth):
+                simd.prefetch(X, ahead + column)
+            row = batch.queues[at] & ROW_BITS
+            distance = measures.squared_distance(X, row, batch.queries, query)
             worst = shortlist.insert(distances, rows, query, k, distance, row)
             batch.limits[query] = _limit(screen, batch.norms[query], worst)
             batch.budgets[query] -= 1
+    batch.lengths[query] = 0
     with when(batch.budgets[query] < 0, likely=False):
         batch.limits[query] = HIGHEST_SCORE
+
+
+@helper(inline=True)
+def _settle(
+    screen: Screen, batch: Batch, query: int, k: int, distances: Array, rows: Array
+) -> None:
+    """Empty a queue. The k best scores go first, so that few others need measuring."""
+    first = query * batch.queues.shape[1]
+    select(batch.queues, first, first + k, first + batch.lengths[query])
+    _measure_queue(screen, batch, query, k, distances, rows)
 
 
 @kernel
@@ -206,4 +239,8 @@ def search(
                 member = simd.lowest_bit(members)
                 members &= members - 1
                 query, start = first + member, member * PANEL
-                _examine(screen, batch, query, panel * PANEL, scores, start, k, distances, rows)
+                length = _enqueue(batch, query, panel * PANEL, scores, start, k, distances, rows)
+                if length + PANEL > batch.queues.shape[1]:
+                    _settle(screen, batch, query, k, distances, rows)
+    for query in range(len(batch.queries)):
+        _settle(screen, batch, query, k, distances, rows)

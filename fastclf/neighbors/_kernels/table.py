@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from fastclf._compute import Array, atomics, cpu, simd
 from fastclf._compute.jit import helper, kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory
+from fastclf._compute.values import Memory, Value
 from fastclf.neighbors._kernels import measures, shortlist
 from fastclf.neighbors._kernels.measures import BLOCK
 
@@ -117,6 +117,15 @@ class Demands(NamedTuple):
     allowed: Array  # uint8, padded to whole blocks
 
 
+def _any_below(values: Value, bound: Value) -> Value:
+    """Skips NaN. One mask for all registers, since gathering several is slow without AVX-512."""
+    width = simd.lanes(values)
+    least = simd.splat(values, math.inf, width)
+    for at in range(0, values.lanes, width):
+        least = simd.minimum(simd.shuffle(values, values, range(at, at + width)), least)
+    return simd.mask_bits(least < bound) != 0
+
+
 @traced
 def _offer(
     table: Memory,
@@ -138,10 +147,12 @@ def _offer(
     with when(count < BLOCK, likely=False):
         found.value = simd.load_first(table, start, count, BLOCK)
     # Rows come in order, so one that ties with the k-th is wanted only for an empty place.
-    passing = Variable(simd.mask_bits(found.value < worst.value))
-    with when(rows[last] == shortlist.NO_ROW, likely=False):
-        passing.value = simd.mask_bits(found.value == found.value)
-    with when(passing.value != 0, likely=False):
+    has_room = rows[last] == shortlist.NO_ROW
+    with when(_any_below(found.value, worst.value) | has_room, likely=False):
+        is_number = simd.mask_bits(found.value == found.value)
+        passing = Variable(
+            simd.select(has_room, is_number, simd.mask_bits(found.value < worst.value))
+        )
         passing.value &= (1 << count) - 1
         if demands is not None:
             at = demands.kinds[index] * demands.allowed.shape[1] + first_row

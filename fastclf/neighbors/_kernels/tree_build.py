@@ -17,6 +17,7 @@ from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Memory, Value
 from fastclf.neighbors._kernels.measures import BLOCK
 from fastclf.neighbors._kernels.rows import ROW_BITS
+from fastclf.neighbors._kernels.selection import select
 from fastclf.neighbors._kernels.shortlist import NO_ROW
 
 FAN = 8  # children of a node
@@ -58,36 +59,42 @@ def _make_keys(X: Memory, keys: Memory, start: Any, stop: Any) -> None:
         keys[at] = ((bits ^ ((bits >> 63) & (2**63 - 1))) & ~ROW_BITS) | row
 
 
+@kernel
+def split(X: Array, keys: Array, span: int, least_span: int) -> None:
+    """Halve at most `span` keys again and again, down to spans of `least_span`."""
+    last = len(keys)
+    while span > least_span:
+        half = span >> 1
+        for start in range(0, last - half, span):
+            stop = min(start + span, last)
+            _make_keys(X, keys, start, stop)
+            select(keys, start, start + half, stop)
+        span = half
+
+
 @traced
-def _partition(keys: Memory, low: Any, high: Any) -> Value:
-    """Move the lesser of two or more distinct keys to the front; neither part is left empty."""
-    size = high - low
-    first, second, third = (keys[low + ((size * share) >> 3)] for share in (1, 4, 7))
-    lesser, greater = simd.minimum(first, second), simd.maximum(first, second)
-    pivot = simd.select(size > 2, simd.maximum(lesser, simd.minimum(greater, third)), greater)
-    border = Variable(low)
-    for at in loop(low, high):
+def _deal(keys: Memory, spare: Memory, half: Any) -> None:
+    """Move forward the keys that `spare` has before `half`, keeping the order of both parts."""
+    border = Variable(spare[half])
+    for at in loop(half, keys.size):
+        border.value = simd.minimum(spare[at], border.value)
+    n_lesser = Variable(0)
+    for at in loop(0, keys.size):
         key = keys[at]
-        keys[at] = keys[border.value]
-        keys[border.value] = key
-        border.value += simd.convert(key < pivot, types.int64)
-    return border.value
+        keys[n_lesser.value] = spare[at - n_lesser.value] = key
+        n_lesser.value += simd.convert(key < border.value, types.int64)
+    for at in loop(half, keys.size):
+        keys[at] = spare[at - half]
 
 
 @kernel
-def split(X: Array, keys: Array, first: int, span: int, least_span: int) -> None:
-    """Halve the `span` keys from `first` on, again and again, down to spans of `least_span`."""
-    last = min(first + span, len(keys))
-    while span > least_span:
-        half = span >> 1
-        for start in range(first, last - half, span):
-            low, high = start, min(start + span, last)
-            _make_keys(X, keys, low, high)
-            while low != start + half:
-                border = _partition(keys, low, high)
-                is_short = border <= start + half
-                low, high = simd.select(is_short, border, low), simd.select(is_short, high, border)
-        span = half
+def halve_in_order(X: Array, keys: Array, half: int, spare: Array) -> None:
+    """One split that keeps the rows in rising order, so that the next reads X from end to end."""
+    _make_keys(X, keys, 0, len(keys))
+    for at in range(len(keys)):
+        spare[at] = keys[at]
+    select(spare, 0, half, len(keys))
+    _deal(keys, spare, half)
 
 
 @traced

@@ -10,13 +10,16 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastclf._compute import Array
-from fastclf._compute.threads import run_chunks
+from fastclf._compute.simd import aligned_empty
+from fastclf._compute.threads import raise_if_cancelled, run_chunks
 from fastclf.svm._gram import DenseGram, even_chunks
+from fastclf.svm._kernels.newton import TILE_WIDTH
 from fastclf.svm._series import Series
 
 MOST_RANK = 1500
 NO_SPREADS = np.empty(0)
 _STEERING_TAIL = 1e-9  # the final check does not rely on these sums
+_DENSITY_TAIL = 1e-4
 _LEAST_PIVOT = 1e-7
 _DENSITY_ROWS = 256
 _STORED_CELLS = 10**8
@@ -35,7 +38,7 @@ class FeatureMap:
         self.terms = np.append(self.terms, 0)
         self.scales = np.append(np.sqrt(series.factors[self.terms[:-1]]), 1.0)
         self.entries, self.size = series.layout.entries.take(self.terms, axis=1), len(self.terms)
-        self.most_stored_rows = max(_STORED_CELLS, 5 * series.points.X.size) // self.size
+        self.most_band_rows = max(_STORED_CELLS, 5 * series.points.X.size) // self.size
 
     def features(self, rows: Array, n_threads: int) -> Array:
         out = np.empty((len(rows), self.size))
@@ -64,22 +67,11 @@ class Landmarks:
     def __init__(self, gram: DenseGram, rows: Array, factor: Array, spreads: Array) -> None:
         self.gram, self.rows, self.size = gram, rows, len(rows) + 1
         self.inverse = np.tril(lapack.dtrtri(factor, lower=1)[0])
-        self.most_stored_rows = _STORED_CELLS // self.size
+        # Kernel values against the landmarks, times this, are the features.
+        self.upper = aligned_empty((len(rows), len(rows) - len(rows) % -TILE_WIDTH), np.float64)
+        self.upper[:, : len(rows)], self.upper[:, len(rows) :] = self.inverse.T, 0
+        self.most_band_rows = _STORED_CELLS * 3 // 4 // self.size
         self.spreads = spreads  # for each row, how much less sure its value is than a usual one
-
-    def features(self, rows: Array, n_threads: int) -> Array:
-        out, rank = np.empty((len(rows), self.size)), len(self.rows)
-        out[:, rank] = 1
-
-        def fill(start: int, stop: int, _: int) -> None:
-            block = self.gram.block(self.rows, rows[start:stop])
-            for first in range(0, rank, 96):  # strips skip most zeros of the triangle
-                last = min(first + 96, rank)
-                strip = self.inverse[first:last, :last]
-                np.matmul(block[:last].T, strip.T, out=out[start:stop, first:last])
-
-        run_chunks(fill, len(rows), 384, n_threads)
-        return out
 
     def values(self, rows: Array, weights: Array, n_threads: int) -> Array:
         beta = weights[:-1] @ self.inverse
@@ -105,20 +97,35 @@ def map_rank(gram: DenseGram) -> int | None:
     return rank if rank <= MOST_RANK else None
 
 
+def _pivot(points: Array, gamma: float, least: float, most: int) -> tuple[Array, Array] | None:
+    """The pivots and their Cholesky factor, if `most` bring every residual down to `least`."""
+    columns, residuals = points.T.astype(np.float64, order="C"), np.ones(len(points))
+    factor, pivots = np.empty((most, len(points))), np.empty(most, np.int64)
+    for rank in range(most):
+        raise_if_cancelled()
+        pivot = pivots[rank] = residuals.argmax()
+        if residuals[pivot] <= least:
+            return pivots[:rank], factor[:rank, pivots[:rank]].T
+        distances = np.square(columns - columns[:, pivot, None]).sum(axis=0)
+        line = np.exp(-gamma * distances) - factor[:rank, pivot] @ factor[:rank]
+        residuals -= np.square(np.divide(line, math.sqrt(line[pivot]), out=factor[rank]))
+    return None
+
+
 def find_landmarks(gram: DenseGram, rows: Array, cap: float, n_threads: int) -> Landmarks | None:
     """Landmarks that span the rows, by pivoted Cholesky; None if that takes too many."""
     most = min(int(2.5 * math.sqrt(len(rows))), MOST_RANK)
     sample = rows[:: len(rows) // _DENSITY_ROWS + 1].copy()
-    density = gram.times(rows, sample, np.ones(len(sample)), False, n_threads, 1e-4)[0]
+    density = gram.times(rows, sample, np.ones(len(sample)), False, n_threads, _DENSITY_TAIL)[0]
     usual = float(np.median(density[:: len(rows) // _DENSITY_ROWS + 1]))
     rarity = np.divide(usual, np.maximum(density, usual * 1e-4, out=density), out=density)
     # Drawing rare rows more often covers the occupied space evenly.
     totals = np.cumsum(rarity)
-    marks = np.linspace(0, totals[-1], min(3 * most, most + 600), endpoint=False)
-    pool = rows[np.unique(np.searchsorted(totals, marks))]
-    matrix = gram.block(pool, pool)
-    # Larger coefficients magnify what the span leaves out.
-    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, _LEAST_PIVOT / min(max(cap, 1), 1e4), lower=1)
-    if rank > most:
+    marks = np.linspace(0, totals[-1], min(3 * most, most + 1000), endpoint=False)
+    pool = np.union1d(rows[np.searchsorted(totals, marks)], sample)
+    least = _LEAST_PIVOT / min(max(cap, 1), 1e4)  # large coefficients magnify what is left out
+    # A pool with few rows to spare would say nothing about the others.
+    found = _pivot(gram.X[pool], gram.kernel.gamma, least, min(most, 3 * len(pool) // 5))
+    if found is None:
         return None
-    return Landmarks(gram, pool[pivots[:rank] - 1], factor[:rank, :rank], np.sqrt(rarity, rarity))
+    return Landmarks(gram, pool[found[0]], found[1], np.sqrt(rarity, rarity))

@@ -48,8 +48,11 @@ class BinaryProblem:
         """The SMO steps that take as long as Newton's method; 0 if they could hardly suffice."""
         n_rows = len(self.signs)
         band = min(n_rows, 3 * math.sqrt((rank + 12) * n_rows))
-        newton_ns = 50 * (30_000 + rank**3 / 30 + band * rank * (0.3 + rank / 300))
-        steps = int(newton_ns / (100 + 0.3 * n_rows * self.solver.gram.value_cost))
+        newton_ns = 50 * (30_000 + rank**3 / 100 + band * rank * (0.3 + rank / 300))
+        step_ns, row_ns = 100 + 0.6 * n_rows, 0.3 * n_rows * self.solver.gram.value_cost
+        steps = int(newton_ns / max(step_ns, row_ns))
+        if 8 * n_rows**2 <= self.solver.settings.cache_bytes:  # no kernel row is computed twice
+            steps = max(steps, int((newton_ns - n_rows * row_ns) / step_ns))
         return steps if steps > n_rows / 3 else 0
 
     def solve(self, C: float) -> tuple[Outcome, str]:

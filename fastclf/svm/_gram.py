@@ -271,14 +271,18 @@ class DenseGram:
             series.add_values(self.X, targets, weights[None], out, n_threads)
         return out[0], float((self.sum_rounding(sources) * np.abs(beta)).sum()) if rough else 0.0
 
-    def block(self, sources: Array, targets: Array) -> Array:
-        """K[sources, targets] in float64."""
+    def block(self, sources: Array, targets: Array, n_threads: int) -> Array:
+        """K[sources, targets] in float64, with extra columns up to a whole panel."""
         form, packed = self.exact, self.exact.panels(targets)
-        scratch = aligned_empty((BLOCK_SOURCES, packed.shape[2]), np.float64)
         out = aligned_empty((len(sources), len(packed) * packed.shape[2]), np.float64)
-        slots = np.arange(len(sources))
-        functions.fill_rows(form.function, form.sources(sources), slots, packed, 0, scratch, out)
-        return out[:, : len(targets)]
+
+        def fill(start: int, stop: int, _: int) -> None:
+            scratch = aligned_empty((BLOCK_SOURCES, packed.shape[2]), np.float64)
+            part, slots = form.sources(sources[start:stop]), np.arange(start, stop)
+            functions.fill_rows(form.function, part, slots, packed, 0, scratch, out)
+
+        run_chunks(fill, len(sources), _BLOCK_CELLS // 2 // out.shape[1] + 1, n_threads)
+        return out
 
     def sum_rounding(self, sources: Array | slice) -> Array:
         """As `rounding`, for terms that are added up in float32 a block at a time."""

@@ -6,8 +6,8 @@ where the loss is the hinge with its corner rounded over some width (Chapelle, N
 19, 2007). The slopes of the losses at the minimum are feasible dual coefficients, and violate the
 optimality conditions of the true hinge by at most that width. So the width shrinks below `tol`.
 
-A subsample gives the start. From there only a band of rows near the margin has its features
-stored; the others are held at 0 or their cap, and a pass over all rows checks each such guess.
+A subsample gives the start. From there only a band of rows near the margin takes part in
+the steps; the others are held at 0 or their cap, and a pass over all rows checks each such guess.
 """
 
 import math
@@ -19,8 +19,8 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.threads import raise_if_cancelled, run_chunks
 from fastclf._estimator.progress import Report
+from fastclf.svm._bands import Band, make_band
 from fastclf.svm._bases import Basis
-from fastclf.svm._gram import even_chunks
 from fastclf.svm._kernels import newton
 from fastclf.svm._kernels.newton import Hinges
 
@@ -74,7 +74,7 @@ class Newton:
         if weights.any():
             whole.advance(basis.values(sample.rows, weights, n_threads), 1.0)
         pull, least = np.zeros(basis.size), 0.5 * math.sqrt((basis.size + 200) * n_rows)
-        most = basis.most_stored_rows
+        most = basis.most_band_rows
         while True:
             self.report(width)
             reach = max(_REACH * width, whole.reach_of(least))
@@ -91,7 +91,7 @@ class Newton:
             # Far beyond its reach, the band's problem is no guide, and may have no minimum.
             limit = 9 * _squares(band.gaps) + len(near) * reach * reach
             step, width, is_minimum = self._descend(
-                basis.features(sample.rows[near], n_threads),
+                make_band(basis, sample.rows[near], n_threads),
                 band,
                 (weights, pull),
                 (width, target),
@@ -120,7 +120,7 @@ class Newton:
 
     def _descend(
         self,
-        features: Array,
+        products: Band,
         band: Hinges,
         start: tuple[Array, Array],
         widths: tuple[float, float],
@@ -131,29 +131,30 @@ class Newton:
 
         Returns the step, the width, and False if it stopped as its squared gaps passed `limit`.
         """
-        (width, goal), (n_rows, size) = widths, features.shape
-        free, shifts, step = np.empty(n_rows, np.int64), np.empty(n_rows), np.empty(size)
+        (width, goal), n_rows, size = widths, len(band.gaps), self.basis.size
+        lists, changes, step = np.empty((2, n_rows), np.int64), np.empty(n_rows), np.empty(size)
         weights, pull, free_width, calm = start[0].copy(), start[1].copy(), width, 0
-        chunk = even_chunks(n_rows, size / 4 + 1)
-
-        def project(start: int, stop: int, _: int) -> None:
-            np.dot(features[start:stop], step, out=shifts[start:stop])
-
+        system = np.zeros(size * size + size + newton.TILE_WIDTH)
+        curvature = system[: size * size].reshape(size, size)
         while True:
             raise_if_cancelled()
             self.n_steps += 1
             if self.n_steps > self.most_steps:
                 raise GaveWay
-            n_free, mass = newton.assign(features, band, width, free_width, pull, free)
+            n_free, n_changed, mass = newton.assign(band, width, free_width, lists, changes)
             if calm == 2:
                 return weights - start[0], width, True
-            system = self._curvature(features, band.caps, free[:n_free])
-            if not n_free:  # the bias has no curvature; the line search finds its scale
-                system[-1, -1] = mass = band.caps.max(initial=1e-300)
+            pull += products.pull(lists[1, :n_changed], changes[:n_changed])
+            if n_free:
+                free = lists[0, :n_free]
+                products.curvature(free, band.caps[free], curvature)
+            else:  # the bias has no curvature; the line search finds its scale
+                curvature.fill(0)
+                curvature[-1, -1] = mass = band.caps.max(initial=1e-300)
             decrement, square = newton.find_direction(system, width, weights, pull, step)
             if not math.isfinite(decrement + square):
                 raise GaveWay
-            run_chunks(project, n_rows, chunk, self.n_threads)
+            shifts = products.project(step)
             length = newton.search_line(band, shifts, width, decrement, square)
             crossed, squares = newton.advance(band, shifts, length, width)
             weights += length * step
@@ -169,19 +170,6 @@ class Newton:
                     return weights - start[0], width, True
                 # The next step keeps these free rows, and so follows the path of the minima.
                 width = max(width / _NARROWING, goal)
-
-    def _curvature(self, features: Array, caps: Array, free: Array) -> Array:
-        size = features.shape[1]
-        chunk = max(even_chunks(len(free), 2 + size * size / 50), size, len(free) // 16)
-        parts = np.zeros((max(-(-len(free) // chunk), 1), size, size))
-
-        def add(start: int, stop: int, _: int) -> None:
-            scaled = np.empty((stop - start, size))
-            newton.gather_scaled(features, caps, free[start:stop], scaled)
-            np.dot(scaled.T, scaled, out=parts[start // chunk])
-
-        run_chunks(add, len(free), chunk, self.n_threads)
-        return parts[0] if len(parts) == 1 else parts.sum(axis=0)
 
 
 class _Rows:

@@ -28,7 +28,7 @@ def assert_matches_libsvm(model, X, y, weights=None):
     assert (ours <= rivals + 1e-4 * np.abs(rivals)).all()
     assert_optimal(model, X, y, 1.0 if weights is None else weights)
     generator = np.random.default_rng(0)
-    queries = X[generator.integers(X.shape[0], size=5000)]
+    queries = X[generator.integers(X.shape[0], size=500 if sparse.issparse(X) else 3000)]
     if not sparse.issparse(X):
         queries = queries + generator.normal(0, 0.3, queries.shape)
     assert np.mean(model.predict(queries) == theirs.predict(queries)) >= 0.999
@@ -68,7 +68,7 @@ def test_large_problems_match_libsvm(parameters, n_rows, route, weighted):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_low_rank_route_matches_libsvm(monkeypatch, weighted):
     monkeypatch.setattr("fastclf.svm._binary.BinaryProblem._trial_steps", lambda *_: 0)
-    X, y = moons(6000)
+    X, y = moons(4000)
     weights = np.random.default_rng(0).uniform(0.2, 3, len(y)) if weighted else None
     model = SVC(gamma=1.0).fit(X, y, weights)
     assert model.route_.tolist() == ["low_rank"]

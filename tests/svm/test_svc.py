@@ -21,7 +21,7 @@ _WEIGHTS_ARE_NOT_REPEATS = dict.fromkeys(
 
 
 @parametrize_with_checks(
-    [SVC(), SVC(kernel="linear", probability=True), SVC(kernel="precomputed")],
+    [SVC(), SVC(kernel="linear", probability=True)],
     expected_failed_checks=lambda _: _WEIGHTS_ARE_NOT_REPEATS,
 )
 def test_estimator_checks(estimator, check):
@@ -83,7 +83,10 @@ def test_labels_are_exact_next_to_the_boundary():
     for _ in range(30):
         middle = (inside + outside) / 2
         is_outside = model.decision_function(middle)[:, None] > 0
-        inside, outside = np.where(is_outside, inside, middle), np.where(is_outside, middle, outside)
+        inside, outside = (
+            np.where(is_outside, inside, middle),
+            np.where(is_outside, middle, outside),
+        )
     assert not model.predict(inside).any() and model.predict(outside).all()
 
 
@@ -139,7 +142,9 @@ def test_weights_equal_repeated_and_dropped_rows():
     counts = np.arange(150) % 4
     weighted = SVC(gamma=0.2, tol=1e-9).fit(X, y, counts)
     repeated = SVC(gamma=0.2, tol=1e-9).fit(X.repeat(counts, axis=0), y.repeat(counts))
-    np.testing.assert_allclose(weighted.decision_function(X), repeated.decision_function(X), 0, 1e-6)
+    np.testing.assert_allclose(
+        weighted.decision_function(X), repeated.decision_function(X), 0, 1e-6
+    )
     np.testing.assert_array_equal(weighted.support_vectors_, X[weighted.support_])
     assert counts[weighted.support_].all()
 

@@ -8,13 +8,14 @@ interval are free, and only they give the loss any curvature.
 import math
 from typing import Any, NamedTuple
 
-from fastclf._compute import Array, simd
+from fastclf._compute import Array, simd, tile
 from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced
+from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Memory, Value
 
 _LEAST_PIVOT = 1e-15  # as a share of the diagonal; anything less is rounding
 _LONGEST_STEP = 1e6
+TILE_WIDTH = tile.TILE_VECTORS * simd.lanes(float)
 
 
 class Hinges(NamedTuple):
@@ -48,55 +49,115 @@ def _dot(first: Memory, at: Any, second: Memory, start: Any, count: Any) -> Valu
 
 
 @traced
-def _assign(
-    features: Memory, hinges: Hinges, width: Any, free_width: Any, pull: Memory, free: Memory
-) -> list[Value]:
-    n_rows, rank = features.shape
-    n_free, mass = Variable(0), Variable(simd.splat(pull, 0))
-    for first in loop(0, n_rows, simd.lanes(pull)):
+def _assign(hinges: Hinges, width: Any, free_width: Any, lists: Memory, changes: Memory) -> Any:
+    n_rows, mass = changes.size, Variable(simd.splat(changes, 0))
+    n_free, n_changed = Variable(0), Variable(0)
+    for first in loop(0, n_rows, simd.lanes(changes)):
         left = n_rows - first
         signs, caps, gaps, old = (simd.load_first(part, first, left) for part in hinges)
         is_free = (simd.absolute(gaps) < free_width * 0.5) & simd.first_lanes(gaps, left)
         shares = simd.select(is_free, simd.fma(gaps, 1.0 / width, 0.5), _share(gaps, width))
         new = signs * caps * shares
         simd.store_first(hinges.beta, first, new, left)
-        for _, lane in _append_lanes(new != old, Variable(0)):
-            _add_multiple(
-                pull, 0, simd.lane(new - old, lane), features, (first + lane) * rank, rank
-            )
         for place, lane in _append_lanes(is_free, n_free):
-            free[place] = first + lane
+            lists[place] = first + lane
+        for place, lane in _append_lanes(new != old, n_changed):
+            lists[n_rows + place], changes[place] = first + lane, simd.lane(new - old, lane)
         mass.value += simd.select(is_free, caps, 0.0)
-    return [n_free.value, simd.sum_lanes(mass.value)]
+    return [n_free.value, n_changed.value, simd.sum_lanes(mass.value)]
 
 
 @kernel
 def assign(
-    features: Array, hinges: Hinges, width: float, free_width: float, pull: Array, free: Array
-) -> tuple[int, float]:
-    """Set the coefficients from the gaps, and add their change times the features to `pull`.
+    hinges: Hinges, width: float, free_width: float, lists: Array, changes: Array
+) -> tuple[int, int, float]:
+    """Set the coefficients from the gaps.
 
-    Rows within `free_width` count as free even where their share leaves [0, 1]. Lists them in
-    `free`, and returns their number and the sum of their caps.
+    lists[0] names the rows within `free_width`, which count as free even where their share leaves
+    [0, 1]; lists[1] the rows whose coefficients changed by `changes`. Returns the length of both,
+    and the sum of the free rows' caps.
     """
-    return _assign(features, hinges, width, free_width, pull, free)
+    return _assign(hinges, width, free_width, lists, changes)
 
 
 @traced
-def _gather_scaled(features: Memory, caps: Memory, free: Memory, out: Memory) -> None:
-    rank = features.shape[1]
-    for index in loop(0, free.size):
-        row = free[index]
-        root = simd.sqrt(caps[row])
-        for k in loop(0, rank, simd.lanes(out)):
-            cells = simd.load_first(features, row * rank + k, rank - k)
-            simd.store_first(out, index * rank + k, cells * root, rank - k)
+def _add_rows(features: Memory, rows: Memory, factors: Memory, out: Memory) -> None:
+    for index in loop(0, rows.size):
+        _add_multiple(out, 0, factors[index], features, rows[index] * out.size, out.size)
 
 
 @kernel
-def gather_scaled(features: Array, caps: Array, free: Array, out: Array) -> None:
-    """out = features[free] * sqrt(caps[free])."""
-    _gather_scaled(features, caps, free, out)
+def add_rows(features: Array, rows: Array, factors: Array, out: Array) -> None:
+    """out += factors @ features[rows]."""
+    _add_rows(features, rows, factors, out)
+
+
+def _add_gramian(
+    out: Memory, size: Value, top: Value, rows: Memory, stride: Any, count: Any, sign: float
+) -> None:
+    """Add sign * R'R to TILE_ROWS rows of an upper triangle; R is the first `count` of `rows`."""
+    starts = [simd.minimum(top + row, size - 1) for row in range(tile.TILE_ROWS)]
+    for column in loop(top & -simd.lanes(out), size, TILE_WIDTH):
+        lines = tile.multiply(rows, starts, stride, rows, column, stride, count)
+        for row, line in enumerate(lines):
+            for v, sums in enumerate(line):
+                first = column + v * sums.lanes
+                at, left = (
+                    (top + row) * size + first,
+                    simd.select(top + row < size, size - first, 0),
+                )
+                total = simd.fma(sums, sign, simd.load_first(out, at, left))
+                simd.store_first(out, at, total, left)
+
+
+@traced
+def _add_outer(features: Memory, rows: Memory, caps: Memory, scratch: Memory, out: Memory) -> None:
+    size, (batch, stride) = features.shape[1], scratch.shape
+    for first in loop(0, rows.size, batch):
+        count = simd.minimum(rows.size - first, batch)
+        for index in loop(0, count):
+            start, root = rows[first + index] * size, simd.sqrt(caps[first + index])
+            for k in loop(0, size + TILE_WIDTH - 1, simd.lanes(out)):
+                cells = simd.load_first(features, start + k, size - k)
+                simd.store(scratch, index * stride + k, cells * root)
+        for top in loop(0, size, tile.TILE_ROWS):
+            _add_gramian(out, size, top, scratch, stride, count, 1.0)
+
+
+@kernel
+def add_outer(features: Array, rows: Array, caps: Array, scratch: Array, out: Array) -> None:
+    """Add F' diag(caps) F to the upper triangle of `out`, for F = features[rows].
+
+    The rows of `scratch` are `scratch_width` long.
+    """
+    _add_outer(features, rows, caps, scratch, out)
+
+
+def scratch_width(size: int) -> int:
+    return (
+        (size // 16 + 1) * 16 + TILE_WIDTH + 8
+    )  # not a power of two, which would share cache sets
+
+
+@traced
+def _transform(values: Memory, rows: Memory, upper: Memory, out: Memory) -> None:
+    (rank, stride), size = upper.shape, out.shape[1]
+    for column in loop(0, rank, TILE_WIDTH):
+        depth = simd.minimum(column + TILE_WIDTH, rank)
+        for top in loop(0, rows.size, tile.TILE_ROWS):
+            places = [simd.minimum(top + row, rows.size - 1) for row in range(tile.TILE_ROWS)]
+            starts = [rows[place] * values.shape[1] for place in places]
+            lines = tile.multiply(values, starts, 1, upper, column, stride, depth)
+            for place, line in zip(places, lines, strict=True):
+                for v, sums in enumerate(line):
+                    first = column + v * sums.lanes
+                    simd.store_first(out, place * size + first, sums, rank - first)
+
+
+@kernel
+def transform(values: Array, rows: Array, upper: Array, out: Array) -> None:
+    """out[:, :rank] = values[rows, :rank] @ upper, a triangle padded to a multiple of TILE_WIDTH."""
+    _transform(values, rows, upper, out)
 
 
 @traced
@@ -105,20 +166,30 @@ def _find_direction(
 ) -> list[Value]:
     size = step.size
     for i in loop(0, size):
-        own, penalty = i * size, simd.select(i < size - 1, 1.0, 0.0)
-        for j in loop(0, i):
-            rest = system[own + j] / width - _dot(system, own, system, j * size, j)
-            system[own + j] = rest * system[j * size + j]
-        diagonal = system[own + i] / width + penalty
-        pivot = diagonal - _dot(system, own, system, own, i)
-        inverse = 1.0 / simd.sqrt(simd.maximum(pivot, diagonal * _LEAST_PIVOT))
-        system[own + i] = inverse
-        step[i] = (pull[i] - penalty * weights[i] - _dot(system, own, step, 0, i)) * inverse
-    decrement = _dot(step, 0, step, 0, size)
-    for back in loop(0, size):
-        i = size - 1 - back
-        step[i] *= system[i * size + i]
-        _add_multiple(step, 0, -step[i], system, i * size, i)
+        penalty = simd.select(i < size - 1, 1.0, 0.0)
+        system[i * size + i] += penalty * width
+        system[size * size + i] = system[i * size + i] * _LEAST_PIVOT
+        step[i] = pull[i] - penalty * weights[i]
+    for top in loop(0, size, tile.TILE_ROWS):
+        _add_gramian(system, size, top, system, size, top, -1.0)
+        bottom = simd.minimum(top + tile.TILE_ROWS, size)
+        for i in loop(top, bottom):
+            own, rest = i * size + i, size - i - 1
+            inverse = 1.0 / simd.sqrt(simd.maximum(system[own], system[size * size + i]))
+            for k in loop(0, rest, simd.lanes(system)):
+                cells = simd.load_first(system, own + 1 + k, rest - k)
+                simd.store_first(system, own + 1 + k, cells * inverse, rest - k)
+            system[own] = inverse
+            for j in loop(i + 1, bottom):
+                at = i * size + j
+                _add_multiple(system, j * size + j, -system[at], system, at, size - j)
+            step[i] *= inverse
+            _add_multiple(step, i + 1, -step[i], system, own + 1, rest)
+    decrement = _dot(step, 0, step, 0, size) * width
+    for rest in loop(0, size):
+        i = size - 1 - rest
+        own = i * size + i
+        step[i] = (step[i] * width - _dot(system, own + 1, step, i + 1, rest)) * system[own]
     return [decrement, _dot(step, 0, step, 0, size - 1)]
 
 
@@ -126,10 +197,11 @@ def _find_direction(
 def find_direction(
     system: Array, width: float, weights: Array, pull: Array, step: Array
 ) -> tuple[float, float]:
-    """Solve (P + system / width) step = pull - P weights by Cholesky, overwriting `system`.
+    """Solve (P + S / width) step = pull - P weights by Cholesky.
 
-    P is the identity, but for a zero at the bias, which comes last. Returns the right side times
-    the step, and step' P step.
+    `system` is S flattened, then room for a row and TILE_WIDTH more; only the upper triangle is
+    read, and it is overwritten. P is the identity, but for a zero at the bias, which comes last.
+    Returns the right side times the step, and step' P step.
     """
     return _find_direction(system, width, weights, pull, step)
 

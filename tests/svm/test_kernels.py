@@ -1,0 +1,148 @@
+"""Each kernel against plain NumPy."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from fastclf.svm import _bands, _bases, _platt
+from fastclf.svm._gram import DenseGram, Kernel, cell_variance
+from fastclf.svm._kernels import newton, smo, votes
+from tests.svm.reference import kernel_matrix
+
+KERNELS = [
+    Kernel("linear", 0.0, 0.0, 3),
+    Kernel("poly", 0.3, 0.0, 3),
+    Kernel("poly", 0.3, -1.5, 4),
+    Kernel("poly", 0.3, 1.0, 0),
+    Kernel("rbf", 0.4, 0.0, 3),
+    Kernel("sigmoid", 0.1, -0.5, 3),
+]
+
+
+@pytest.fixture
+def generator():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (53, 7), (130, 70), (2500, 2)])
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+def test_products_with_the_kernel_matrix(generator, kernel, shape):
+    X = generator.normal(size=shape) / np.sqrt(shape[1])
+    gram, rows = DenseGram(kernel, X, 2), generator.permutation(len(X))
+    matrix = kernel_matrix(kernel, *[X[rows] - gram.origin] * 2)
+    beta = generator.normal(size=len(X))
+    np.testing.assert_allclose(gram.times(rows, rows, beta, False, 2)[0], matrix @ beta, 1e-9, 1e-9)
+    np.testing.assert_allclose(
+        gram.block(rows[:60], rows, 2)[:, : len(X)], matrix[:60], 1e-9, 1e-12
+    )
+
+
+@pytest.mark.parametrize("n_columns", [8, 40, 200])
+def test_float32_sums_stay_within_their_bound(generator, n_columns):
+    X = generator.normal(size=(300, n_columns)) / np.sqrt(n_columns) + 1e6
+    X[::2] += 3 / np.sqrt(n_columns)
+    kernel, rows, beta = Kernel("rbf", 1.0, 0.0, 3), np.arange(300), generator.random(300)
+    found, bound = DenseGram(kernel, X, 1).times(rows, rows, beta, True, 1)
+    assert 0 < np.abs(found - kernel_matrix(kernel, X, X) @ beta).max() <= bound
+
+
+def test_cell_variance(generator):
+    X = generator.normal(1e9, 2, (1001, 3))
+    assert cell_variance(X, 2) == pytest.approx(X.var(), 1e-9)
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS[:2], Kernel("poly", 0.3, 2.0, 3), KERNELS[4]], ids=str)
+def test_bands_multiply_by_features_that_reproduce_the_kernel(generator, kernel):
+    X, rows = generator.uniform(-1, 1, (3001, 2)), np.arange(3001)
+    gram = DenseGram(kernel, X, 2)
+    is_gaussian = kernel.name == "rbf"
+    basis = (
+        _bases.find_landmarks(gram, rows, 1.0, 2)
+        if is_gaussian
+        else _bases.FeatureMap(gram.power_series)
+    )
+    band = _bands.make_band(basis, rows, 2)
+    features = np.transpose([band.project(unit).copy() for unit in np.eye(basis.size)])
+    products = features[:200, :-1] @ features[:200, :-1].T + kernel.coef0**3
+    np.testing.assert_allclose(
+        products, kernel_matrix(kernel, *[X[:200] - gram.origin] * 2), 0, 1e-5
+    )
+    step, curvature = generator.normal(size=basis.size), np.empty((basis.size, basis.size))
+    np.testing.assert_allclose(basis.values(rows, step, 2), features @ step, 0, 1e-6)
+    for free in (rows[::7].copy(), rows):
+        caps, part = generator.random(len(free)), features[free]
+        band.curvature(free, caps, curvature)
+        np.testing.assert_allclose(np.triu(curvature), np.triu(part.T * caps @ part), 0, 1e-8)
+        for pull in (band.pull(free, caps), basis.pull(free, caps, 2)):
+            np.testing.assert_allclose(pull, caps @ part, 0, 1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 2, 6, 7, 33, 100])
+def test_newton_direction(generator, size):
+    rows, (weights, pull) = (
+        generator.normal(size=(size + 3, size)),
+        generator.normal(size=(2, size)),
+    )
+    system, step = np.zeros(size * size + size + newton.TILE_WIDTH), np.empty(size)
+    system[: size * size] = np.triu(rows.T @ rows).ravel()
+    penalty = np.diag(np.arange(size) < size - 1) * 1.0
+    wanted = np.linalg.solve(penalty + rows.T @ rows / 0.1, pull - penalty @ weights)
+    found = newton.find_direction(system, 0.1, weights, pull, step)
+    np.testing.assert_allclose(step, wanted, 1e-8, 1e-12)
+    np.testing.assert_allclose(found, [(pull - penalty @ weights) @ step, step @ penalty @ step])
+
+
+def test_assignment_and_line_search(generator):
+    signs, caps = generator.choice([-1.0, 1.0], 77), generator.random(77)
+    gaps, shifts = generator.normal(size=(2, 77))
+    hinges, lists, changes = (
+        newton.Hinges(signs, caps, gaps, np.zeros(77)),
+        np.empty((2, 77), int),
+        np.empty(77),
+    )
+
+    def coefficients(length):
+        return signs * caps * np.clip((gaps - length * signs * shifts) / 0.8 + 0.5, 0, 1)
+
+    n_free, n_changed, mass = newton.assign(hinges, 0.8, 0.8, lists, changes)
+    np.testing.assert_allclose(hinges.beta, coefficients(0), atol=1e-15)
+    np.testing.assert_array_equal(lists[0, :n_free], np.flatnonzero(np.abs(gaps) < 0.4))
+    np.testing.assert_array_equal(changes[:n_changed], hinges.beta[hinges.beta != 0])
+    assert mass == pytest.approx(caps[np.abs(gaps) < 0.4].sum())
+    length = newton.search_line(hinges, shifts, 0.8, 5.0, 2.0)
+    assert (hinges.beta - coefficients(length)) @ shifts + 2 * length == pytest.approx(5, 1e-3)
+
+
+def test_extremes(generator):
+    beta, residual, errors = generator.choice([0, 0.5, 1], 45), *generator.random((2, 45))
+    found = smo.extremes(smo.Dual(beta, np.zeros(45), np.ones(45), residual), errors)
+    high, low = (residual + errors)[beta < 1].max(), (residual - errors)[beta > 0].min()
+    np.testing.assert_allclose(found, [high, low, residual[beta == 0.5].sum(), sum(beta == 0.5)])
+
+
+def test_votes_are_withheld_only_where_the_bounds_could_change_them(generator):
+    values, bounds, labels = generator.normal(size=(10, 501)), np.full(10, 0.2), np.empty(501, int)
+    count = votes.vote(values, np.zeros(10), bounds, 5, labels)
+    is_sure = labels != votes.UNDECIDED
+    assert count == (~is_sure).sum() and is_sure[np.abs(values).min(axis=0) > 0.2].all()
+    for _ in range(20):
+        moved = values + generator.choice([-0.199, 0.199], values.shape)
+        winners = np.where(moved.T > 0, *np.triu_indices(5, 1))
+        wanted = (winners[:, :, None] == np.arange(5)).sum(axis=1).argmax(axis=1)
+        np.testing.assert_array_equal(labels[is_sure], wanted[is_sure])
+
+
+def test_the_sigmoid_maximises_the_likelihood(generator):
+    positive, negative = generator.normal(1, 1, 70_001), generator.normal(-0.5, 1, 333)
+    slope, offset = _platt.fit_sigmoid(positive, negative, 2)
+    values = np.append(positive, negative)
+    targets = np.repeat([70_002 / 70_003, 1 / 335], [70_001, 333])
+    excess = targets - expit(-slope * values - offset)
+    np.testing.assert_allclose([excess.sum(), excess @ values], 0, atol=1e-2)
+
+
+def test_coupling_recovers_consistent_probabilities(generator):
+    wanted, (first, second) = generator.dirichlet(np.full(6, 3), 20), np.triu_indices(6, 1)
+    values, found = np.log(wanted[:, first] / wanted[:, second]).T.copy(), np.empty((20, 6))
+    _platt.class_probabilities(values, -np.ones(15), np.zeros(15), found)
+    np.testing.assert_allclose(found, wanted)

@@ -21,7 +21,7 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 def read_rows(model: Estimator, X: Any, reset: bool = False, sparse: bool = False) -> Any:
     """X for the functions here, not yet checked for NaN. A large one is not copied."""
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     if len(shape) == 2 and isinstance(shape[0], int) and shape[0] * shape[1] > BLOCK_CELLS:
         features.check_size(shape)
         if features.is_plain(X):

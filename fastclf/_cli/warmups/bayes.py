@@ -7,8 +7,7 @@ from scipy import sparse
 
 import fastclf
 
-_WIDTHS = (2, 40)  # narrow and wide rows take different kernels
-_INTEGER_TYPES = (np.int64, np.int32, np.uint8)
+_WIDTHS = (2, 100)  # narrow and wide rows take different kernels
 
 
 def _use(model: Any, X: Any, y: Any) -> None:
@@ -18,7 +17,7 @@ def _use(model: Any, X: Any, y: Any) -> None:
 
 def exercise() -> None:
     generator = np.random.default_rng(0)
-    y = np.arange(120) % 2
+    y = np.arange(300) % 2
     for width in _WIDTHS:
         counts = generator.integers(0, 5, (len(y), width))
         for dtype in (np.float64, np.float32):
@@ -30,6 +29,5 @@ def exercise() -> None:
             for model in (fastclf.MultinomialNB(), fastclf.BernoulliNB()):
                 _use(model, X, y)
                 _use(model, sparse.csr_array(X), y)
-    for integer in _INTEGER_TYPES:
-        for model in (fastclf.MultinomialNB(), fastclf.BernoulliNB(), fastclf.CategoricalNB()):
-            _use(model, counts.astype(integer), y)
+    for model in (fastclf.MultinomialNB(), fastclf.BernoulliNB(), fastclf.CategoricalNB()):
+        _use(model, counts, y)

@@ -10,13 +10,14 @@ from fastclf._estimator.parameters import FLAG, NONE, one_of
 from fastclf.metrics import _inputs
 from fastclf.metrics._counts import count_cells, count_outcomes, read_pair
 
+MOST_CLASSES = 30_000  # a matrix of 7 GB
 _SUMMED_AXES = {"true": 1, "pred": 0, "all": None}
 _NORMALIZE = NONE | one_of(*_SUMMED_AXES)
 
 
 def _whole_if_possible(counts: Array, sample_weight: Any) -> Array:
     is_whole = sample_weight is None or (
-        np.asarray(sample_weight).dtype.kind in "biu" and counts.max() < 2**63
+        np.asarray(sample_weight).dtype.kind in "biu" and counts.sum() < 2**63
     )
     return counts.astype(np.int64) if is_whole else counts.astype(np.float64, copy=False)
 
@@ -36,9 +37,17 @@ def labelled_confusion(
         kept = np.maximum(rows, columns) < len(labels)
         rows, columns, counts = rows[kept], columns[kept], counts[kept]
     size = len(classes)
-    matrix = np.bincount(rows * np.int64(size) + columns, counts, size * size).reshape(size, size)
+    if size > MOST_CLASSES:
+        raise ValueError(
+            f"There are {size:,} classes, but a confusion matrix takes at most {MOST_CLASSES:,}."
+            " Check that the labels are not identifiers, choose some with labels, or use"
+            " metric_report, which needs no square table."
+        )
+    counts = _whole_if_possible(counts, sample_weight)
+    matrix = np.zeros((size, size), counts.dtype)
+    np.add.at(matrix.reshape(-1), rows * np.int64(size) + columns, counts)
     if normalize is None:
-        return classes, _whole_if_possible(matrix, sample_weight)
+        return classes, matrix
     totals = matrix.sum(axis=_SUMMED_AXES[normalize], keepdims=True)
     return classes, matrix / np.where(totals > 0, totals, 1)
 

@@ -24,13 +24,25 @@ class Costs(NamedTuple):
         return costs
 
 
-def read_costs(costs: Any, n_classes: int, n_rows: int) -> Costs:
+def _in_order(costs: Any, classes: list[Any]) -> Array:
+    """A frame's rows and columns go by name, where they are named after the classes."""
+    table = np.asarray(costs)
+    if hasattr(costs, "columns") and table.shape == (len(classes), len(classes)):
+        sides = list(getattr(costs, "index", ())), list(costs.columns)
+        orders = [_inputs.positions(classes, side) for side in sides if set(side) == set(classes)]
+        if orders:  # a side without such names is in the order of the other
+            return table[np.ix_(orders[0], orders[-1])]
+    return table
+
+
+def read_costs(costs: Any, classes: list[Any], n_rows: int) -> Costs:
+    n_classes = len(classes)
     expected = (
         f"costs must be a {n_classes} x {n_classes} table, actual class by predicted class, whose"
         f" entries are finite numbers or arrays of {n_rows}, one per row"
     )
     if hasattr(costs, "__array__"):
-        costs = np.asarray(costs)
+        costs = _in_order(costs, classes)
     try:
         cells = [[np.asarray(cell, np.float64) for cell in row] for row in costs]
     except (TypeError, ValueError) as error:
@@ -72,7 +84,7 @@ def total_cost(
     costs : table of shape (n_classes, n_classes)
         ``costs[actual][predicted]``, laid out as the confusion matrix is. An entry is a number,
         or an array with one for each row, as in ``[[0, interest], [loan, 0]]``. Gains are
-        negative.
+        negative. A data frame whose rows or columns are named after the classes goes by name.
     labels : array-like, optional
         The classes in the order of `costs`. By default those of the data, sorted.
     sample_weight : array-like of shape (n_samples,), optional
@@ -93,7 +105,7 @@ def total_cost(
     rows, columns = (
         _inputs.all_positions(y.classes, classes)[y.codes] for y in (actual, predicted)
     )
-    paid = read_costs(costs, len(classes), len(rows)).of(rows, columns)
+    paid = read_costs(costs, classes, len(rows)).of(rows, columns)
     total = (paid if weights is None else paid * weights).sum()
     check_sums(total)
     if normalize:
@@ -127,7 +139,7 @@ def least_cost_decision(y_proba: Any, *, costs: Any, labels: Any = None) -> Arra
             f"labels names {len(classes)} classes, but y_proba has {n_classes} columns;"
             " pass labels=model.classes_."
         )
-    table = read_costs(costs, n_classes, n_rows)
+    table = read_costs(costs, classes.tolist(), n_rows)
     expected = np.einsum("ij,jk->ik", proba, table.fixed)  # unlike BLAS, alike on any thread count
     for (actual, predicted), values in table.per_row.items():
         expected[:, predicted] += proba[:, actual] * values

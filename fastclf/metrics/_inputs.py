@@ -93,7 +93,7 @@ def encode(target: Array, name: str) -> Coded:
 
 
 def encode_pair(y_true: Array, y_pred: Array) -> tuple[Coded, Coded]:
-    """Side by side for floats and text, which one thread numbers; integers use all by themselves."""
+    """Floats and text take one thread each, so the two are numbered side by side."""
     if len(y_true) <= _MANY_ROWS or y_true.dtype.kind not in "fUS":
         return encode(y_true, "y_true"), encode(y_pred, "y_pred")
     targets, coded = [(y_true, "y_true"), (y_pred, "y_pred")], {}

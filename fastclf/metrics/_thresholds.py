@@ -109,7 +109,7 @@ def threshold_for_cost(
         )
     is_positive = _inputs.positive_rows(actual, pos_label)
     positive = actual.codes[is_positive.argmax()]
-    table = read_costs(costs, 2, len(target))
+    table = read_costs(costs, actual.classes, len(target))
     # With each row weighing what it costs to flag it, the sweep adds up the change in cost.
     changes = table.of(actual.codes, positive) - table.of(actual.codes, 1 - positive)
     scores = _inputs.one_per_row(scores, "y_score")

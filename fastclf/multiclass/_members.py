@@ -18,6 +18,7 @@ class Batch(NamedTuple):
 
     X: Any
     y: Any  # class codes, or a multilabel target with columns that are cheap to take
+    classes: Array
     params: dict[str, Any]
     is_pairwise: bool
     is_partial: bool
@@ -103,13 +104,25 @@ def fit_question(batch: Batch, question: Question) -> Any:
             name: take_rows(value, rows) if _is_per_row(value, len(codes)) else value
             for name, value in params.items()
         }
-    return _fit(batch, question.estimator, X, answers, params)
+    try:
+        return _fit(batch, question.estimator, X, answers, params)
+    except ValueError as error:
+        labels, known_as = batch.classes[question.classes[:10]], np.asarray(question.answers[:10])
+        error.add_note(
+            f"This is the member for the classes {labels.tolist()}. It knows them as"
+            f" {known_as.tolist()}, and its row numbers count only their rows."
+        )
+        raise
 
 
 def fit_against_rest(batch: Batch, task: tuple[Any, int]) -> Any:
     estimator, code = task
     marks = batch.y == code if batch.y.ndim == 1 else batch.y[:, [code]].toarray().ravel()
-    return _fit(batch, estimator, batch.X, marks.astype(np.int64), batch.params)
+    try:
+        return _fit(batch, estimator, batch.X, marks.astype(np.int64), batch.params)
+    except ValueError as error:
+        error.add_note(f"This is the member that knows {batch.classes[code]} as 1, the rest as 0.")
+        raise
 
 
 def score_of(member: Any, X: Any) -> tuple[Array, float]:

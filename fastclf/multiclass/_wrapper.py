@@ -115,7 +115,12 @@ class Wrapper(MetaEstimatorMixin, Classifier):
             raise ValueError(
                 f"A precomputed kernel or distance matrix must be square, got {np.shape(data[0])}."
             )
-        batch = Batch(*data, params, is_pairwise, method == "partial_fit")
+        # A member could not tell, as it sees only its own rows.
+        if (shape := np.asarray(params.get("sample_weight")).shape) not in ((), (n_rows,)):
+            raise ValueError(
+                f"sample_weight has shape {shape}, expected ({n_rows},): one weight per row."
+            )
+        batch = Batch(*data, self.classes_, params, is_pairwise, method == "partial_fit")
         with progress(self.verbose, type(self).__name__, len(tasks), "model") as report:
             self.estimators_ = spread(
                 fit_member,

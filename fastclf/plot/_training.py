@@ -16,13 +16,15 @@ def loss_curves(models: Any, *, ax: Any = None) -> Any:
 
     Parameters
     ----------
-    models : fitted model with `loss_curve_`, or a dict of names and such models
+    models : fitted model with `loss_curve_`, or a list of such models, or a dict of names and them
     ax : matplotlib.axes.Axes, optional
 
     Returns
     -------
     matplotlib.axes.Axes
     """
+    if isinstance(models, list | tuple):
+        models = {f"model {at + 1}": model for at, model in enumerate(models)}
     named = models if isinstance(models, Mapping) else {"training": models}
     if not named:
         raise ValueError("models is empty; give a fitted model, or a dict of names and models.")

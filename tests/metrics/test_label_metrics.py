@@ -258,3 +258,10 @@ def test_long_targets_of_any_numbers(classes, n_rows):
         y_pred[-1] = 42
     with pytest.raises(ValueError, match=f"y_pred .*nan in row {n_rows - 1}"):
         metrics.confusion_matrix(y_true, np.r_[y_pred[:-1], np.nan])
+
+
+def test_a_confusion_matrix_of_identifiers_is_refused():
+    rows = np.arange(30_001)
+    with pytest.raises(ValueError, match="30,001 classes"):
+        metrics.confusion_matrix(rows, rows)
+    assert metrics.confusion_matrix(rows, rows, labels=[5, 7]).tolist() == [[1, 0], [0, 1]]

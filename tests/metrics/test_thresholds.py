@@ -110,3 +110,19 @@ def test_a_threshold_needs_both_classes_and_a_valid_rate():
         metrics.threshold_for_cost([0, 1, 2], [1, 2, 3], costs=np.ones((2, 2)))
     with pytest.raises(ValueError, match="'tpr' parameter"):
         metrics.threshold_for_tpr([0, 1], [0.1, 0.2], 95)
+
+
+@pytest.mark.parametrize(
+    "costs",
+    [
+        pd.DataFrame([[0, 5], [1, 0]], index=["spam", "ham"], columns=["spam", "ham"]),
+        pd.DataFrame([[5, 0], [0, 1]], index=["spam", "ham"], columns=["ham", "spam"]),
+        pd.DataFrame({"spam": [0, 1], "ham": [5, 0]}),
+        pd.DataFrame([[0, 1], [5, 0]]),
+    ],
+)
+def test_a_frame_of_costs_goes_by_its_names(costs):
+    actual = ["ham", "spam", "spam"]
+    assert metrics.total_cost(actual, ["spam", "ham", "ham"], costs=costs) == 11
+    assert metrics.least_cost_decision([0.2], costs=costs, labels=["ham", "spam"]) == ["spam"]
+    assert metrics.threshold_for_cost(actual, [2, 1, 3], costs=costs, pos_label="spam") == 1

@@ -316,3 +316,19 @@ def test_one_vs_one_refuses_too_many_classes():
     y = np.arange(3003) % 1001
     with pytest.raises(ValueError, match="at most 1,000"):
         OneVsOneClassifier(GaussianNB()).fit(y[:, None], y)
+
+
+def test_weights_that_fit_only_a_members_rows_are_refused():
+    X, y = np.arange(30.0)[:, None], np.arange(30) % 3
+    with pytest.raises(ValueError, match=r"expected \(30,\)"):
+        OneVsOneClassifier(fastclf.GaussianNB()).fit(X, y, sample_weight=np.ones(20))
+
+
+@pytest.mark.parametrize(
+    ("wrap", "note"),
+    [(OneVsOneClassifier, r"\['ant', 'cow'\].* \[0, 1\]"), (OneVsRestClassifier, "cow as 1")],
+)
+def test_a_members_error_names_its_classes(wrap, note):
+    X, y = np.arange(7.0)[:, None], ["ant", "bee"] * 3 + ["cow"]
+    with pytest.raises(ValueError, match=f"(?s)only 1 sample in class 1.*{note}"):
+        wrap(fastclf.QuadraticDiscriminantAnalysis(), n_jobs=1).fit(X, y)

@@ -112,6 +112,7 @@ def test_loss_curves():
     assert_array_equal(training.get_data(), (range(1, 6), model.loss_curve_))
     assert_array_equal(validation.get_ydata(), model.validation_loss_curve_)
     assert validation.get_label() == "net, validation"
+    assert plot.loss_curves([model, model]).lines[2].get_label() == "model 2"
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ _DRAWS_PER_COLUMN = 16
 _SCAN_NS = 0.3  # for one pair of classes to look at one row
 _PATIENCE = 0.6  # the share of an approximation's cost that steps must have cost first
 _NEAR_STEPS = 10  # credited at a start near the optimum, where a Hessian stays useful for long
+_MOST_STALENESS = 30.0
 _MOST_SUBSPACE_COLUMNS = 20_000
 _MOST_SUBSPACE_CLASSES = 1000
 # Damping in proportion to the gradient's length keeps steps out of the flat directions that
@@ -181,7 +182,6 @@ class _Subspace:
         self._variances = np.maximum(variances[::-1], 1e-7 * max(variances[-1], squares.max()))
         explained = self._variances @ basis**2
         self._remainders = np.maximum(squares - explained, 0.01 * squares) * _REMAINDER_FACTOR
-        self._basis_ridge = (basis * self._ridge) @ basis.T
         if n_coupled:
             self._sampled = self._project(scaling, n_coupled)
 
@@ -196,16 +196,16 @@ class _Subspace:
 
     def renew(self, damping: float) -> None:
         curvatures, self._axes = _class_curvatures(self._rows, self._chances)
-        self._inside = _reciprocal(
-            curvatures * self._variances + self._basis_ridge.diagonal()
-        ).astype(np.float32)
+        ridge = (self._basis * self._ridge.astype(np.float32)) @ self._columns
+        inside = curvatures * self._variances + ridge.diagonal()
+        self._inside = _reciprocal(inside).astype(np.float32)
         self._outside = _reciprocal(curvatures * self._remainders + self._ridge).astype(np.float32)
         self._intercepts = 1 / curvatures[:, 0]
         if rank := self._n_coupled:
             hessian = self._sampled.estimate(damping, np.float32)
             for first in range(0, len(hessian), rank + 1):
                 block = slice(first, first + rank)
-                hessian[block, block] += self._basis_ridge[:rank, :rank]
+                hessian[block, block] += ridge[:rank, :rank]
             self._factor = damped_cholesky(hessian, 1e-5)
 
     def solve(self, vector: Array) -> Array:
@@ -237,8 +237,9 @@ class Curvature:
         self._inputs, self._pass_ns = (rows, scaling, chances), pass_ns
         (n_rows, n_features), size = rows.X.shape, rows.n_outputs * scaling.shape[1]
         self._step_ns = pass_ns + 40_000 + 20 * size
-        self._diagonal = _reciprocal(scaling[SQUARE] / (2 * rows.n_classes) + scaling[RIDGE])
         self.model: _Whole | _Subspace | None = None
+        # A model made under a stronger penalty understates gains, at most by their ratio.
+        self.staleness, self._model_ridge = 1.0, 0.0
         self._spent, self._renewal_due = is_near * _NEAR_STEPS * self._step_ns, np.inf
         self._whole_ns = self._subspace_ns = self._renewal_ns = np.inf
         if chances.size and size <= _MOST_COUPLED:
@@ -251,6 +252,14 @@ class Curvature:
             products = n_features * (n_rows * self._n_coupled / 2 + 30 * self._rank**2)
             if (cost := products * PRODUCT_NS + self._coupling_ns) < self._whole_ns / 3:
                 self._subspace_ns = cost
+
+    def begin(self) -> None:
+        """Prepare for a fit, which may have another penalty than the last and keeps its model."""
+        rows, scaling, _ = self._inputs
+        self._diagonal = _reciprocal(scaling[SQUARE] / (2 * rows.n_classes) + scaling[RIDGE])
+        self._settling, self._ridge = 1.0, float(scaling[RIDGE].max())
+        if self.model is not None and self._ridge:
+            self.staleness = min(self._model_ridge / self._ridge, _MOST_STALENESS)
 
     @property
     def is_whole(self) -> bool:
@@ -270,8 +279,9 @@ class Curvature:
         if self.model is None or (self.model is earlier and self._spent < self._renewal_due):
             return False
         self.model.renew(_DAMPING * float(np.linalg.norm(gradient)))
-        self._renewal_ns *= 1.2  # the Hessian settles
-        self._renewal_due = self._spent + self._renewal_ns * _PATIENCE
+        self._model_ridge, self.staleness = self._ridge, 1.0
+        self._settling *= 1.2  # the Hessian changes ever less
+        self._renewal_due = self._spent + self._renewal_ns * self._settling * _PATIENCE
         return self.is_whole or earlier is None
 
     def solve(self, vector: Array) -> Array:

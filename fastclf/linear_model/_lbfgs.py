@@ -112,9 +112,10 @@ def _search(
     return None
 
 
-def _enough(tol: float, n_steps: int) -> float:
+def _enough(limits: Limits, n_steps: int) -> float:
     """The relative gain at which to stop: what converges quickly is cheap to polish further."""
-    return tol * min(tol * ((n_steps + 5) / 25) ** 4, 0.01)
+    slack = max(((n_steps + 5) / 25) ** 4, 0 if limits.polishes else 100)
+    return limits.tol * min(limits.tol * slack, 0.01)
 
 
 def minimise(
@@ -124,8 +125,9 @@ def minimise(
     has_l1: bool,
     limits: Limits,
 ) -> Solution:
-    tol, max_iter, report = limits
+    tol, max_iter, report, _ = limits
     l1 = passes.scaling[LASSO] if has_l1 else None
+    curvature.begin()
     point, history = _Point(theta, *passes.evaluate(theta)), _History(theta.size)
     earlier_gain, gain, rounding = math.inf, math.inf, passes.rounding
     for n_steps in range(max_iter * STEPS_PER_ITERATION):
@@ -140,7 +142,8 @@ def minimise(
         slope = -float(np.vdot(direction, slopes))
         earlier_gain, gain = gain, slope / (point.objective + LEAST_OBJECTIVE)
         # One step's promise may be a fluke of the approximate Hessian; two in a row are not.
-        if max(gain, earlier_gain / 10) <= max(_enough(tol, n_steps), rounding**2) or gain == 0:
+        promise = max(gain, earlier_gain / 10) * curvature.staleness
+        if promise <= max(_enough(limits, n_steps), rounding**2) or gain == 0:
             last = _move(point.theta, direction, l1)
             is_safe = np.vdot(direction, direction) < SAFE_STEP
             is_better = is_safe or passes.evaluate(last)[0] <= point.objective

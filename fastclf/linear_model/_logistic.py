@@ -18,7 +18,7 @@ from fastclf.linear_model._descent import Rule, descend
 from fastclf.linear_model._fitted import LogisticModel
 from fastclf.linear_model._inference import standard_errors
 from fastclf.linear_model._problem import NOTHING, Limits, Problem, Rows, with_constant_column
-from fastclf.linear_model._solve import extrapolate, solve
+from fastclf.linear_model._solve import Solver
 
 _SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga", "gd"
 _STRONGEST_PENALTY = 1e300
@@ -28,7 +28,7 @@ _MOST_CELLS_MADE_DENSE = 20_000  # a small sparse X is worth a copy, for Newton'
 class _Training(NamedTuple):
     rows: Rows
     total_weight: float
-    problem: Problem | None  # gradient descent has no use for one
+    solver: Solver | None  # gradient descent has no use for one
 
 
 class LogisticRegression(LogisticModel):
@@ -193,12 +193,9 @@ class LogisticRegression(LogisticModel):
         model.C = values[0]
         model._check_parameters()
         training = model._read_training(X, y, sample_weight)
-        path: list[tuple[float, Array]] = []
         for position in sorted(range(len(values)), key=values.__getitem__):
-            model.C, place = values[position], math.log(values[position])
-            model._fit_from(extrapolate(path, place) if path else None, training, is_near=True)
-            if self.solver != "gd":  # where that stops depends on where it starts
-                path = [*path[-2:], (place, np.column_stack([model.coef_, model.intercept_]))]
+            model.C = values[position]
+            model._fit_from(None, training)
             yield position, model
 
     def _earlier_model(self) -> Array | None:
@@ -271,10 +268,11 @@ class LogisticRegression(LogisticModel):
         if weights is not None and not shares.all():
             self._check_finite(given)
             rows = rows.take(np.flatnonzero(shares))
-        problem = None if self.solver == "gd" else Problem(rows, lambda: self._check_finite(given))
-        return _Training(rows, total, problem)
+        if self.solver == "gd":
+            return _Training(rows, total, None)
+        return _Training(rows, total, Solver(Problem(rows, lambda: self._check_finite(given))))
 
-    def _fit_from(self, start: Array | None, training: _Training, is_near: bool = False) -> None:
+    def _fit_from(self, start: Array | None, training: _Training) -> None:
         shape = training.rows.n_outputs, self.n_features_in_
         if start is not None and not (start[:, 1:].shape == shape and np.isfinite(start).all()):
             raise ValueError(
@@ -284,30 +282,32 @@ class LogisticRegression(LogisticModel):
         strength = 0.0 if self.penalty is None else 1 / float(self.C) / training.total_weight
         strength, share = min(strength, _STRONGEST_PENALTY), self._l1_share()
         l2, l1 = strength * (1 - share), strength * share
-        if training.problem is None:
+        if training.solver is None:
             self._descend(start, training.rows, l2, l1)
             return
-        training.problem.penalise(l2, l1)
-        theta, is_converged = self._solve(start, is_near, training.problem)
+        theta, is_converged = self._solve(start, training.solver, l2, l1)
         if strength or not is_converged:
             self._standard_errors = "penalised" if strength else "unconverged"
             return
-        errors = standard_errors(training.problem, theta, training.total_weight)
+        errors = standard_errors(training.solver.problem, theta, training.total_weight)
         if self._has_constant_column() and not isinstance(errors, str):
             errors[:, -1] *= self.intercept_scaling
         self._standard_errors = errors
 
-    def _solve(self, start: Array | None, is_near: bool, problem: Problem) -> tuple[Array, bool]:
+    def _solve(
+        self, start: Array | None, solver: Solver, l2: float, l1: float
+    ) -> tuple[Array, bool]:
+        model = None
         if start is not None:
             coef, intercept = start[:, :-1], start[:, -1]
             if self._has_constant_column():
                 coef = np.column_stack([coef, intercept / self.intercept_scaling])
-            start = problem.from_model(coef, intercept)
+            model = coef, intercept
         with progress(self.verbose, "LogisticRegression", None, "iteration") as report:
             limits = Limits(float(self.tol), int(self.max_iter), report)
-            found = solve(problem, start, is_near, limits)
+            found = solver.solve(l2, l1, model, limits)
             report(found.n_iter)
-        coef, intercept = problem.to_model(found.theta)
+        coef, intercept = solver.problem.to_model(found.theta)
         if not np.isfinite(coef).all():
             raise ValueError(
                 "X is so small that the coefficients overflow; rescale it, or use a finite C."

@@ -87,7 +87,8 @@ def _squared_distance(first: Array, second: Array) -> float:
 
 
 def minimise(passes: PanelPass, theta: Array, has_l1: bool, limits: Limits) -> Solution:
-    tol, max_iter, report = limits
+    tol, max_iter, report, polishes = limits
+    last_gain, left = (tol / 10, tol * tol * 1e-5) if polishes else (tol * 10, tol * tol * 10)
     work = np.empty((theta.size + 1, theta.size))
 
     def measure(point: Array) -> tuple[Array, float]:
@@ -107,7 +108,7 @@ def minimise(passes: PanelPass, theta: Array, has_l1: bool, limits: Limits) -> S
         # Convergence is quadratic, so two slopes foretell what the step will leave to gain.
         ratio = slope / earlier_slope if 0 < slope < earlier_slope else 1.0
         gain = slope / (objective + LEAST_OBJECTIVE)
-        return gain <= _ROUNDING or (gain <= tol / 10 and gain * ratio * ratio <= tol * tol * 1e-5)
+        return gain <= _ROUNDING or (gain <= last_gain and gain * ratio * ratio <= left)
 
     (sums, objective), damping, earlier_slope = measure(theta), 0.0, 0.0
     for n_iter in range(1, max_iter + 1):

@@ -6,7 +6,7 @@ from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty
 from fastclf.linear_model._kernels import algebra, moments, panel, products
 from fastclf.linear_model._kernels import rows as in_place
-from fastclf.linear_model._problem import NO_CHANCES, Rows
+from fastclf.linear_model._problem import NO_CHANCES, NOTHING, Rows
 from fastclf.linear_model._sums import RowSums
 
 # Rough costs, which decide how work is divided and which method is used. They are the same on
@@ -34,16 +34,21 @@ class PanelPass:
         size = 1 + n_outputs * width + cells + products.gram_slack(width)
         self.cost_ns, self.scaling = n_rows * row_ns, scaling
         self.rounding = _ROUNDING[8]
+        self.last_point = self._last_sums = NOTHING
         self._inputs, self._with_hessian = (rows.X, rows.labels(chances), scaling), with_hessian
         self._sums = RowSums(n_rows, row_ns, size, rows.n_threads)
         self._scratch = np.empty((self._sums.n_threads, panel.scratch_size(n_outputs, width)))
 
     def sums(self, theta: Array) -> Array:
+        """They leave out the penalty, so those at `last_point` also serve the next penalty."""
+
         def add(start: int, stop: int, worker: int, sums: Array) -> None:
             scratch = self._scratch[worker]
             panel.accumulate(*self._inputs, theta, self._with_hessian, start, stop, scratch, sums)
 
-        return self._sums.total(add)
+        if theta is not self.last_point:
+            self.last_point, self._last_sums = theta, self._sums.total(add)
+        return self._last_sums
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         """The objective, and the gradient of its smooth part."""

@@ -15,7 +15,7 @@ from scipy import sparse
 from fastclf._compute import Array
 from fastclf._estimator.progress import Report
 from fastclf.linear_model._kernels import moments
-from fastclf.linear_model._kernels.moments import INVERSE, MEAN
+from fastclf.linear_model._kernels.moments import INVERSE, LASSO, MEAN, RIDGE
 from fastclf.linear_model._kernels.products import LANES
 from fastclf.linear_model._sums import RowSums
 
@@ -25,6 +25,7 @@ MOST_PANEL_COLUMNS = 40  # wider rows are read in place, in their own type and u
 # By item size: the magnitudes, and the means in units of spread, that such a pass can take.
 _LARGEST_SIZE = {4: 1e12, 8: 1e100}
 _LARGEST_OFFSET = {4: 30.0, 8: 1e4}
+_MOST_WEAKENING = 2e4  # of the penalty, before the coordinates are chosen anew
 
 
 class Rows(NamedTuple):
@@ -56,6 +57,7 @@ class Limits(NamedTuple):
     tol: float
     max_iter: int
     report: Report
+    polishes: bool = True  # whether to go well past `tol` where that comes cheaply
 
 
 class Solution(NamedTuple):
@@ -110,6 +112,7 @@ class Problem:
 
     def penalise(self, l2: float, l1: float) -> None:
         self.has_l1, X = l1 > 0, self.rows.X
+        self._strength = self._chosen_strength = l2 + l1
         self.scaling = np.zeros((5, self.shape[1]))
         centre = self.rows.has_intercept
         offset, size = moments.choose_scaling(
@@ -123,6 +126,14 @@ class Problem:
             self._shift = self.scaling[MEAN, :-1].astype(X.dtype)
             self._adopt(self.rows._replace(X=X - self._shift))
             self.penalise(l2, l1)
+
+    def can_weaken(self, strength: float) -> bool:
+        return self._chosen_strength / _MOST_WEAKENING < strength <= self._strength
+
+    def weaken(self, strength: float) -> None:
+        """Scale the penalty down, and keep the coordinates."""
+        self.scaling[RIDGE : LASSO + 1] *= strength / self._strength
+        self._strength = strength
 
     def _can_shift(self) -> bool:
         return self.is_dense and not self.is_narrow and not len(self._shift)

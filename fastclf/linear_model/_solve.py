@@ -13,12 +13,14 @@ from fastclf.linear_model._passes import PanelPass, StandardisedPass, count_pair
 from fastclf.linear_model._problem import NO_CHANCES, Limits, Problem, Rows, Solution
 
 # Newton's method is used while the Hessian has this few cells a row, or products in all.
-_CHEAP_HESSIAN_ROW = 300
+_CHEAP_HESSIAN_ROW = 1000
 _CHEAP_HESSIAN = 4_000_000
 _MOST_LASSO_PARAMETERS = 700
 _DEAR_LASSO_PARAMETERS = 200
 _SAMPLE_SHARE = 32
 _LEAST_SAMPLE = 1024
+
+Model = tuple[Array, Array]  # coefficients and intercepts
 
 
 def _suits_newton(problem: Problem, n_rows: int) -> bool:
@@ -39,28 +41,34 @@ def _gradient_pass(
     return StandardisedPass(rows, problem.scaling, chances)
 
 
-def _by_lbfgs(
-    problem: Problem, rows: Rows, theta: Array, is_near: bool, limits: Limits
-) -> Solution:
-    chances = NO_CHANCES if problem.has_l1 else chances_for(rows)
-    passes = _gradient_pass(problem, rows, chances)
-    curvature = Curvature(rows, problem.scaling, chances, passes.cost_ns, is_near)
-    return _lbfgs.minimise(passes, curvature, theta, problem.has_l1, limits)
+class _Method:
+    """Newton's method or L-BFGS on some rows, with what it has learnt about their Hessian."""
 
+    def __init__(self, problem: Problem, rows: Rows, is_near: bool) -> None:
+        self._has_l1, scaling = problem.has_l1, problem.scaling
+        is_newton = _suits_newton(problem, len(rows.codes))
+        self.exact = PanelPass(rows, scaling, True) if is_newton else None
+        # Before dear steps of the lasso, cheap ones find most of the signs.
+        self._uses_lbfgs = not is_newton or (
+            self._has_l1 and math.prod(problem.shape) >= _DEAR_LASSO_PARAMETERS
+        )
+        if self._uses_lbfgs:
+            chances = NO_CHANCES if self._has_l1 else chances_for(rows)
+            self._passes = _gradient_pass(problem, rows, chances)
+            self._curvature = Curvature(rows, scaling, chances, self._passes.cost_ns, is_near)
 
-def _minimise(
-    problem: Problem, rows: Rows, theta: Array, is_near: bool, limits: Limits
-) -> Solution:
-    has_l1, scaling = problem.has_l1, problem.scaling
-    is_newton = _suits_newton(problem, len(rows.codes))
-    if is_newton and not has_l1:  # the one route without BLAS, which is slow to limit
-        return _newton.minimise(PanelPass(rows, scaling, True), theta, False, limits)
-    with single_blas_thread():
-        if not is_newton:
-            return _by_lbfgs(problem, rows, theta, is_near, limits)
-        if theta.size >= _DEAR_LASSO_PARAMETERS:  # cheap steps find most of the signs
-            theta = _by_lbfgs(problem, rows, theta, is_near, Limits(1e-3, 3, ignore)).theta
-        return _newton.minimise(PanelPass(rows, scaling, True), theta, True, limits)
+    def _by_lbfgs(self, theta: Array, limits: Limits) -> Solution:
+        return _lbfgs.minimise(self._passes, self._curvature, theta, self._has_l1, limits)
+
+    def minimise(self, theta: Array, limits: Limits) -> Solution:
+        if self.exact and not self._has_l1:  # the one route without BLAS, which is slow to limit
+            return _newton.minimise(self.exact, theta, False, limits)
+        with single_blas_thread():
+            if self.exact is None:
+                return self._by_lbfgs(theta, limits)
+            if self._uses_lbfgs and theta is not self.exact.last_point:
+                theta = self._by_lbfgs(theta, Limits(1e-3, 3, ignore)).theta
+            return _newton.minimise(self.exact, theta, True, limits)
 
 
 def _spread_sample(n_rows: int, count: int) -> Array:
@@ -80,7 +88,7 @@ def _fit_sample(problem: Problem) -> Array | None:
     if np.bincount(sample.codes, minlength=rows.n_classes).min() < 10 * width:
         return None
     limits = Limits(1e-2, 10 if _suits_newton(problem, count) else 2, ignore)
-    found = _minimise(problem, sample, problem.start(), False, limits)
+    found = _Method(problem, sample, False).minimise(problem.start(), limits)
     # A sample that takes long is nearly separable, and its optimum far from the whole's.
     return found.theta if found.is_converged else None
 
@@ -90,18 +98,7 @@ def _beats_guessing(problem: Problem, theta: Array) -> bool:
     return objective <= math.log(problem.rows.n_classes)
 
 
-def solve(problem: Problem, start: Array | None, is_near: bool, limits: Limits) -> Solution:
-    """Minimise from `start`, if it is known to be near the optimum or proves to be of use."""
-    if limits.max_iter == 0:
-        return Solution(np.zeros(problem.shape) if start is None else start, 0, False)
-    if start is None or not (is_near or _beats_guessing(problem, start)):
-        start = _fit_sample(problem)
-    if start is None:
-        return _minimise(problem, problem.rows, problem.start(), False, limits)
-    return _minimise(problem, problem.rows, start, True, limits)
-
-
-def extrapolate(path: list[tuple[float, Array]], position: float) -> Array:
+def _extrapolate(path: list[tuple[float, Array]], position: float) -> Array:
     """A guess at the point at `position` of a path that straightens or comes to rest."""
     (last, point), earlier = path[-1], path[-3:-1]
     if len(earlier) < 2 or not earlier[0][0] < earlier[1][0] < last < position < math.inf:
@@ -115,3 +112,45 @@ def extrapolate(path: list[tuple[float, Array]], position: float) -> Array:
         slowing = np.nan_to_num(speed / earlier_speed).clip(0, 1)
         guess = point + speed * slowing * min(position - last, last - second)
         return np.where(guess * point > 0, guess, point)
+
+
+class Solver:
+    """Fits of one problem under ever weaker penalties, each resuming from those before it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._path: list[tuple[float, Array]] = []  # places along -log(strength), and optima
+
+    def solve(self, l2: float, l1: float, start: Model | None, limits: Limits) -> Solution:
+        """`start` serves the first fit, if it proves to be of use."""
+        problem, place = self.problem, -math.log(l2 + l1) if l2 + l1 else math.inf
+        if not self._path:
+            found = self._solve_first(l2, l1, start, limits)
+        else:
+            if problem.can_weaken(l2 + l1):
+                problem.weaken(l2 + l1)
+            else:
+                models = [(at, problem.to_model(theta)) for at, theta in self._path]
+                problem.penalise(l2, l1)
+                self._path = [(at, problem.from_model(*model)) for at, model in models]
+                self._method = _Method(problem, problem.rows, True)
+            exact = self._method.exact
+            if exact is not None and len(exact.last_point):  # Newton's first step needs no pass
+                theta = exact.last_point
+            else:
+                theta = _extrapolate(self._path, place)
+            found = self._method.minimise(theta, limits._replace(polishes=False))
+        if limits.max_iter:
+            self._path = [*self._path[-2:], (place, found.theta)]
+        return found
+
+    def _solve_first(self, l2: float, l1: float, start: Model | None, limits: Limits) -> Solution:
+        problem = self.problem
+        problem.penalise(l2, l1)
+        theta = None if start is None else problem.from_model(*start)
+        if limits.max_iter == 0:
+            return Solution(np.zeros(problem.shape) if theta is None else theta, 0, False)
+        if theta is None or not _beats_guessing(problem, theta):
+            theta = _fit_sample(problem)
+        self._method = _Method(problem, problem.rows, is_near=theta is not None)
+        return self._method.minimise(problem.start() if theta is None else theta, limits)

@@ -183,9 +183,11 @@ class Problem:
             if self.rows.has_intercept:
                 centre = means + self._shift if len(self._shift) else means
                 theta[:, -1] = intercept + (coef * centre).sum(1)
-            if len(theta) > 1 and not self.has_l1:
-                theta -= theta.mean(0)
-        return theta
+            return self.centred(theta)
+
+    def centred(self, theta: Array) -> Array:
+        """Without what all classes share: the L2 penalty's optimum has none, and steps keep it."""
+        return theta - theta.mean(0) if len(theta) > 1 and not self.has_l1 else theta
 
 
 def with_constant_column(X: Any, value: float) -> Any:

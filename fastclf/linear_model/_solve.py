@@ -14,6 +14,7 @@ from fastclf.linear_model._problem import NO_CHANCES, Limits, Problem, Rows, Sol
 
 # Newton's method is used while the Hessian has this few cells a row, or products in all.
 _CHEAP_HESSIAN_ROW = 1000
+_CHEAP_HESSIAN_ROW_ON_PATH = 4000  # where each fit needs few steps
 _CHEAP_HESSIAN = 4_000_000
 _MOST_LASSO_PARAMETERS = 700
 _DEAR_LASSO_PARAMETERS = 200
@@ -23,14 +24,14 @@ _LEAST_SAMPLE = 1024
 Model = tuple[Array, Array]  # coefficients and intercepts
 
 
-def _suits_newton(problem: Problem, n_rows: int) -> bool:
+def _suits_newton(problem: Problem, n_rows: int, cheap_row: int = _CHEAP_HESSIAN_ROW) -> bool:
     n_outputs, width = problem.shape
     cells, size = count_pairs(problem.rows.n_classes) * width**2, n_outputs * width
     if not problem.is_dense:
         return False
     if problem.has_l1:
         return size <= _MOST_LASSO_PARAMETERS
-    return cells <= _CHEAP_HESSIAN_ROW or n_rows * cells + size**3 <= _CHEAP_HESSIAN
+    return cells <= cheap_row or n_rows * cells + size**3 <= _CHEAP_HESSIAN
 
 
 def _gradient_pass(
@@ -44,9 +45,8 @@ def _gradient_pass(
 class _Method:
     """Newton's method or L-BFGS on some rows, with what it has learnt about their Hessian."""
 
-    def __init__(self, problem: Problem, rows: Rows, is_near: bool) -> None:
+    def __init__(self, problem: Problem, rows: Rows, is_newton: bool, is_near: bool) -> None:
         self._has_l1, scaling = problem.has_l1, problem.scaling
-        is_newton = _suits_newton(problem, len(rows.codes))
         self.exact = PanelPass(rows, scaling, True) if is_newton else None
         # Before dear steps of the lasso, cheap ones find most of the signs.
         self._uses_lbfgs = not is_newton or (
@@ -87,8 +87,9 @@ def _fit_sample(problem: Problem) -> Array | None:
     sample = rows.take(_spread_sample(len(rows.codes), count))
     if np.bincount(sample.codes, minlength=rows.n_classes).min() < 10 * width:
         return None
-    limits = Limits(1e-2, 10 if _suits_newton(problem, count) else 2, ignore)
-    found = _Method(problem, sample, False).minimise(problem.start(), limits)
+    is_newton = _suits_newton(problem, count)
+    limits = Limits(1e-2, 10 if is_newton else 2, ignore)
+    found = _Method(problem, sample, is_newton, False).minimise(problem.start(), limits)
     # A sample that takes long is nearly separable, and its optimum far from the whole's.
     return found.theta if found.is_converged else None
 
@@ -123,34 +124,39 @@ class Solver:
 
     def solve(self, l2: float, l1: float, start: Model | None, limits: Limits) -> Solution:
         """`start` serves the first fit, if it proves to be of use."""
-        problem, place = self.problem, -math.log(l2 + l1) if l2 + l1 else math.inf
-        if not self._path:
-            found = self._solve_first(l2, l1, start, limits)
+        place = -math.log(l2 + l1) if l2 + l1 else math.inf
+        if self._path:
+            theta, limits = self._resume(l2, l1, place), limits._replace(polishes=False)
         else:
-            if problem.can_weaken(l2 + l1):
-                problem.weaken(l2 + l1)
-            else:
-                models = [(at, problem.to_model(theta)) for at, theta in self._path]
-                problem.penalise(l2, l1)
-                self._path = [(at, problem.from_model(*model)) for at, model in models]
-                self._method = _Method(problem, problem.rows, True)
-            exact = self._method.exact
-            if exact is not None and len(exact.last_point):  # Newton's first step needs no pass
-                theta = exact.last_point
-            else:
-                theta = _extrapolate(self._path, place)
-            found = self._method.minimise(theta, limits._replace(polishes=False))
-        if limits.max_iter:
-            self._path = [*self._path[-2:], (place, found.theta)]
+            self.problem.penalise(l2, l1)
+            given = None if start is None else self.problem.from_model(*start)
+            if limits.max_iter == 0:
+                return Solution(np.zeros(self.problem.shape) if given is None else given, 0, False)
+            theta = self._begin(given)
+        found = self._method.minimise(theta, limits)
+        self._path = [*self._path[-2:], (place, found.theta)]
         return found
 
-    def _solve_first(self, l2: float, l1: float, start: Model | None, limits: Limits) -> Solution:
+    def _begin(self, theta: Array | None) -> Array:
         problem = self.problem
-        problem.penalise(l2, l1)
-        theta = None if start is None else problem.from_model(*start)
-        if limits.max_iter == 0:
-            return Solution(np.zeros(problem.shape) if theta is None else theta, 0, False)
         if theta is None or not _beats_guessing(problem, theta):
             theta = _fit_sample(problem)
-        self._method = _Method(problem, problem.rows, is_near=theta is not None)
-        return self._method.minimise(problem.start() if theta is None else theta, limits)
+        is_newton = _suits_newton(problem, len(problem.rows.codes))
+        self._method = _Method(problem, problem.rows, is_newton, is_near=theta is not None)
+        return problem.start() if theta is None else theta
+
+    def _resume(self, l2: float, l1: float, place: float) -> Array:
+        problem, exact = self.problem, self._method.exact
+        is_newton = _suits_newton(problem, len(problem.rows.codes), _CHEAP_HESSIAN_ROW_ON_PATH)
+        if problem.can_weaken(l2 + l1):
+            problem.weaken(l2 + l1)
+            if exact:
+                return exact.last_point  # from where Newton's first step needs no pass
+            if not is_newton:
+                return problem.centred(_extrapolate(self._path, place))
+        else:
+            models = [(at, problem.to_model(theta)) for at, theta in self._path]
+            problem.penalise(l2, l1)
+            self._path = [(at, problem.from_model(*model)) for at, model in models]
+        self._method = _Method(problem, problem.rows, is_newton, is_near=True)
+        return problem.centred(_extrapolate(self._path, place))

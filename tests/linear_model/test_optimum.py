@@ -158,12 +158,13 @@ def test_constant_and_repeated_columns(route):
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_a_sweep_along_c_equals_separate_fits(route, l1_ratio):
     X, y = route_data(route)
-    values = [1.0, 0.01, 3.0, 0.1, 0.1, 0.3]
+    values = [1.0, 0.01, 3.0, 0.1, 0.1, 1e-4, 0.3, 10.0]
     base, seen = LogisticRegression(l1_ratio=l1_ratio), []
     for position, model in base._sweep("C", values, X, y):
         C = values[position]
         alone = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y)
         best = objective(alone, X, y, C, l1_ratio)
         assert objective(model, X, y, C, l1_ratio) == pytest.approx(best, 1e-4)
+        assert l1_ratio or len(model.coef_) == 1 or abs(model.coef_.sum(0)).max() < 1e-6
         seen.append(position)
     assert sorted(seen) == list(range(len(values))) and not hasattr(base, "coef_")

@@ -93,6 +93,7 @@ def _grow_by_branches(plan: Plan, seed: Array, n_threads: int, report: Report) -
             stack, n_pending = grower.work.stack.reshape(-1, layout.ENTRY_WORDS), len(entry) > 0
             place = (entry[layout.START], entry[layout.DEPTH]) if entry else (0, 0)
             stack[0, : len(entry)] = entry
+            stack[0, layout.SAVED] = layout.NOTHING  # its totals may be another thread's
             if is_whole:
                 pieces[place] = grower.finish(bag, seed, 1)
                 rows_done.append(size(entry))

@@ -13,6 +13,8 @@ from fastclf.tree._ranks import Ranking, rank_features
 from fastclf.tree._trees import narrowest
 
 _HISTOGRAM_BINS = 2**17
+_SAVED_TOTALS = 2**13
+_NEVER = 2**62
 _LISTED_LEVELS = 300  # with fewer, a histogram is quicker
 
 
@@ -55,7 +57,7 @@ def _presorting(settings: Settings, n_features: int) -> tuple[float, int]:
     """
     share = settings.n_candidates / n_features
     if settings.is_random or share < 0.3:
-        return math.inf, 0
+        return math.inf, _NEVER
     return _LISTED_LEVELS, 0 if share >= 0.5 else layout.FEW_ITEMS
 
 
@@ -67,13 +69,16 @@ class Plan:
         self.is_weighted = count_bits == 0
         row_shift = training.label_bits + max(count_bits, 1)
         self._shifts = row_shift, row_shift + self.n_rows.bit_length()
-        list_from, self._presorted_from = _presorting(settings, self.n_features)
+        list_from, presorted_from = _presorting(settings, self.n_features)
         ranks = Ranking(*self._shifts, list_from, settings.is_categorical, math.isinf(list_from))
         self.columns: Columns
         self.columns, flags = rank_features(X, ranks, n_threads)
         if flags & ranking.HAS_INFINITY:
             raise InfiniteCell
         facts, self.most_categories = self.columns.facts, 0
+        n_listed = np.count_nonzero(facts[:, layout.LIST] + 1)
+        presorted_from = presorted_from if n_listed else _NEVER
+        self._listing = presorted_from, presorted_from if n_listed == self.n_features else _NEVER
         self.has_missing = facts[:, layout.HAS_MISSING] > 0
         if np.count_nonzero(settings.is_categorical):
             facts[:, layout.IS_CATEGORICAL] = settings.is_categorical
@@ -116,7 +121,7 @@ class Plan:
             settings.min_leaf_rows,
             settings.n_candidates,
             settings.pool_size,
-            self._presorted_from,
+            *self._listing,
             bag.n_draws,
             total,
             float(max(math.ceil(settings.min_leaf_fraction * total), 1)),
@@ -136,17 +141,27 @@ class Plan:
     def blank_work(self, items: Array, worker: int) -> Work:
         n_classes, n_rows = self.training.n_classes, self.n_rows
         sums = np.float64 if self.is_weighted else np.int64
-        n_bins = min((n_rows + 2 * layout.PADDING) * (n_classes + 1), _HISTOGRAM_BINS)
+        bins = np.float64 if self.is_weighted else np.int32
+        n_bins = max(n_rows + 2 * layout.PADDING, layout.CLASS_BINS) * (n_classes + 1)
+        n_entries = min(self.most_leaves, self.settings.max_depth) + 2
+        n_totals = (n_classes + 7) & -8
+        # One block is large enough for huge pages sooner, which spares the draws many TLB misses.
+        by_row = np.empty((3, n_rows + layout.PADDING), np.uint32)
         return Work(
             items,
-            np.empty(n_rows + layout.PADDING, np.int32),
-            np.empty(
-                (min(self.most_leaves, self.settings.max_depth) + 2) * layout.ENTRY_WORDS, np.int64
-            ),
+            by_row[0].view(np.int32),
+            by_row[0].view(np.uint8),
+            by_row[1],
+            by_row[2],
+            np.empty(n_rows + layout.PADDING, bins),
+            np.zeros(n_rows // 8 + 1, np.uint8),
+            np.empty(3 * layout.BUCKETS, np.int64),
+            np.empty(n_entries * layout.ENTRY_WORDS, np.int64),
+            np.empty(_SAVED_TOTALS // n_totals * n_totals, sums),
+            np.zeros(n_totals, sums),
             np.empty(n_classes, sums),
-            np.empty(n_classes, sums),
-            np.empty(n_classes + 1, np.int32),
-            np.zeros(n_bins, np.float64 if self.is_weighted else np.int32),
+            np.empty(n_classes + layout.PADDING, np.int32),
+            np.zeros(min(n_bins, _HISTOGRAM_BINS), bins),
             np.empty(2**layout.DIGIT_BITS + layout.PADDING, np.int32),
             np.empty(2 * self.n_features, np.int32),
             np.empty(self.n_features, np.int64),

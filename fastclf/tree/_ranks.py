@@ -11,7 +11,7 @@ from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns
 
 _BLOCK_CELLS = 2**16
-_CACHED_BYTES = 2**20
+_CACHED_BYTES, _OFFSET_LIMIT = 2**20, 2**32
 _SCATTERED = 12  # the rows of a node with under one in this many rarely share a cache line
 _PADDING = np.zeros(layout.PADDING, np.uint8)
 # Sparse data is ranked as if dense up to this many cells, in all or for each entry.
@@ -102,7 +102,7 @@ def _rank_dense(X: Any, plan: Ranking, n_threads: int) -> tuple[Columns, int]:
     lists = facts[:, layout.LIST]
     lists[:] = lists.cumsum() * lists - 1
     orders = orders if len(orders) else _unsorted_list(n_rows, plan)
-    if len(ranks) < _CACHED_BYTES or not plan.is_reused:
+    if not (plan.is_reused and _CACHED_BYTES <= len(ranks) < _OFFSET_LIMIT):
         return Columns(np.concatenate((ranks, _PADDING)), levels, facts, orders, 0, 0, None), flags
     ranks, row_bytes = _with_copy_by_rows(ranks, facts, n_rows, n_threads), len(ranks) // n_rows
     return Columns(ranks, levels, facts, orders, row_bytes, n_rows // _SCATTERED, None), flags

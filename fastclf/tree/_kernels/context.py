@@ -15,6 +15,8 @@ from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.vectors import LANES, gather, to_real
 
 NO_SCORE = float("-inf")
+ROUNDING = 2.0**-40  # of a score, as a share of the weight
+BATCH = 8  # scalar loops take this many items a turn, running a little past the end
 
 
 class Node(NamedTuple):
@@ -23,6 +25,8 @@ class Node(NamedTuple):
     n_rows: Value
     seed: Value
     weight: Value
+    heaviest: Value  # the weight of one class
+    second: Value  # the weight of the last class present
     n_present: Value
     term_sum: Value  # of `Context.term` over the classes
     lowest_share: Value  # of the second class, under monotonic constraints
@@ -43,7 +47,7 @@ class Context:
         self.columns, self.rules, self.sample = columns, rules, sample
         self.work, self.extras = work, extras
         self.items: Memory = work.items
-        self.n_classes = work.totals.size
+        self.n_classes = work.running.size
         self.n_lists = columns.orders.shape[0]
         self.buffer_at = work.buffer_at + layout.PADDING
         self.spare_at = self.buffer_at + work.list_length
@@ -52,12 +56,22 @@ class Context:
         self.is_entropy = rules.entropy_terms is not None
         self.tag_mask = (1 << rules.row_shift) - 1
         self.rankless_mask = (1 << rules.rank_shift) - 1
+        self.allows_any_size = (rules.min_leaf_rows == 1) & (rules.min_leaf_weight <= 1.0)
 
     def fact(self, feature: Value, which: Any) -> Value:
         return self.columns.facts[feature * layout.N_FACTS + which]
 
     def level(self, feature: Value, rank: Value) -> Value:
         return self.columns.levels[self.fact(feature, layout.LEVELS_AT) + rank]
+
+    def reads_by_rows(self, node: Node) -> Value:
+        return node.n_rows < self.columns.by_rows_below
+
+    def ranks_of(self, node: Node, feature: Value) -> tuple[Value, Value]:
+        """A dense feature's rank lies at byte `first + (offset << shift)`; return the two."""
+        by_rows = self.reads_by_rows(node)
+        first = self.fact(feature, simd.select(by_rows, layout.RANK_IN_ROW_AT, layout.RANKS_AT))
+        return first, simd.select(by_rows, 0, self.fact(feature, layout.RANK_SIZE))
 
     def list_at(self, number: Any) -> Value:
         return number * self.work.list_length + layout.PADDING
@@ -68,10 +82,10 @@ class Context:
         return simd.select(inside, simd.load(self.items, at), 0), inside
 
     def rank(self, item: Value) -> Value:
-        return _shifted_down(item, self.rules.rank_shift)
+        return shifted_down(item, self.rules.rank_shift)
 
     def row(self, item: Value) -> Value:
-        return _shifted_down(item & self.rankless_mask, self.rules.row_shift)
+        return shifted_down(item & self.rankless_mask, self.rules.row_shift)
 
     def label(self, item: Value) -> Value:
         return item & ((1 << self.rules.label_bits) - 1)
@@ -79,7 +93,7 @@ class Context:
     def weight(self, item: Value) -> Value:
         """Zero for the zero item, which stands in for absent lanes."""
         if not self.is_weighted:
-            return _shifted_down(item & self.tag_mask, self.rules.label_bits)
+            return shifted_down(item & self.tag_mask, self.rules.label_bits)
         if item.lanes:
             return simd.select(item != 0, gather(self.sample.weights, self.row(item)), 0.0)
         return self.sample.weights[self.row(item)]
@@ -108,6 +122,17 @@ class Context:
             return (left_terms - self.term(left)) + (right_terms - self.term(right))
         return (left_terms * right + right_terms * left) / (left * right)
 
+    def unpaired(self, paired: Value) -> tuple[Value, Value]:
+        """Two amounts from one word: a weight, and in the high half its second class's part."""
+        return self.amount(paired & 0xFFFFFFFF), self.amount(shifted_down(paired, 32))
+
+    def two_class_score(self, node: Node, right: Value, right_second: Value) -> Value:
+        left = self.amount(node.weight) - right
+        left_second = self.amount(node.second) - right_second
+        left_terms = self.term(left_second) + self.term(left - left_second)
+        right_terms = self.term(right_second) + self.term(right - right_second)
+        return self.score(left, left_terms, right, right_terms)
+
     def unsplit_score(self, node: Node) -> Value:
         amount = self.amount(node.weight)
         return node.term_sum - self.term(amount) if self.is_entropy else node.term_sum / amount
@@ -119,6 +144,6 @@ class Context:
         return simd.minimum(left, right) >= cast(self.rules.min_leaf_weight, left.dtype)
 
 
-def _shifted_down(item: Value, shift: Value) -> Value:
+def shifted_down(item: Value, shift: Any) -> Value:
     """Items are never negative, and AVX2 has only the unsigned shift."""
     return simd.reinterpret(simd.reinterpret(item, types.uint64) >> shift, types.int64)

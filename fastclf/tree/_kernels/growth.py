@@ -11,16 +11,15 @@ from fastclf._compute.random import derive_seed
 from fastclf._compute.tracing import Variable, traced, when
 from fastclf._compute.values import Memory, Value, cast
 from fastclf.tree._kernels import layout
+from fastclf.tree._kernels.bins import unpack_node
 from fastclf.tree._kernels.categories import put_heaviest_classes_first
-from fastclf.tree._kernels.context import NO_SCORE, Context, Node
+from fastclf.tree._kernels.context import NO_SCORE, ROUNDING, Context, Node
 from fastclf.tree._kernels.flow import each, either, repeat_while
 from fastclf.tree._kernels.layout import Columns, Extras, Rules, Sample, Trees, Work
-from fastclf.tree._kernels.partition import Division, divide_node
+from fastclf.tree._kernels.partition import Division, divide_node, midpoint
 from fastclf.tree._kernels.sampling import NODE_STREAM, fill_lists, reset_features
 from fastclf.tree._kernels.search import Split, best_split
-from fastclf.tree._kernels.vectors import LANES
-
-_ROUNDING = 2.0**-40  # of a gain, as a share of the node's weight
+from fastclf.tree._kernels.vectors import LANES, compress, count_lanes
 
 
 def _class_weights(context: Context, start: Value, stop: Value) -> tuple[Value, Value]:
@@ -34,33 +33,81 @@ def _class_weights(context: Context, start: Value, stop: Value) -> tuple[Value, 
     return simd.sum_lanes(total.value), simd.sum_lanes(second.value)
 
 
-def _open_node(context: Context, at: Value) -> tuple[Node, Value]:
-    """Tally the node at a place in the stack; also return the weight of its heaviest class."""
-    stack, totals, present = context.work.stack, context.work.totals, context.work.present
-    start, stop = stack[at + layout.START], stack[at + layout.STOP]
+def _tally(context: Context, start: Value, stop: Value) -> None:
+    totals = context.work.totals
     with either(context.n_classes == 2) as (two, many):
         with two:
             total, second = _class_weights(context, start, stop)
             totals[0], totals[1] = total - second, second
         with many:
-            for label in each(0, context.n_classes, simd.lanes(totals)):
-                simd.store_first(totals, label, simd.splat(totals, 0), context.n_classes - label)
+            for label in each(0, context.n_classes, LANES):
+                simd.store(totals, label, simd.splat(totals, 0))
             for place in each(context.list_at(0) + start, context.list_at(0) + stop):
                 item = context.items[place]
                 totals[context.label(item)] += context.weight(item)
+
+
+def _saved_at(context: Context, at: Value) -> Value:
+    return at // layout.ENTRY_WORDS * context.work.totals.size
+
+
+def _find_totals(context: Context, at: Value, start: Value, stop: Value) -> None:
+    """Of two large siblings, tally only the smaller; the other is the rest of their parent."""
+    stack, totals, saved = context.work.stack, context.work.totals, context.work.saved
+    is_left, is_known = (
+        stack[at + layout.SAVED] == kind for kind in (layout.PARENT, layout.ITSELF)
+    )
+    right = simd.select(is_left, at - layout.ENTRY_WORDS, at)
+    end = stack[right + layout.STOP]
+    is_rest = is_known | (is_left & (end - stop < stop - start))
+    _tally(context, simd.select(is_rest, stop, start), simd.select(is_rest, end, stop))
+    with when(is_left | is_known):
+        for label in each(0, context.n_classes, LANES):
+            place, tallied = _saved_at(context, right) + label, simd.load(totals, label)
+            rest = simd.load(saved, place) - tallied
+            simd.store(totals, label, simd.select(is_rest, rest, tallied))
+            simd.store(saved, place, simd.select(is_rest, tallied, rest))
+
+
+def _save_totals(context: Context, node: Node, at: Value) -> Value:
+    """Keep a node's totals for its children, if that pays and there is room."""
+    work, place = context.work, _saved_at(context, at)
+    is_saved = (node.n_rows > 64 + context.n_classes) & (place < work.saved.size)
+    with when(is_saved):
+        for label in each(0, context.n_classes, LANES):
+            simd.store(work.saved, place + label, simd.load(work.totals, label))
+    return is_saved
+
+
+def _open_node(context: Context, at: Value) -> Node:
+    """The node at a place in the stack, with its totals and classes filled in."""
+    stack, totals, present = context.work.stack, context.work.totals, context.work.present
+    start, stop = stack[at + layout.START], stack[at + layout.STOP]
+    _find_totals(context, at, start, stop)
     n_present, term_sum = Variable(0), Variable(0.0)
     weight, heaviest = Variable(context.no_weight()), Variable(context.no_weight())
-    for label in each(0, context.n_classes):
-        present[n_present.value] = label
-        n_present.value += totals[label] > 0
+    with either(context.n_classes <= 4) as (few, many):
+        with few:
+            for label in each(0, context.n_classes):
+                present[n_present.value] = label
+                n_present.value += totals[label] > 0
+        with many:
+            for label in each(0, context.n_classes, LANES):
+                labels, is_present = (
+                    simd.lane_numbers(context.items) + label,
+                    simd.load(totals, label) > 0,
+                )
+                simd.store(present, n_present.value, compress(labels, is_present))
+                n_present.value += count_lanes(is_present)
+    last = Variable(context.no_weight())
     for slot in each(0, n_present.value):
-        own = totals[present[slot]]
-        weight.value += own
-        heaviest.value = simd.maximum(own, heaviest.value)
-        term_sum.value += context.term(context.amount(own))
+        last.value = totals[present[slot]]
+        weight.value += last.value
+        heaviest.value = simd.maximum(last.value, heaviest.value)
+        term_sum.value += context.term(context.amount(last.value))
     lowest, highest = (_real(stack[at + w]) for w in (layout.LOWEST_SHARE, layout.HIGHEST_SHARE))
-    figures = stack[at + layout.SEED], weight.value, n_present.value, term_sum.value
-    return Node(start, stop, stop - start, *figures, lowest, highest), heaviest.value
+    figures = [part.value for part in (weight, heaviest, last, n_present, term_sum)]
+    return Node(start, stop, stop - start, stack[at + layout.SEED], *figures, lowest, highest)
 
 
 def _real(word: Value) -> Value:
@@ -97,6 +144,7 @@ class _Writer:
         out.threshold[at], out.missing_left[at] = division.threshold, division.missing_left
         self.n_splits.value += 1
         if context.extras is None:
+            out.n_listed[at] = split.feature  # for `finish`
             return
         first = simd.select(division.missing_left, split.cut, 0)
         stop = simd.select(division.missing_left, division.n_categories, split.cut)
@@ -106,6 +154,14 @@ class _Writer:
             out.listed[self.n_listed.value + place] = context.level(split.feature, rank)
         out.n_listed[at] = count
         self.n_listed.value += count
+
+    def finish(self) -> None:
+        """Turn pairs of ranks into thresholds. In one pass, the cache misses overlap."""
+        out = self.out
+        for at in each(0, self.n_splits.value if self.context.extras is None else 0):
+            ranks = simd.reinterpret(out.threshold[at], types.int64)
+            below, above = ranks & 0xFFFFFFFF, ranks >> 32
+            out.threshold[at] = midpoint(self.context, out.n_listed[at], below, above)
 
 
 def _gain_to_beat(context: Context) -> Any:
@@ -151,20 +207,22 @@ def _grow_node(context: Context, writer: _Writer, top: Variable, cancel: Memory)
     rules, at = context.rules, top.value - layout.ENTRY_WORDS
     depth = context.work.stack[at + layout.DEPTH]
     path_gain = _real(context.work.stack[at + layout.PATH_GAIN])
-    node, heaviest = _open_node(context, at)
+    node = _open_node(context, at)
     may_split = (
         (node.n_present > 1)
         & (node.n_rows >= rules.min_split_rows)
         & (depth < rules.max_depth)
-        & (cast(heaviest, types.float64) / node.weight < rules.purity)
+        & (cast(node.heaviest, types.float64) / node.weight < rules.purity)
     )
-    slack, is_leaf = _ROUNDING * node.weight, Variable(True)
+    slack, is_leaf = ROUNDING * node.weight, Variable(True)
     if context.extras is not None:
         most_gain = context.perfect_score(node) - context.unsplit_score(node) + slack
         may_split &= simd.minimum(most_gain, path_gain) >= _gain_to_beat(context)
     with when(may_split):
         if context.extras is not None:
             put_heaviest_classes_first(context, node.n_present)
+        with when(context.extras is not None or node.n_rows < rules.unpacked_below):
+            unpack_node(context, node)
         split = best_split(context, node, cancel)
         gain = split.score - context.unsplit_score(node)
         is_worthwhile = (rules.min_gain == 0.0) | (gain + slack >= rules.min_gain)
@@ -175,13 +233,15 @@ def _grow_node(context: Context, writer: _Writer, top: Variable, cancel: Memory)
             middle = node.start + division.n_left
             if context.extras is not None:
                 # Both errors favour growing; the exact choice among the nodes comes afterwards.
-                _note_gain(context, simd.minimum(gain, path_gain) - 2 * _ROUNDING * rules.total)
+                _note_gain(context, simd.minimum(gain, path_gain) - 2 * ROUNDING * rules.total)
             onward = simd.minimum(gain + slack, path_gain)
             bounds = _child_bounds(context, node, split, middle)
+            is_saved = _save_totals(context, node, at)
             for side, span in enumerate([(node.start, middle), (middle, node.stop)]):
                 seed = derive_seed(node.seed, side)
                 place = at + (1 - side) * layout.ENTRY_WORDS
-                _set_entry(context, place, *span, depth + 1, seed, *bounds[side], onward)
+                saved = simd.select(is_saved, (layout.PARENT, layout.ITSELF)[side], layout.NOTHING)
+                _set_entry(context, place, *span, depth + 1, seed, saved, *bounds[side], onward)
             is_leaf.value = False
     with when(is_leaf.value):
         writer.leaf(node)
@@ -213,7 +273,7 @@ def _grow(
         with when(n_pending == 0):
             n_rows = fill_lists(context, seeds[tree], cancel)
             seed = derive_seed(seeds[tree], NODE_STREAM)
-            _set_entry(context, 0, 0, n_rows, 0, seed, 0.0, 1.0, float("inf"))
+            _set_entry(context, 0, 0, n_rows, 0, seed, layout.NOTHING, 0.0, 1.0, float("inf"))
         if context.extras is not None:
             for at in each(0, context.extras.best_gains.size):
                 context.extras.best_gains[at] = NO_SCORE
@@ -230,6 +290,7 @@ def _grow(
             n_left.value -= 1
         for column, count in enumerate(writer.counts):
             out.sizes[tree * len(before) + column] = count.value - before[column]
+    writer.finish()
     return top.value // layout.ENTRY_WORDS
 
 

@@ -1,6 +1,5 @@
 """Collect a node's items by one feature, and sort them."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,90 +7,84 @@ from numba.core import types
 
 from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, when
-from fastclf._compute.values import Memory, Value, as_value, cast, llvm_call
+from fastclf._compute.values import Value, as_value, cast, llvm_call
 from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.context import Context, Node, Run
+from fastclf.tree._kernels.context import BATCH, Context, Node, Run
 from fastclf.tree._kernels.flow import each, either
 from fastclf.tree._kernels.vectors import LANES, compress, count_lanes, prefix_sums
 
 ALL_RANKS = 2**32
 _INDEX_BITS = layout.FEW_ITEMS.bit_length()
 _KEY_LANES = 2 * LANES
+NO_RANK = 2**31 - 1
+
+Reader = Callable[[Value], Value]  # from a place in the node to a vector
 
 
 def _entries(context: Context, feature: Value) -> Iterator[tuple[Value, Value]]:
     """The rows and ranks that a sparse column stores."""
     first = context.fact(feature, layout.RANKS_AT)
     for entry in each(first, first + context.fact(feature, layout.N_ENTRIES)):
-        word = simd.reinterpret(simd.load(context.columns.ranks, entry * 4, 4), types.int32)
-        yield context.columns.entry_rows[entry], simd.lane(word, 0)
+        yield context.columns.entry_rows[entry], _rank_word(context, entry * 4)
 
 
-@contextlib.contextmanager
-def rank_reader(context: Context, node: Node, feature: Value) -> Iterator[Callable[[Value], Any]]:
-    """Yield a function that looks up `feature` for the node's items, given where they start.
+def _look_up(context: Context, count: Value, word_of: Callable[[Value], Value]) -> Reader:
+    """Fetch a word for each of a node's items. Plain loads in a pass of their own beat gathers.
 
-    That returns another, from a place to the vector of ranks there. Plain loads in a pass of their
-    own beat vector gathers. They run a little past the node, where items still name some row.
+    They run a little past the node, where items still name some row.
     """
     found = context.work.tags
+    for at in each(0, count, BATCH):
+        for lane, word in enumerate([word_of(at + lane) for lane in range(BATCH)]):
+            found[at + lane] = word
+    return lambda at: cast(simd.load(found, at, LANES), types.int64)
 
-    def look_up(start: Value, array: Memory, first: Any, stride: Any) -> Callable[[Value], Value]:
-        for at in each(0, node.n_rows, LANES):
-            rows = [context.row(context.items[start + at + lane]) for lane in range(LANES)]
-            words = [
-                simd.load(array, first + row * stride, 4 // (array.dtype.bitwidth // 8))
-                for row in rows
-            ]
-            for lane, word in enumerate(words):
-                found[at + lane] = simd.lane(simd.reinterpret(word, found), 0)
-        return lambda at: cast(simd.load(found, at - start, LANES), types.int64)
 
+def _rank_word(context: Context, byte: Value) -> Value:
+    return simd.lane(simd.reinterpret(simd.load(context.columns.ranks, byte, 4), types.int32), 0)
+
+
+def read_ranks(context: Context, node: Node, feature: Value) -> Reader:
+    """The ranks of an unpacked node's first list."""
+    offsets = context.work.offsets
     if context.is_sparse:
         column, zero = context.extras.row_ranks, context.fact(feature, layout.RANK_OF_ZERO)
         for row, rank in _entries(context, feature):
             column[row] = rank ^ zero
-
-        def read_sparse(start: Value) -> Callable[[Value], Value]:
-            words = look_up(start, column, 0, 1)
-            return lambda at: words(at) ^ zero
-
-        yield read_sparse
+        words = _look_up(context, node.n_rows, lambda at: column[offsets[at]])
         for row, _ in _entries(context, feature):
             column[row] = 0
-        return
-    columns, size = context.columns, context.fact(feature, layout.RANK_SIZE)
-    by_rows = node.n_rows < columns.by_rows_below
-    first = context.fact(feature, simd.select(by_rows, layout.RANK_IN_ROW_AT, layout.RANKS_AT))
-    stride, mask = simd.select(by_rows, columns.row_bytes, 1 << size), (1 << (8 << size)) - 1
+        return lambda at: words(at) ^ zero
+    first, shift = context.ranks_of(node, feature)
+    mask = (1 << (8 << context.fact(feature, layout.RANK_SIZE))) - 1
 
-    def read(start: Value) -> Callable[[Value], Value]:
-        words = look_up(start, columns.ranks, first, stride)
-        return lambda at: words(at) & mask
+    def word_of(at: Value) -> Value:
+        return _rank_word(context, first + (cast(offsets[at], types.int64) << shift))
 
-    yield read
+    words = _look_up(context, node.n_rows, word_of)
+    return lambda at: words(at) & mask
 
 
 def _collect_by_row(context: Context, node: Node, feature: Value, low: Any, high: Any) -> Run:
     end = Variable(context.buffer_at)
-    lowest = Variable(simd.splat(context.items, ALL_RANKS))
-    highest = Variable(simd.splat(context.items, 0))
-    stop = context.list_at(0) + node.stop
-    with rank_reader(context, node, feature) as read:
-        ranks_at = read(context.list_at(0) + node.start)
-        for at in each(context.list_at(0) + node.start, stop, LANES):
-            items, inside = context.load(at, stop)
-            ranks = ranks_at(at)
-            kept = inside & (ranks >= low)
-            if high is not None:
-                kept &= ranks < high
-            ranked = items & context.rankless_mask | ranks << context.rules.rank_shift
-            simd.store(context.items, end.value, compress(ranked, kept))
-            end.value += count_lanes(kept)
-            lowest.value = simd.select(kept, simd.minimum(ranks, lowest.value), lowest.value)
-            highest.value = simd.select(kept, simd.maximum(ranks, highest.value), highest.value)
+    lowest = Variable(simd.splat(types.int32, NO_RANK, LANES))
+    highest = Variable(simd.splat(types.int32, 0, LANES))
+    first, ranks_at = context.list_at(0) + node.start, read_ranks(context, node, feature)
+    for at in each(0, node.n_rows, LANES):
+        items, inside = context.load(first + at, first + node.n_rows)
+        ranks = ranks_at(at)
+        kept = inside & (ranks >= low)
+        if high is not None:
+            kept &= ranks < high
+        ranked = items & context.rankless_mask | ranks << context.rules.rank_shift
+        simd.store(context.items, end.value, compress(ranked, kept))
+        end.value += count_lanes(kept)
+        narrow = cast(ranks, types.int32)  # AVX2 has no minimum of int64s
+        lowest.value = simd.minimum(simd.select(kept, narrow, NO_RANK), lowest.value)
+        highest.value = simd.maximum(simd.select(kept, narrow, 0), highest.value)
     count = end.value - context.buffer_at
-    return Run(context.buffer_at, count, simd.min_lane(lowest.value), simd.max_lane(highest.value))
+    extremes = simd.min_lane(lowest.value), simd.max_lane(highest.value)
+    return Run(context.buffer_at, count, *(cast(rank, types.int64) for rank in extremes))
 
 
 def _collect_by_entry(context: Context, feature: Value, low: Any, high: Any) -> Run:

@@ -26,11 +26,16 @@ DIRECTION = 7  # the monotonic constraint
 N_ENTRIES = 8  # sparse data only
 RANK_OF_ZERO = 9  # sparse data only
 RANK_IN_ROW_AT = 10  # where its first rank lies in the copy by rows, in bytes
-N_FACTS = 11
+N_LOWEST = 11  # the rows of rank 0; dense data only
+N_FACTS = 12
 
 # The words of an entry in `Work.stack`; the last three are floats.
-START, STOP, DEPTH, SEED, LOWEST_SHARE, HIGHEST_SHARE, PATH_GAIN = range(7)
+START, STOP, DEPTH, SEED, SAVED, LOWEST_SHARE, HIGHEST_SHARE, PATH_GAIN = range(8)
 ENTRY_WORDS = 8
+
+# What `Work.saved` knows of an entry. It has the parent's totals at the right child's place, until
+# the left child takes its own out of them.
+NOTHING, PARENT, ITSELF = range(3)
 
 # The columns of `Trees.sizes`, which has a row per tree.
 N_SPLITS, N_LEAVES, N_LEAF_CLASSES, N_LISTED = range(4)
@@ -39,6 +44,8 @@ LEAF = -2
 FEW_ITEMS = 96  # up to here, sorting compares every pair
 DIGIT_BITS = 11
 CANDIDATE_WORDS = 6
+BUCKETS = 64
+CLASS_BINS = 528  # an odd number of cache lines, so that classes do not evict each other
 
 
 class Columns(NamedTuple):
@@ -60,7 +67,8 @@ class Rules(NamedTuple):
     min_leaf_rows: int
     n_candidates: int
     pool_size: int  # features that one tree may use
-    presorted_from: int  # smaller nodes keep only their first list
+    presorted_from: int  # smaller nodes keep only their first list; over the rows if none is sorted
+    unpacked_below: int  # larger nodes have a list for every feature
     n_draws: int  # 0 without bootstrap
     total: float  # the weight of the sample
     min_leaf_weight: float
@@ -78,9 +86,16 @@ class Sample(NamedTuple):
 
 class Work(NamedTuple):
     items: Array  # the lists, then two buffers at `buffer_at`; zeros at first
-    tags: Array  # each row's count and label while the lists fill; later, ranks looked up
+    tags: Array  # each row's count and label while the lists fill; later, ranks or bins
+    short_tags: Array  # the same memory as bytes, for tags that fit
+    offsets: Array  # by item of the node: its row, scaled to find its ranks
+    first_bins: Array  # by item: where its class starts in the histogram
+    amounts: Array  # by item: its weight
+    sides: Array  # a bit for each row on the smaller side of a split; zero between uses
+    buckets: Array
     stack: Array
-    totals: Array  # the node's weight in each class
+    saved: Array  # class totals for the first entries of the stack
+    totals: Array  # the node's weight in each class; zeros pad it to whole vectors
     running: Array
     present: Array  # the node's classes
     histogram: Array  # zero between uses

@@ -90,10 +90,11 @@ def _rank_columns(
         is_sorted.value = _finish_sort(cells, keys, at, row_mask, values)
         with when(is_sorted.value):
             ranks_at, levels_at = facts[own + layout.RANKS_AT], facts[own + layout.LEVELS_AT]
-            rank, previous = Variable(0), Variable(values[0])
+            rank, previous, n_lowest = Variable(0), Variable(values[0]), Variable(0)
             for place in each(0, n_rows):
                 value = values[place]
                 rank.value += (value != previous.value) & (previous.value == previous.value)
+                n_lowest.value += rank.value == 0
                 levels[levels_at + rank.value] = previous.value = value
                 row = keys[at + place] & row_mask
                 keys[at + place] = rank.value << rank_shift | row << row_shift
@@ -105,7 +106,7 @@ def _rank_columns(
                         word = simd.splat(dtype, cast(item >> rank_shift, dtype), 1)
                         target = ranks_at + ((item >> row_shift & row_mask) << log_bytes)
                         simd.store(ranks, target, simd.reinterpret(word, ranks))
-            facts[own + layout.RANK_SIZE] = size
+            facts[own + layout.RANK_SIZE], facts[own + layout.N_LOWEST] = size, n_lowest.value
             facts[own + layout.N_LEVELS] = rank.value + (previous.value == previous.value)
             facts[own + layout.HAS_MISSING] = previous.value != previous.value
             facts[own + layout.N_FACTS + layout.RANKS_AT] = ranks_at + (n_rows << size)

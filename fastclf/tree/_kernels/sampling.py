@@ -15,7 +15,7 @@ from fastclf.tree._kernels.categories import unit_random
 from fastclf.tree._kernels.context import Context
 from fastclf.tree._kernels.flow import each, either, repeat_while
 from fastclf.tree._kernels.search import random_below
-from fastclf.tree._kernels.vectors import LANES, compress, count_lanes, gather
+from fastclf.tree._kernels.vectors import LANES, compress, count_lanes, fetch
 
 NODE_STREAM, _ROW_STREAM, _FEATURE_STREAM = range(3)
 _DRAWS_PER_CHECK = 65536
@@ -70,23 +70,43 @@ def reset_features(context: Context, seed: Value) -> None:
             work.pool[at], work.pool[other] = work.pool[other], work.pool[at]
 
 
-def fill_lists(context: Context, seed: Value, cancel: Memory) -> Any:
-    """Copy the rows of the tree's sample into its lists; return how many there are."""
-    sample, tags, orders = context.sample, context.work.tags, context.columns.orders
+def _fill_with(context: Context, tags: Memory, seed: Value, cancel: Memory) -> Value:
+    sample, orders = context.sample, context.columns.orders
     n_rows, once = orders.shape[1], 1 << context.rules.label_bits
-    for at in each(0, n_rows, simd.lanes(tags)):
+    for at in each(0, n_rows, simd.lanes(sample.tags)):
         simd.store(tags, at, simd.load_first(sample.tags, at, n_rows - at))
     n_draws = context.rules.n_draws
     for row in _drawn_rows(seed, n_draws, n_rows, sample.cumulative, sample.guide, cancel):
         tags[row] += once
-    count = Variable(0)
+    count, is_by_row = Variable(0), context.rules.presorted_from > n_rows
     for number in each(0, context.n_lists):
         count.value = 0
         for at in each(0, simd.select(is_cancelled(cancel), 0, n_rows), LANES):
-            items = simd.load_first(orders, number * n_rows + at, n_rows - at)
-            own_tags = cast(gather(tags, context.row(items)), types.int64) & context.tag_mask
+            first = number * n_rows + at
+            items = simd.load_first(orders, first, n_rows - at)
+            found = Variable(simd.load(tags, at, LANES))
+            with when(~is_by_row), either(at + LANES <= n_rows) as (whole, partial):
+                with whole:
+                    rows = [context.row(orders[first + lane]) for lane in range(LANES)]
+                    found.value = fetch(tags, rows)
+                with partial:
+                    rows = [simd.lane(context.row(items), lane) for lane in range(LANES)]
+                    found.value = fetch(tags, rows)
+            own_tags = cast(found.value, types.int64) & context.tag_mask
             is_drawn = (own_tags >= once) & (simd.lane_numbers(items) < n_rows - at)
             packed = compress(items | own_tags, is_drawn)
             simd.store(context.items, context.list_at(number) + count.value, packed)
             count.value += count_lanes(is_drawn)
+    return count.value
+
+
+def fill_lists(context: Context, seed: Value, cancel: Memory) -> Any:
+    """Copy the rows of the tree's sample into its lists; return how many there are."""
+    count = Variable(0)
+    # Draws and lists visit the tags at random, so the smaller they are the better.
+    with either(context.rules.row_shift <= 8) as (short, long):
+        with short:
+            count.value = _fill_with(context, context.work.short_tags, seed, cancel)
+        with long:
+            count.value = _fill_with(context, context.work.tags, seed, cancel)
     return count.value

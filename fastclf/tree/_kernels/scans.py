@@ -12,9 +12,12 @@ from numba.core import types
 from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, when
 from fastclf._compute.values import Value, cast
+from fastclf.tree._kernels import layout
+from fastclf.tree._kernels.bins import add_feature, add_run
 from fastclf.tree._kernels.context import NO_SCORE, Context, Node, Run
 from fastclf.tree._kernels.flow import each, either
-from fastclf.tree._kernels.items import sort
+from fastclf.tree._kernels.items import RunVariable, sort
+from fastclf.tree._kernels.screening import Buckets, is_worth_screening, screen
 from fastclf.tree._kernels.vectors import LANES, first_lane_everywhere, suffix_sums, to_real
 
 
@@ -55,12 +58,10 @@ def _obeys(node: Node, direction: Value, left_share: Value, right_share: Value) 
 
 
 def _scan_two_classes(
-    context: Context, node: Node, run: Run, places: tuple[Value, Value], direction: Value
+    context: Context, node: Node, run: Run, places: Any, direction: Value, buckets: Buckets
 ) -> tuple[Value, Value]:
     first, last = places
     second_class = context.work.present[1]
-    total = context.amount(node.weight)
-    total_second = context.amount(context.work.totals[second_class])
     carries = [Variable(context.no_weights()) for _ in range(2)]
     leader = _Leader(simd.splat(context.items, 0))
 
@@ -77,23 +78,22 @@ def _scan_two_classes(
             right = summed(weights, carries[0])
             right_second = summed(simd.select(is_second, weights, 0), carries[1])
         else:
-            both = summed(simd.select(is_second, weights | weights << 32, weights), carries[0])
-            right = context.amount(both & 0xFFFFFFFF)
-            high_half = simd.reinterpret(simd.reinterpret(both, types.uint64) >> 32, both)
-            right_second = context.amount(high_half)
-        left, left_second = total - right, total_second - right_second
-        left_terms = context.term(left_second) + context.term(left - left_second)
-        right_terms = context.term(right_second) + context.term(right - right_second)
+            paired = simd.select(is_second, weights | weights << 32, weights)
+            both = Variable(summed(paired, carries[0]))
+            with when(buckets.shift >= 0):
+                both.value += simd.select(place >= first, buckets.dropped_above(context, items), 0)
+            right, right_second = context.unpaired(both.value)
+        left = context.amount(node.weight) - right
         starts_level = (items ^ simd.load(context.items, at - 1)) > context.rankless_mask
         is_allowed = Variable(
             starts_level & (place >= first) & (place <= last) & context.heavy_enough(left, right)
         )
         if context.extras is not None:
             with when(direction != 0):
-                left_share = to_real(left_second) / to_real(left)
+                left_share = to_real(context.amount(node.second) - right_second) / to_real(left)
                 right_share = to_real(right_second) / to_real(right)
                 is_allowed.value &= _obeys(node, direction, left_share, right_share)
-        leader.offer(is_allowed.value, context.score(left, left_terms, right, right_terms), items)
+        leader.offer(is_allowed.value, context.two_class_score(node, right, right_second), items)
     score, item = leader.result()
     return score, context.rank(item)
 
@@ -134,14 +134,21 @@ def _scan_many_classes(
     return score, context.rank(item)
 
 
-def _scan_histogram(context: Context, node: Node, run: Run, n_bins: Value) -> tuple[Value, Value]:
+def _scan_histogram(
+    context: Context, node: Node, run: Run, n_bins: Value, stride: Value
+) -> tuple[Value, Value]:
     """One bin for each rank and class, so nothing is approximated and nothing sorted."""
     work, bins = context.work, context.work.histogram
     width, fewest = simd.lanes(bins), context.rules.min_leaf_rows
     row_counts_at = context.n_classes * n_bins
-    for at in each(run.start, run.start + run.count):
-        item = context.items[at]
-        bins[context.label(item) * n_bins + context.rank(item) - run.lowest] += context.weight(item)
+
+    def bin_of(items: Value) -> Value:
+        label, rank = (
+            cast(part, types.int32) for part in (context.label(items), context.rank(items))
+        )
+        return label * n_bins + rank - run.lowest
+
+    add_run(context, run, bin_of)
     with when(fewest > 1):
         for at in each(run.start, run.start + run.count):
             bins[row_counts_at + context.rank(context.items[at]) - run.lowest] += 1
@@ -160,7 +167,7 @@ def _scan_histogram(context: Context, node: Node, run: Run, n_bins: Value) -> tu
         for slot in each(0, node.n_present):
             label = work.present[slot]
             above = simd.select(at == n_bins - width, 0, work.running[slot])
-            sums = take_sums(label * n_bins + at, above)
+            sums = take_sums(label * stride + at, above)
             work.running[slot] = simd.lane(sums, 0)
             right_weights.value += sums
             on_right = context.amount(sums)
@@ -179,35 +186,77 @@ def _scan_histogram(context: Context, node: Node, run: Run, n_bins: Value) -> tu
     return score, run.lowest + offset
 
 
+def _histogram_cost(context: Context, node: Node, n_bins: Value) -> Value:
+    """Of a scan, roughly, in processor cycles."""
+    per_class, per_vector = (56, 70) if context.is_entropy else (14, 30)
+    return n_bins * (node.n_present * per_class + per_vector) // 16
+
+
 def _histogram_is_quicker(context: Context, node: Node, run: Run, n_bins: Value) -> Value:
-    """Compare rough costs in processor cycles."""
-    per_class, per_vector, per_pair_item = (56, 70, 12) if context.is_entropy else (14, 30, 8)
-    histogram_cost = n_bins * (node.n_present * per_class + per_vector) // 16
-    sorting_cost = run.count * simd.select(node.n_present == 2, per_pair_item, 14) + 60
+    per_item = simd.select(node.n_present == 2, 12 if context.is_entropy else 8, 14)
     fits = n_bins * (context.n_classes + 1) <= context.work.histogram.size
-    return fits & (histogram_cost < sorting_cost)
+    return fits & (_histogram_cost(context, node, n_bins) < run.count * per_item + 60)
+
+
+def _bins_for(context: Context, n_levels: Value) -> Value:
+    width = simd.lanes(context.work.histogram)
+    return (n_levels + width - 1) & -width
+
+
+def needs_no_collecting(context: Context, node: Node, feature: Value) -> Value:
+    """Whether a bin for every level is cheaper than finding out which levels the node spans."""
+    n_bins = _bins_for(context, context.fact(feature, layout.N_LEVELS))
+    fits = (n_bins <= layout.CLASS_BINS) & (
+        context.n_classes * layout.CLASS_BINS <= context.work.histogram.size
+    )
+    is_full = 2 * context.fact(feature, layout.N_LOWEST) < context.columns.orders.shape[1]
+    is_cheap = _histogram_cost(context, node, n_bins) < 3 * node.n_rows + 100
+    return context.allows_any_size & fits & is_full & is_cheap
+
+
+def binned_run(context: Context, node: Node, feature: Value) -> Run:
+    """Put the node in the histogram. The run that stands for this has no items."""
+    n_levels, zero = context.fact(feature, layout.N_LEVELS), cast(0, types.int64)
+    add_feature(context, node, feature, _bins_for(context, n_levels))
+    return Run(context.buffer_at, zero, zero, n_levels - 1)
+
+
+def _best_in_order(
+    context: Context, node: Node, given: Run, is_listed: Value, direction: Value, found: Any
+) -> None:
+    (score, cut), run, shift = found, RunVariable(), Variable(-1)
+    run.value = given
+    with when(~is_listed):
+        if not context.is_weighted:
+            with when((direction == 0) & is_worth_screening(context, node, given)):
+                run.value, shift.value = screen(context, node, given, score.value)
+        with when(run.value.count > 0):
+            run.value = run.value._replace(start=sort(context, run.value))
+    score.value = NO_SCORE
+    places = _allowed_places(context, node, run.value, is_listed)
+    with when(run.value.count > 0), either(node.n_present == 2) as (two, many):
+        with two:
+            buckets = Buckets(given.lowest, shift.value)
+            best = _scan_two_classes(context, node, run.value, places, direction, buckets)
+            score.value, cut.value = best
+        with many:
+            score.value, cut.value = _scan_many_classes(context, node, run.value, places)
 
 
 def best_cut(
-    context: Context, node: Node, run: Run, is_listed: Value, direction: Value
+    context: Context, node: Node, run: Run, is_listed: Value, direction: Value, to_beat: Value
 ) -> tuple[Value, Value]:
-    """The best score and its cut. `is_listed` says that the run lies in a presorted list."""
-    width = simd.lanes(context.work.histogram)
-    n_bins = (run.highest - run.lowest + width) & -width
-    score, cut, start = Variable(NO_SCORE), Variable(0), Variable(run.start)
+    """The best score and its cut, or anything lower if that falls short of `to_beat`.
+
+    `is_listed` says that the run lies in a presorted list.
+    """
+    n_bins, is_binned = _bins_for(context, run.highest - run.lowest + 1), run.count == 0
+    score, cut = Variable(to_beat), Variable(0)
     by_histogram = ~is_listed & (direction == 0) & _histogram_is_quicker(context, node, run, n_bins)
-    with either(by_histogram) as (binned, ordered):
+    with either(is_binned | by_histogram) as (binned, ordered):
         with binned:
-            score.value, cut.value = _scan_histogram(context, node, run, n_bins)
+            stride = simd.select(is_binned, layout.CLASS_BINS, n_bins)
+            score.value, cut.value = _scan_histogram(context, node, run, n_bins, stride)
         with ordered:
-            with when(~is_listed):
-                start.value = sort(context, run)
-            in_order = run._replace(start=start.value)
-            places = _allowed_places(context, node, in_order, is_listed)
-            with either(node.n_present == 2) as (two, many):
-                with two:
-                    found = _scan_two_classes(context, node, in_order, places, direction)
-                    score.value, cut.value = found
-                with many:
-                    score.value, cut.value = _scan_many_classes(context, node, in_order, places)
+            _best_in_order(context, node, run, is_listed, direction, (score, cut))
     return score.value, cut.value

@@ -19,7 +19,7 @@ from fastclf.tree._kernels.categories import rank_by_order, unit_random
 from fastclf.tree._kernels.context import NO_SCORE, Context, Node, Run
 from fastclf.tree._kernels.flow import each, either, repeat_while
 from fastclf.tree._kernels.items import ALL_RANKS, RunVariable, collect, rerank
-from fastclf.tree._kernels.scans import best_cut
+from fastclf.tree._kernels.scans import best_cut, binned_run, needs_no_collecting
 from fastclf.tree._kernels.vectors import LANES
 
 
@@ -76,16 +76,23 @@ def _varies(node: Node, run: Run) -> Value:
 def _try_plain(context: Context, node: Node, feature: Value, best: _BestSplit) -> Value:
     """Offer the best cut of a complete numeric feature; return whether the feature varies."""
     run, is_listed, zero = RunVariable(), _is_listed(context, node, feature), cast(0, types.int64)
+    is_binned = Variable(False)
     with either(is_listed) as (listed, unlisted):
         with listed:
             run.value = _listed_run(context, node, feature)
         with unlisted:
-            run.value = collect(context, node, feature, 1)
-    varies = _varies(node, run.value)
-    with when(varies):
-        score, cut = best_cut(context, node, run.value, is_listed, zero)
+            is_binned.value = needs_no_collecting(context, node, feature)
+            with either(is_binned.value) as (binned, collected):
+                with binned:
+                    run.value = binned_run(context, node, feature)
+                with collected:
+                    run.value = collect(context, node, feature, 1)
+    varies = Variable(_varies(node, run.value))
+    with when(is_binned.value | varies.value):
+        score, cut = best_cut(context, node, run.value, is_listed, zero, best.value.score)
         best.offer(Split(score, feature, cut, 0))
-    return varies
+        varies.value |= score > NO_SCORE
+    return varies.value
 
 
 def _draw_cut(context: Context, node: Node, feature: Value, known: Run) -> tuple[Run, Value, Value]:
@@ -152,7 +159,7 @@ def _try_any(
                 drawn = _draw_cut(context, node, feature, run.value)
                 run.value, drawn_cut.value, variant.value = drawn
             direction = context.fact(feature, layout.DIRECTION)
-            score, cut = best_cut(context, node, run.value, is_listed, direction)
+            score, cut = best_cut(context, node, run.value, is_listed, direction, best.value.score)
             with when(extras.by_ratio & (score > best.value.score)):
                 right_weight.value = _weight_from(context, run.value, cut)
             cut = simd.select(is_drawn, drawn_cut.value, cut)

@@ -1,5 +1,6 @@
 """Vector operations that move data between lanes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,15 @@ def gather(array: Memory, at: Value, dtype: Any = None, base: Any = 0) -> Value:
     every_lane = simd.splat(types.boolean, True, at.lanes)
     zeros = simd.splat(dtype, 0, at.lanes)
     return llvm_call(name, kind, pointers, cgutils.int32_t(1), every_lane, zeros)
+
+
+def fetch(array: Memory, places: Sequence[Value]) -> Value:
+    """As `gather`, but by plain loads, which are quicker if the places start out as scalars."""
+    vector = simd.splat(array, 0, len(places))
+    for lane, place in enumerate(places):
+        code = emitter.builder.insert_element(vector.code, array[place].code, cgutils.int32_t(lane))
+        vector = Value(vector.kind, code)
+    return vector
 
 
 def _compressing_permutation(mask: Value) -> Value:

@@ -8,17 +8,17 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import gammainc, gammaincinv
 
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty
 from fastclf._compute.threads import raise_if_cancelled, run_chunks
-from fastclf.svm._gram import DenseGram, even_chunks
-from fastclf.svm._kernels.newton import TILE_WIDTH
-from fastclf.svm._series import Series
+from fastclf.svm._gram import DenseGram, even_chunks, single_sum
+from fastclf.svm._kernels.newton import TILE_WIDTH, transform
+from fastclf.svm._series import EXACT_TAIL, Series, gaussian_choices
 
 MOST_RANK = 1500
 NO_SPREADS = np.empty(0)
-_STEERING_TAIL = 1e-9  # the final check does not rely on these sums
 _DENSITY_TAIL = 1e-4
 _LEAST_PIVOT = 1e-7
 _DENSITY_ROWS = 256
@@ -63,24 +63,68 @@ class Landmarks:
     """The span of a few rows under the Gaussian kernel (Fine and Scheinberg, JMLR 2, 2001)."""
 
     route = "low_rank"
+    most_band_rows = math.inf
 
     def __init__(self, gram: DenseGram, rows: Array, factor: Array, spreads: Array) -> None:
         self.gram, self.rows, self.size = gram, rows, len(rows) + 1
-        self.inverse = np.tril(lapack.dtrtri(factor, lower=1)[0])
-        # Kernel values against the landmarks, times this, are the features.
-        self.upper = aligned_empty((len(rows), len(rows) - len(rows) % -TILE_WIDTH), np.float64)
-        self.upper[:, : len(rows)], self.upper[:, len(rows) :] = self.inverse.T, 0
-        self.most_band_rows = _STORED_CELLS * 3 // 4 // self.size
         self.spreads = spreads  # for each row, how much less sure its value is than a usual one
+        self.inverse = np.tril(lapack.dtrtri(factor, lower=1)[0])
+        self._upper = aligned_empty((len(rows), len(rows) - len(rows) % -TILE_WIDTH), np.float64)
+        self._upper[:, : len(rows)], self._upper[:, len(rows) :] = self.inverse.T, 0
+        self._panels, self._sources = gram.exact.panels(rows), gram.exact.sources(rows)
+        self._terms = single_sum(np.zeros(len(rows)))
+        self._series: Series | None = None
+        self._is_beyond = np.ones(len(gram.X), bool)  # the rows that the series does not serve
 
-    def values(self, rows: Array, weights: Array, n_threads: int) -> Array:
-        beta = weights[:-1] @ self.inverse
-        values = self.gram.times(rows, self.rows, beta, False, n_threads, _STEERING_TAIL)[0]
-        values += weights[-1]
-        return values
+    def choose_series(self, sample: Array, shares: Array, tail: float) -> None:
+        """Find the cheapest series between the landmarks and most rows, judging by a sample.
+
+        Its error is at most the product of both rows' tails; see `_series`.
+        """
+        gram, direct_ns = self.gram, len(self.rows) * self.gram.direct_ns(False)
+        degrees, _, costs = gaussian_choices(gram.X.shape[1], EXACT_TAIL)
+        own_tails = gammainc(degrees + 1, 2 * gram.norms[self.rows].max())
+        reaches = gammaincinv(degrees + 1, tail**2 / np.maximum(own_tails, 2 * tail**2)) / 2
+        costs = costs + direct_ns * ((gram.norms[sample] > reaches[:, None]) @ shares)
+        if costs[best := costs.argmin()] < direct_ns:
+            self._series = gram.gaussian_series(int(degrees[best]))
+            np.greater(gram.norms, reaches[best], out=self._is_beyond)
+
+    def beyond_series(self, rows: Array) -> Array:
+        return np.flatnonzero(self._is_beyond.take(rows))
+
+    def fill(self, rows: Array, out: Array, n_threads: int) -> None:
+        """Write the features of the rows."""
+
+        def fill(start: int, stop: int, _: int) -> None:
+            transform(self.gram.block(rows[start:stop], self._panels), self._upper, out[start:stop])
+            out[start:stop, -1] = 1
+
+        run_chunks(fill, len(rows), min(len(rows) // 2 + 48, 192), n_threads)
+
+    def values(
+        self, rows: Array, weights: Array, n_threads: int, beyond: Array | None = None
+    ) -> Array:
+        beta, gram, series = weights[:-1] @ self.inverse, self.gram, self._series
+        out = np.full((1, len(rows)), weights[-1])
+        if series is not None:
+            packed = series.moments(self.rows, beta, 1) * series.factors
+            series.add_values(gram.X, rows, packed[None], out, n_threads)
+        beyond = self.beyond_series(rows) if beyond is None else beyond
+        if len(beyond):
+            direct, terms = np.empty((1, len(beyond))), self._terms._replace(coefficients=beta)
+            gram.exact.expand(rows[beyond], self._sources, terms, direct, n_threads)
+            out[0, beyond] = direct[0] + weights[-1]
+        return out[0]
 
     def pull(self, rows: Array, beta: Array, n_threads: int) -> Array:
-        sums = self.gram.times(self.rows, rows, beta, False, n_threads)[0]
+        gram, series, beyond = self.gram, self._series, self.beyond_series(rows)
+        sums = gram.times(self.rows, rows[beyond], beta[beyond], False, n_threads)[0]
+        if series is not None:
+            within = beta.copy()
+            within[beyond] = 0
+            packed = series.moments(rows, within, n_threads) * series.factors
+            series.add_values(gram.X, self.rows, packed[None], sums[None], 1)
         return np.append(self.inverse @ sums, beta.sum())
 
 
@@ -120,7 +164,7 @@ def find_landmarks(gram: DenseGram, rows: Array, cap: float, n_threads: int) -> 
     usual = float(np.median(density[:: len(rows) // _DENSITY_ROWS + 1]))
     rarity = np.divide(usual, np.maximum(density, usual * 1e-4, out=density), out=density)
     # Drawing rare rows more often covers the occupied space evenly.
-    totals = np.cumsum(rarity)
+    totals = rarity.cumsum()
     marks = np.linspace(0, totals[-1], min(3 * most, most + 1000), endpoint=False)
     pool = np.union1d(rows[np.searchsorted(totals, marks)], sample)
     least = _LEAST_PIVOT / min(max(cap, 1), 1e4)  # large coefficients magnify what is left out
@@ -128,4 +172,8 @@ def find_landmarks(gram: DenseGram, rows: Array, cap: float, n_threads: int) -> 
     found = _pivot(gram.X[pool], gram.kernel.gamma, least, min(most, 3 * len(pool) // 5))
     if found is None:
         return None
-    return Landmarks(gram, pool[found[0]], found[1], np.sqrt(rarity, rarity))
+    landmarks = Landmarks(gram, pool[found[0]], found[1], np.sqrt(rarity, rarity))
+    stride = len(rows) // 2000 + 1
+    shares = landmarks.spreads[::stride]  # as in a band, where unsure rows are commoner
+    landmarks.choose_series(rows[::stride], shares / shares.sum(), least / 100)
+    return landmarks

@@ -133,7 +133,7 @@ class DenseGram:
             self.power = None
         self.has_gaussian_series = kernel.name == "rbf" and X.shape[1] <= _GAUSSIAN_SERIES_COLUMNS
         self._by_products = (
-            kernel.name == "rbf" and X.shape[1] >= _WIDE and self._norms.max(initial=0) < 1e3
+            kernel.name == "rbf" and X.shape[1] >= _WIDE and self.norms.max(initial=0) < 1e3
         )
         if self._by_products:
             function = functions.GaussianByProducts(1.0)
@@ -144,7 +144,7 @@ class DenseGram:
         return Points(self.X, typical_row(self.X), math.sqrt(self.kernel.gamma))
 
     @functools.cached_property
-    def _norms(self) -> Array:
+    def norms(self) -> Array:
         norms, points = np.empty(len(self.X)), self._standardised
         run_chunks(
             lambda start, stop, _: panels.squared_norms(points, start, stop, norms),
@@ -154,15 +154,14 @@ class DenseGram:
         )
         return norms
 
-    @functools.cached_property
-    def rounding(self) -> Array:
+    def rounding(self, rows: Array | slice) -> Array:
         """For each row z, a bound on float32's error in step * K(z, x) / step, for any x.
 
         With s = |x - z|, rounding the inputs moves s * s by 2us(2|z| + s), and summing the d
         squares by (d + 2)us * s, or the products by 2(d + 6)u|z|(|z| + s) + 3us * s. The kernel
         multiplies these by exp(-s * s); exp itself and the step add at most 12u.
         """
-        lengths, depth = np.sqrt(self._norms), self.X.shape[1]
+        lengths, depth = np.sqrt(self.norms[rows]), self.X.shape[1]
         if self._by_products:
             return 1.1 * ROUNDOFF * ((depth + 6) * lengths * (2 * lengths + 0.86) + 14)
         return 1.1 * ROUNDOFF * (1.72 * lengths + 0.37 * (depth + 4) + 12)
@@ -170,7 +169,9 @@ class DenseGram:
     @functools.cached_property
     def rough(self) -> Form | None:
         """The float32 form, if its error is bounded and small."""
-        if self.kernel.name != "rbf" or not self.rounding.max(initial=0) < 0.02:
+        if self.kernel.name != "rbf" or not len(self.X):
+            return None
+        if not self.rounding(self.norms.argmax(keepdims=True))[0] < 0.02:
             return None
         function = self.exact.function._replace(gamma=1.0)
         return Form(function, self._standardised, np.float32)
@@ -204,7 +205,7 @@ class DenseGram:
             norms = packed[:, -1].reshape(-1)[: len(rows)]
             diagonal = self.kernel.from_products(norms, norms, norms)
         function = form.function if self.has_cheap_rows(len(rows)) else None
-        return Rows(function, packed, diagonal, self.rounding[rows] if rough else 0.0, fill)
+        return Rows(function, packed, diagonal, self.rounding(rows) if rough else 0.0, fill)
 
     @functools.cached_property
     def power_series(self) -> Series:
@@ -232,14 +233,18 @@ class DenseGram:
         if not self.has_gaussian_series:
             return None
         degrees, reaches, costs = gaussian_choices(self.X.shape[1], tail)
-        norms = self._norms[sources]
+        norms = self.norms[sources]
         sample = np.sort(norms[:: len(norms) // 1024 + 1])
         uncovered = 1 - np.searchsorted(sample, reaches / 2) / len(sample)
         costs = passes * costs + uncovered * len(sources) * self.direct_ns(False)
         if not costs[best := costs.argmin()] < rival_ns:
             return None
-        points = self._standardised._replace(scale=math.sqrt(2) * self._standardised.scale)
-        return Series.gaussian(points, int(degrees[best])), norms < reaches[best] / 2
+        return self.gaussian_series(int(degrees[best])), norms < reaches[best] / 2
+
+    def gaussian_series(self, degree: int) -> Series:
+        """Its rows have twice the squared lengths in `norms`."""
+        points = self._standardised
+        return Series.gaussian(points._replace(scale=math.sqrt(2) * points.scale), degree)
 
     def times(
         self,
@@ -271,22 +276,17 @@ class DenseGram:
             series.add_values(self.X, targets, weights[None], out, n_threads)
         return out[0], float((self.sum_rounding(sources) * np.abs(beta)).sum()) if rough else 0.0
 
-    def block(self, sources: Array, targets: Array, n_threads: int) -> Array:
-        """K[sources, targets] in float64, with extra columns up to a whole panel."""
-        form, packed = self.exact, self.exact.panels(targets)
+    def block(self, sources: Array, packed: Array) -> Array:
+        """K[sources, the rows of some `exact` panels], with their padding."""
+        form, slots = self.exact, np.arange(len(sources))
+        scratch = aligned_empty((BLOCK_SOURCES, packed.shape[2]), np.float64)
         out = aligned_empty((len(sources), len(packed) * packed.shape[2]), np.float64)
-
-        def fill(start: int, stop: int, _: int) -> None:
-            scratch = aligned_empty((BLOCK_SOURCES, packed.shape[2]), np.float64)
-            part, slots = form.sources(sources[start:stop]), np.arange(start, stop)
-            functions.fill_rows(form.function, part, slots, packed, 0, scratch, out)
-
-        run_chunks(fill, len(sources), _BLOCK_CELLS // 2 // out.shape[1] + 1, n_threads)
+        functions.fill_rows(form.function, form.sources(sources), slots, packed, 0, scratch, out)
         return out
 
     def sum_rounding(self, sources: Array | slice) -> Array:
         """As `rounding`, for terms that are added up in float32 a block at a time."""
-        return self.rounding[sources] + BLOCK_SOURCES * ROUNDOFF
+        return self.rounding(sources) + BLOCK_SOURCES * ROUNDOFF
 
 
 class BlockGram:
@@ -300,7 +300,7 @@ class BlockGram:
         self.value_cost = 8 if self.is_precomputed else 50
         if not self.is_precomputed:
             self.X = keep_columns(X, np.unique(X.indices))
-            self._norms = sparse_norms(X)
+            self.norms = sparse_norms(X)
 
     def has_cheap_rows(self, n_rows: int) -> bool:
         return False
@@ -311,9 +311,9 @@ class BlockGram:
     def _against(self, columns: Array) -> Callable[[Array], Array]:
         if self.is_precomputed:
             return lambda rows: self.X[np.ix_(rows, columns)]
-        transposed, norms = self.X[columns].T.tocsr(), self._norms[columns]
+        transposed, norms = self.X[columns].T.tocsr(), self.norms[columns]
         return lambda rows: self.kernel.from_products(
-            (self.X[rows] @ transposed).toarray(), self._norms[rows, None], norms
+            (self.X[rows] @ transposed).toarray(), self.norms[rows, None], norms
         )
 
     def among(self, rows: Array, rough: bool) -> Rows:
@@ -329,7 +329,7 @@ class BlockGram:
         if self.is_precomputed:
             diagonal = self.X[rows, rows]
         else:
-            diagonal = self.kernel.from_products(*[self._norms[rows]] * 3)
+            diagonal = self.kernel.from_products(*[self.norms[rows]] * 3)
         return Rows(None, np.empty((0, 0, panel_width(np.float64))), diagonal, 0.0, fill)
 
     def times(

@@ -147,7 +147,7 @@ class Newton:
             pull += products.pull(lists[1, :n_changed], changes[:n_changed])
             if n_free:
                 free = lists[0, :n_free]
-                products.curvature(free, band.caps[free], curvature)
+                products.curvature(free, band.caps[free], exactly and width == goal, curvature)
             else:  # the bias has no curvature; the line search finds its scale
                 curvature.fill(0)
                 curvature[-1, -1] = mass = band.caps.max(initial=1e-300)

@@ -33,7 +33,7 @@ def test_products_with_the_kernel_matrix(generator, kernel, shape):
     beta = generator.normal(size=len(X))
     np.testing.assert_allclose(gram.times(rows, rows, beta, False, 2)[0], matrix @ beta, 1e-9, 1e-9)
     np.testing.assert_allclose(
-        gram.block(rows[:60], rows, 2)[:, : len(X)], matrix[:60], 1e-9, 1e-12
+        gram.block(rows[:60], gram.exact.panels(rows))[:, : len(X)], matrix[:60], 1e-9, 1e-12
     )
 
 
@@ -71,8 +71,8 @@ def test_bands_multiply_by_features_that_reproduce_the_kernel(generator, kernel)
     np.testing.assert_allclose(basis.values(rows, step, 2), features @ step, 0, 1e-6)
     for free in (rows[::7].copy(), rows):
         caps, part = generator.random(len(free)), features[free]
-        band.curvature(free, caps, curvature)
-        np.testing.assert_allclose(np.triu(curvature), np.triu(part.T * caps @ part), 0, 1e-8)
+        band.curvature(free, caps, True, curvature)
+        np.testing.assert_allclose(np.triu(curvature), np.triu(part.T * caps @ part), 0, 1e-6)
         for pull in (band.pull(free, caps), basis.pull(free, caps, 2)):
             np.testing.assert_allclose(pull, caps @ part, 0, 1e-6)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fastclf._compute import Array, simd, tile
 from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.tracing import Variable, loop, traced
 from fastclf._compute.values import Memory, Value
 
 _LEAST_PIVOT = 1e-15  # as a share of the diagonal; anything less is rounding
@@ -140,13 +140,13 @@ def scratch_width(size: int) -> int:
 
 
 @traced
-def _transform(values: Memory, rows: Memory, upper: Memory, out: Memory) -> None:
-    (rank, stride), size = upper.shape, out.shape[1]
+def _transform(values: Memory, upper: Memory, out: Memory) -> None:
+    (rank, stride), (n_rows, size) = upper.shape, out.shape
     for column in loop(0, rank, TILE_WIDTH):
         depth = simd.minimum(column + TILE_WIDTH, rank)
-        for top in loop(0, rows.size, tile.TILE_ROWS):
-            places = [simd.minimum(top + row, rows.size - 1) for row in range(tile.TILE_ROWS)]
-            starts = [rows[place] * values.shape[1] for place in places]
+        for top in loop(0, n_rows, tile.TILE_ROWS):
+            places = [simd.minimum(top + row, n_rows - 1) for row in range(tile.TILE_ROWS)]
+            starts = [place * values.shape[1] for place in places]
             lines = tile.multiply(values, starts, 1, upper, column, stride, depth)
             for place, line in zip(places, lines, strict=True):
                 for v, sums in enumerate(line):
@@ -155,9 +155,9 @@ def _transform(values: Memory, rows: Memory, upper: Memory, out: Memory) -> None
 
 
 @kernel
-def transform(values: Array, rows: Array, upper: Array, out: Array) -> None:
-    """out[:, :rank] = values[rows, :rank] @ upper, a triangle padded to a multiple of TILE_WIDTH."""
-    _transform(values, rows, upper, out)
+def transform(values: Array, upper: Array, out: Array) -> None:
+    """out[:, :rank] = values[:, :rank] @ upper, a triangle with columns up to a whole tile."""
+    _transform(values, upper, out)
 
 
 @traced

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from fastclf._compute import Array, cpu
-from fastclf._compute.tracing import traced
+from fastclf._compute.tracing import Variable, traced, when
 from fastclf._compute.values import (
     Memory,
     Value,
@@ -88,10 +88,7 @@ def store(array: Memory, at: Any, vector: Value) -> None:
     emitter.builder.store(cast(vector, array.dtype).code, pointer, align=alignment)
 
 
-@traced
-def load_first(array: Memory, at: Any, count: Any, width: int | None = None) -> Value:
-    """Load at most `count` lanes, touching no memory beyond them; the others are zero."""
-    width = width or lanes(array)
+def _load_masked(array: Memory, at: Any, count: Any, width: int) -> Value:
     kind, pointer, alignment = _access(array, at, width, minimum(count, width))
     mask, zeros = first_lanes(array, count, width), splat(array, 0, width)
     name = f"llvm.masked.load.{llvm_suffix(kind)}.p0"
@@ -99,12 +96,38 @@ def load_first(array: Memory, at: Any, count: Any, width: int | None = None) -> 
 
 
 @traced
-def store_first(array: Memory, at: Any, vector: Value, count: Any) -> None:
-    """Store at most `count` lanes."""
+def load_first(array: Memory, at: Any, count: Any, width: int | None = None) -> Value:
+    """Load at most `count` lanes, touching no memory beyond them; the others are zero."""
+    width = width or lanes(array)
+    if cpu.VECTOR_BYTES > 16:
+        return _load_masked(array, at, count, width)
+    # These targets have no masked loads, and test lane after lane.
+    loaded = Variable(splat(array, 0, width))
+    with when(count >= width):
+        loaded.value = load(array, at, width)
+    with when(count < width):
+        loaded.value = _load_masked(array, at, count, width)
+    return loaded.value
+
+
+def _store_masked(array: Memory, at: Any, vector: Value, count: Any) -> None:
     kind, pointer, alignment = _access(array, at, vector.lanes, minimum(count, vector.lanes))
     name = f"llvm.masked.store.{llvm_suffix(kind)}.p0"
     mask = first_lanes(vector, count)
     llvm_call(name, None, cast(vector, array.dtype), pointer, cgutils.int32_t(alignment), mask)
+
+
+@traced
+def store_first(array: Memory, at: Any, vector: Value, count: Any) -> None:
+    """Store at most `count` lanes."""
+    if cpu.INSTRUCTION_SET == "AVX-512":
+        _store_masked(array, at, vector, count)
+        return
+    # AMD's AVX2 takes ten times as long over a masked store, and narrower targets have none.
+    with when(count >= vector.lanes):
+        store(array, at, vector)
+    with when(count < vector.lanes):
+        _store_masked(array, at, vector, count)
 
 
 @traced

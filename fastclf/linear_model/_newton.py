@@ -6,8 +6,6 @@ fails is damped rather than shortened (Levenberg, 1944): outliers and rare class
 directions, which would take up all of a shortened step.
 """
 
-import math
-
 import numpy as np
 from scipy.linalg import lapack
 

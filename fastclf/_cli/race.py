@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from sklearn import datasets
@@ -28,7 +29,7 @@ _HEAD = ["", "fit", "sklearn", "ratio", "predict", "sklearn", "ratio", "accuracy
 _WIDTHS = [14, 8, 8, 6, 8, 8, 6, 8, 7]
 
 
-def _data_sets() -> Iterator[tuple[str, Array, Array]]:
+def _data_sets() -> Iterator[tuple[Any, ...]]:
     yield "Digits", *datasets.load_digits(return_X_y=True)
     yield "Breast cancer", *datasets.load_breast_cancer(return_X_y=True)
     yield "Half-moons", *study.moons(10_000)

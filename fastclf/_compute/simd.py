@@ -41,6 +41,17 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
 
 
+def first_aligned(scratch: Memory) -> Value:
+    """For traced code: the first offset in `scratch` that starts a cache line."""
+    address = Value(types.int64, emitter.builder.ptrtoint(scratch.address(0), ir.IntType(64)))
+    return (-address & _CACHE_LINE - 1) // (scratch.dtype.bitwidth // 8)
+
+
+def round_up(count: Any, multiple: int) -> Any:
+    """For Python or traced code."""
+    return (count + (multiple - 1)) // multiple * multiple
+
+
 @traced
 def lanes(like: Any) -> int:
     """Elements in one register. Python may call this too, with a dtype or an array."""
@@ -241,6 +252,12 @@ def mask_bits(mask: Value) -> Value:
 @traced
 def count_bits(bits: Any) -> Value:
     return _lanewise("ctpop", bits)
+
+
+@traced
+def bit_length(number: Any) -> Value:
+    """As Python's, of a 64-bit integer."""
+    return 64 - llvm_call("llvm.ctlz.i64", types.int64, number, as_value(False))
 
 
 @traced

@@ -13,6 +13,8 @@ from fastclf._compute.values import Memory, Value
 # The shape that suits a large product: TILE_ROWS rows by TILE_VECTORS vectors.
 TILE_ROWS = 6 if cpu.INSTRUCTION_SET != "plain" else 4
 TILE_VECTORS = cpu.VECTOR_REGISTERS // 8
+_LANES = cpu.VECTOR_BYTES // 8
+COLUMN_GROUP = min(4, _LANES)  # columns transposed at once
 
 
 def multiply(
@@ -47,3 +49,19 @@ def multiply(
             for total, column in zip(row, columns, strict=True):
                 total.value = simd.fma(factor, column, total.value)
     return [[total.value for total in row] for row in sums]
+
+
+def column_group(X: Memory, at: Value) -> list[Value]:
+    """To pack a right factor: `COLUMN_GROUP` columns from the cell `at` on, a row in each lane."""
+    size = COLUMN_GROUP
+    rows = [simd.load(X, at + row * X.shape[1], size) for row in range(_LANES)]
+    if size < _LANES:
+        rows = [simd.shuffle(rows[r], rows[r + size], range(_LANES)) for r in range(size)]
+    for bit in (1, 2)[: size // 2]:
+        low = [_LANES + i - bit if i & bit else i for i in range(_LANES)]
+        high = [_LANES + i if i & bit else i + bit for i in range(_LANES)]
+        rows = [
+            simd.shuffle(rows[r & ~bit], rows[r | bit], high if r & bit else low)
+            for r in range(size)
+        ]
+    return rows

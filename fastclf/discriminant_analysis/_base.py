@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Self
 from sklearn.base import clone
 
 from fastclf._compute import Array
-from fastclf._estimator.base import Classifier, fitting
-from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.base import fitting
 from fastclf._estimator.parameters import (
     ARRAY_LIKE,
     FLAG,
@@ -21,11 +20,12 @@ from fastclf._estimator.parameters import (
 )
 from fastclf._gaussian.attributes import read_priors
 from fastclf._gaussian.blocks import read_rows
-from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._gaussian.posterior import PosteriorClassifier
+from fastclf._gaussian.scores import SCORES
 from fastclf.discriminant_analysis._covariance import ClassRows
 
 
-class DiscriminantAnalysis(Classifier):
+class DiscriminantAnalysis(PosteriorClassifier):
     _rules: ClassVar[dict[str, Rule]] = {
         "shrinkage": NONE | one_of("auto") | real(0, 1),
         "priors": NONE | ARRAY_LIKE,
@@ -43,9 +43,6 @@ class DiscriminantAnalysis(Classifier):
     verbose: int
 
     def _solve(self, rows: ClassRows) -> None:
-        raise NotImplementedError
-
-    def _evaluate(self, X: Any, form: int) -> Array:
         raise NotImplementedError
 
     def _check_covariance_options(self) -> None:
@@ -128,43 +125,3 @@ class DiscriminantAnalysis(Classifier):
         if scores.shape[1] == 2:
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        codes = self._evaluate(X, LABELS)
-        return decode_labels(self.classes_, codes)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, in the order of `classes_`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return self._evaluate(X, PROBABILITIES)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, accurate also where that rounds to zero.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return self._evaluate(X, LOG_PROBABILITIES)

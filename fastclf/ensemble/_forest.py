@@ -118,6 +118,7 @@ class RandomForestClassifier(BaseTrees):
         "max_features_per_tree": FEATURE_COUNT,
     }
     _sweep_parameters = ("n_estimators", *BaseTrees._sweep_parameters)
+    _seeds: Array
 
     def __init__(
         self,
@@ -257,7 +258,7 @@ class RandomForestClassifier(BaseTrees):
 
     def _assess(self, X: Any, training: Training) -> None:
         for name in _ASSESSMENTS:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if training.draws is None or not (self.oob_score or self.oob_importances):
             return
         drawn = _out_of_bag.drawn_bits(training.draws, self._seeds, self.n_jobs)
@@ -322,7 +323,7 @@ class RandomForestClassifier(BaseTrees):
             members = [self.estimator_ for _ in self._seeds]
             parts = some_trees(trees, range(len(members) + 1))
             for member, part, seed in zip(members, parts, self._seeds.tolist(), strict=True):
-                vars(member).update(state, random_state=seed, max_features_=self._n_candidates)
+                member.__dict__.update(state, random_state=seed, max_features_=self._n_candidates)
                 member._keep(part)
             self._derived["estimators"] = tuple(members)
         return self._derived["estimators"]

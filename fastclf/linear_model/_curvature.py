@@ -8,11 +8,10 @@ import numpy as np
 from scipy import linalg
 
 from fastclf._compute import Array, tile
-from fastclf._compute.simd import aligned_empty, lanes
+from fastclf._compute.simd import aligned_empty, lanes, round_up
 from fastclf._compute.threads import chunk_size, run_chunks
 from fastclf.linear_model._kernels import algebra, matmul, sample
 from fastclf.linear_model._kernels.moments import INVERSE, MEAN, RIDGE, SQUARE
-from fastclf.linear_model._kernels.products import round_up
 from fastclf.linear_model._newton import damped_cholesky
 from fastclf.linear_model._passes import PRODUCT_NS, count_pairs
 from fastclf.linear_model._problem import NO_CHANCES, Rows

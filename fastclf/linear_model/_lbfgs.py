@@ -42,7 +42,7 @@ class _History:
 
     def add(self, step: Array, change: Array, foreseen: float, curvature: Curvature) -> None:
         """`foreseen` is the product of step and change that the direction was chosen for."""
-        product = np.vdot(step, change)
+        product = float(np.vdot(step, change))
         if not product > 1e-30:
             return
         slot = self.order.pop(0) if len(self.order) == _MEMORY else len(self.order)
@@ -50,7 +50,7 @@ class _History:
         self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
         self._products[slot] = product
         if curvature.model is None:
-            self._scale = product / max(np.vdot(change, curvature.solve(change)), 1e-300)
+            self._scale = product / max(float(np.vdot(change, curvature.solve(change))), 1e-300)
         elif not curvature.is_whole:  # this serves as well, and spares a dear solve
             self._scale *= math.sqrt(min(max(foreseen / product, 0.5), 2))
 

@@ -186,13 +186,13 @@ class LogisticRegression(LogisticModel):
         return self
 
     def _sweep(
-        self, parameter: str, values: Sequence[Any], X: Any, y: Any, sample_weight: Any = None
+        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
     ) -> Iterator[tuple[int, Self]]:
         """From the strongest penalty to the weakest, each fit starting from the one before."""
         model = copy.copy(self)
         model.C = values[0]
         model._check_parameters()
-        training = model._read_training(X, y, sample_weight)
+        training = model._read_training(X, y, **fit_params)
         for position in sorted(range(len(values)), key=values.__getitem__):
             model.C = values[position]
             model._fit_from(None, training)
@@ -234,7 +234,7 @@ class LogisticRegression(LogisticModel):
     def _has_constant_column(self) -> bool:
         return self.solver == "liblinear" and self.fit_intercept
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> _Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any = None) -> _Training:
         self._check_combinations()
         self._forget_fit()
         X = given = self._read_features(X, reset=True, sparse=True, check_finite=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty
+from fastclf._compute.simd import aligned_empty, round_up
 from fastclf.linear_model._kernels import algebra, moments, panel, products
 from fastclf.linear_model._kernels import rows as in_place
 from fastclf.linear_model._problem import NO_CHANCES, NOTHING, Rows
@@ -70,13 +70,14 @@ class InPlacePass:
     def __init__(self, rows: Rows, chances: Array = NO_CHANCES) -> None:
         X, n_outputs = rows.X, rows.n_outputs
         n_rows, n_features = X.shape
+        self._X: Any
         if isinstance(X, np.ndarray):
             self._kernel, self._X, dtype = in_place.accumulate_dense, X, X.dtype
             shape, self.steps = (n_outputs, n_features), (n_features, 1)
             row_ns = PRODUCT_NS * n_features * (n_outputs + 2) * X.itemsize / 4
         else:
             self._kernel, self._X = in_place.accumulate_sparse, (X.data, X.indices, X.indptr)
-            stride = 1 if n_outputs == 1 else products.round_up(n_outputs, in_place.SPARSE_LANES)
+            stride = 1 if n_outputs == 1 else round_up(n_outputs, in_place.SPARSE_LANES)
             shape, self.steps, dtype = (n_features, stride), (1, stride), np.dtype(np.float64)
             row_ns = 5 + _STORED_CELL_NS * X.nnz / n_rows * max(stride / in_place.SPARSE_LANES, 1)
         row_ns += n_outputs * _OUTPUT_NS

@@ -83,7 +83,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
             for slot, at in enumerate(np.flatnonzero(~self.is_categorical_)):
                 column = matrix[:, at].astype(np.float64)
                 if (np.abs(column) > np.finfo(np.float64).max / 4).any():
-                    title = column_title(at, self.__dict__.get("feature_names_in_"))
+                    title = column_title(int(at), self.__dict__.get("feature_names_in_"))
                     raise ValueError(f"X has values too large to centre in {title}; rescale it.")
                 spread[slot] = self._learn_column(slot, column)
         self.scale_ = np.where((spread > 0) & self.scale, spread, 1.0)

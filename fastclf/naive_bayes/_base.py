@@ -7,14 +7,14 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from fastclf._compute import Array
-from fastclf._estimator.base import Classifier, fitting
-from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import Report, progress
 from fastclf._estimator.weights import as_sample_weight
-from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._gaussian.posterior import PosteriorClassifier
+from fastclf._gaussian.scores import SCORES
 
 
-class NaiveBayes(Classifier):
+class NaiveBayes(PosteriorClassifier):
     """`fit` is `partial_fit` on an empty model, so the two cannot disagree."""
 
     n_jobs: int | None
@@ -32,9 +32,6 @@ class NaiveBayes(Classifier):
 
     def _smooth(self) -> None:
         """Finish the model from what `_absorb` left, without the rows."""
-        raise NotImplementedError
-
-    def _evaluate(self, X: Any, form: int) -> Array:
         raise NotImplementedError
 
     def _learn(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> None:
@@ -105,46 +102,6 @@ class NaiveBayes(Classifier):
         self._learn(X, y, sample_weight, self._partial_fit_classes(classes))
         self._smooth()
         return self
-
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        codes = self._evaluate(X, LABELS)
-        return decode_labels(self.classes_, codes)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, in the order of `classes_`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return self._evaluate(X, PROBABILITIES)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, accurate also where that rounds to zero.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return self._evaluate(X, LOG_PROBABILITIES)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log P(class) + log P(row | class), for each class.

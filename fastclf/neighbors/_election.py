@@ -68,7 +68,7 @@ class Election:
 
     def count(self, where: Any, distances: Array, rows: Array) -> None:
         if self.result.ndim == 2:
-            outcome = np.zeros((len(rows), self._n_classes))
+            outcome: Array = np.zeros((len(rows), self._n_classes))
             is_sound = vote.share(self._ballot, distances, rows, outcome)
         else:
             outcome = np.empty(len(rows), np.int64)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._compute import Array, simd, tile
+from fastclf._compute.simd import round_up
 from fastclf._compute.threads import cancel_flag, run_tasks
 from fastclf.neural_network._kernels import losses
 from fastclf.neural_network._kernels.binary import GRADIENT_VECTORS
@@ -23,7 +24,6 @@ from fastclf.neural_network._packing import (
     aligned_zeros,
     as_rows,
     inputs_per_row,
-    round_up,
 )
 
 LOSSES = {"log_loss": losses.LOG_LOSS, "squared_error": losses.SQUARED_ERROR}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._compute import Array, simd
+from fastclf._compute.simd import round_up
 from fastclf.neural_network._kernels import layout
 from fastclf.neural_network._kernels.layout import LINE_BYTES, STRIP_ROWS, Layer, Network, Rows
 
@@ -20,10 +21,6 @@ ACTIVATIONS = {
 }
 NS_PER_VECTOR = 0.3  # a rough cost of one multiply-add, for sharing out work
 _NO_ROWS = Rows(*(np.empty(0, dtype) for dtype in (np.float32, np.float64, np.int32, np.int64)))
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def aligned_zeros(size: int, dtype: Any) -> Array:

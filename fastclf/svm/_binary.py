@@ -27,7 +27,8 @@ class BinaryProblem:
         self.solver, self.weights, self.n_positive = solver, weights, n_positive
         self.signs = np.ones(len(rows))
         self.signs[n_positive:] = -1
-        self.problem = Problem(rows, Dual(*np.zeros((3, len(rows))), self.signs.copy()))
+        beta, lower, upper = np.zeros((3, len(rows)))
+        self.problem = Problem(rows, Dual(beta, lower, upper, self.signs.copy()))
         self.C = self.largest_bound = 0.0
         self.caps = self.signs
         self.basis: Basis | None = None

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_chunks, thread_count
+from fastclf._estimator.features import contiguous
 from fastclf.svm._gram import (
     ALL_ROWS,
     RESCALE,
@@ -293,4 +294,4 @@ def make_decider(
     vectors = densified(vectors)
     if sparse.issparse(vectors):
         return SparseDecider(dual, starts, kernel, vectors)
-    return DenseDecider(dual, starts, kernel, np.require(vectors, np.float64, "CA"))
+    return DenseDecider(dual, starts, kernel, contiguous(vectors, np.float64))

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from fastclf._compute import Array
 from fastclf._estimator import features
 from fastclf._estimator.base import Classifier
+from fastclf._estimator.features import contiguous
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.state import expect, expect_array
 from fastclf.svm._decision import (
@@ -101,8 +102,9 @@ class FittedSVC(Classifier):
         self._check_state()
         sources = self.dual_coef_, self.support_vectors_, self.n_support_, self.support_
         for source in sources:  # an edit in place would go unnoticed
-            (source.data if sparse.issparse(source) else source).flags.writeable = False
-        dual = np.require(as_dense(self.dual_coef_), requirements="CA")
+            cells: Any = source.data if sparse.issparse(source) else source
+            cells.flags.writeable = False
+        dual = contiguous(as_dense(self.dual_coef_))
         decider = make_decider(
             Kernel(*self._kernel),
             -dual if len(dual) == 1 else dual,
@@ -146,7 +148,9 @@ class FittedSVC(Classifier):
             raise ValueError(f"X has {X.shape[1]} features, but the model has {decider.n_columns}.")
         return X
 
-    def _map_values(self, X: Any, n_columns: int, finish: Callable[[Array, Array], None]) -> Array:
+    def _map_values(
+        self, X: Any, n_columns: int, finish: Callable[[Array, Array], object]
+    ) -> Array:
         """Have `finish(values, out)` turn (pairs, rows) decision values into rows of output."""
         decider = self._decider()
         X, intercepts = self._read_queries(X, decider), self._intercepts(decider.n_pairs)

@@ -171,7 +171,7 @@ class DenseGram:
         """The float32 form, if its error is bounded and small."""
         if self.kernel.name != "rbf" or not len(self.X):
             return None
-        if not self.rounding(self.norms.argmax(keepdims=True))[0] < 0.02:
+        if not self.rounding(np.atleast_1d(self.norms.argmax()))[0] < 0.02:
             return None
         function = self.exact.function._replace(gamma=1.0)
         return Form(function, self._standardised, np.float32)

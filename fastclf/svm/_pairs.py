@@ -57,8 +57,10 @@ def solve_pairs(
     pairs = list(itertools.combinations(range(len(spans)), 2))
     solutions = [
         Solution(
-            np.zeros((len(spans) - 1, len(classes.rows))),
-            *(np.zeros(len(pairs), dtype) for dtype in (float, float, np.int64)),
+            dual=np.zeros((len(spans) - 1, len(classes.rows))),
+            intercepts=np.zeros(len(pairs)),
+            violations=np.zeros(len(pairs)),
+            n_iter=np.zeros(len(pairs), np.int64),
             routes=[""] * len(pairs),
             sigmoids=np.zeros((2, 0 if fold_seed is None else len(pairs))),
         )
@@ -70,11 +72,12 @@ def solve_pairs(
     def solve_pair(index: int, n_threads: int) -> None:
         first, second = pairs[index]
         solver = Solver(gram, settings, n_threads, lambda gap: report(len(finished), violation=gap))
-        rows, weights = (
-            None if part is None else np.concatenate([part[spans[first]], part[spans[second]]])
-            for part in (classes.rows, classes.weights)
-        )
-        pair = BinaryProblem(solver, rows, weights, sizes[first])
+
+        def of_pair(array: Array) -> Array:
+            return np.concatenate([array[spans[first]], array[spans[second]]])
+
+        weights = None if classes.weights is None else of_pair(classes.weights)
+        pair = BinaryProblem(solver, of_pair(classes.rows), weights, sizes[first])
         for C, solution in zip(path, solutions, strict=True):
             outcome, solution.routes[index] = pair.solve(C)
             beta, cut = pair.problem.dual.beta, pair.n_positive

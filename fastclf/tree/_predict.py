@@ -83,7 +83,7 @@ class Predictor:
         self._table = _pack(model, thread_count(n_jobs))
         self._general = tuple(self._table)
         # Steps are quicker without flags, which only categories and missing values need.
-        self._usual = tuple(
+        self._usual: tuple[Any, ...] = tuple(
             self._table if len(self._table.listed) else self._table._replace(flags=None)
         )
         self._node_numbers: Array | None = None

@@ -20,7 +20,7 @@ _BATCH_NODES = 2**17
 
 def blank_trees(n_trees: int, n_leaves: int, n_entries: int, n_listed: int) -> Trees:
     """Room for a kernel to write to."""
-    lengths = (n_trees, 4), 2 * n_leaves, *[n_leaves] * 3, n_listed, *[n_leaves] * 2
+    lengths: Any = (n_trees, 4), 2 * n_leaves, *[n_leaves] * 3, n_listed, *[n_leaves] * 2
     return Trees(*map(np.empty, (*lengths, n_entries, n_entries), _KERNEL_TYPES))
 
 

@@ -108,6 +108,8 @@ def test_a_thousand_refits_hold_no_memory(name):
         for _ in range(refits):
             model.fit(*rows).predict(rows[0])
         gc.collect()
+        # The interpreter keeps some thousand attribute names that NumPy has looked up.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     held_after(1)

@@ -8,25 +8,18 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from llvmlite import ir
 from numba.core import types
 
 from fastclf._compute import Array, cpu, simd, tile, vmath
 from fastclf._compute.jit import kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value, emitter
+from fastclf._compute.values import Memory, Value
 
 SCORES, PROBABILITIES, LOG_PROBABILITIES = range(3)
 LANES = cpu.VECTOR_BYTES // 8
 BLOCK = tile.TILE_VECTORS * LANES
 MOST_NARROW = 64  # up to here, transposing a block costs less than summing lanes
 SPARE_ROWS = 8  # of scratch: alignment, the implied output, the overhang of a column group
-_GROUP = min(4, LANES)  # columns transposed at once
-
-
-def _first_aligned(scratch: Memory) -> Value:
-    address = Value(types.int64, emitter.builder.ptrtoint(scratch.address(0), ir.IntType(64)))
-    return (-address & 63) >> 3
 
 
 def _output_groups(n_outputs: Value, size: int) -> Iterator[list[Value]]:
@@ -37,32 +30,17 @@ def _output_groups(n_outputs: Value, size: int) -> Iterator[list[Value]]:
         yield [single]
 
 
-def _column_group(X: Memory, at: Value) -> list[Value]:
-    """`_GROUP` columns of `LANES` rows, from the cell `at` on."""
-    rows = [simd.load(X, at + row * X.shape[1], _GROUP) for row in range(LANES)]
-    if LANES > _GROUP:
-        rows = [simd.shuffle(rows[r], rows[r + _GROUP], range(LANES)) for r in range(_GROUP)]
-    for bit in (1, 2)[: _GROUP // 2]:
-        low = [LANES + i - bit if i & bit else i for i in range(LANES)]
-        high = [LANES + i if i & bit else i + bit for i in range(LANES)]
-        rows = [
-            simd.shuffle(rows[r & ~bit], rows[r | bit], high if r & bit else low)
-            for r in range(_GROUP)
-        ]
-    return rows
-
-
 def _narrow_products(
     X: Memory, coef: Memory, row: Value, last: Value, scratch: Memory, at: Value
 ) -> None:
     n_outputs, width = coef.shape
     panel = at + n_outputs * BLOCK
     # A column group overhangs into the next row, so the array's last rows go cell by cell.
-    is_inner = (row + BLOCK) * width + _GROUP <= X.size
+    is_inner = (row + BLOCK) * width + tile.COLUMN_GROUP <= X.size
     with when(is_inner):
-        for column in loop(0, width, _GROUP):
+        for column in loop(0, width, tile.COLUMN_GROUP):
             for offset in range(0, BLOCK, LANES):
-                for j, cells in enumerate(_column_group(X, (row + offset) * width + column)):
+                for j, cells in enumerate(tile.column_group(X, (row + offset) * width + column)):
                     simd.store(scratch, panel + (column + j) * BLOCK + offset, cells)
     with when(~is_inner):
         for column in loop(0, width):
@@ -210,7 +188,7 @@ def _apply(
     out: Memory,
 ) -> Value:
     """Whether every product was finite, which it cannot be for a row with NaN or infinity."""
-    at = _first_aligned(scratch) + BLOCK
+    at = simd.first_aligned(scratch) + BLOCK
     end = at + intercept.size * BLOCK
     for place in loop(at, end, LANES):
         simd.store(scratch, place, simd.splat(scratch, 0))

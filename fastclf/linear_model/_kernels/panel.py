@@ -11,35 +11,20 @@ from typing import Any
 
 from fastclf._compute import Array, simd, tile
 from fastclf._compute.jit import kernel
+from fastclf._compute.simd import first_aligned, round_up
 from fastclf._compute.tracing import loop, traced, when
 from fastclf._compute.values import Memory, Value
 from fastclf.linear_model._kernels import link, products
 from fastclf.linear_model._kernels.moments import INVERSE, MEAN
-from fastclf.linear_model._kernels.products import LANES, RIGHT_ROWS, round_up
+from fastclf.linear_model._kernels.products import LANES, RIGHT_ROWS
 
 BLOCK = 32 * LANES
 STRIDE = BLOCK + 8  # a power of two would put every row in the same cache set
 _TILE = tile.TILE_VECTORS * LANES
-_GROUP = min(4, LANES)  # columns transposed at once
 
 
 def scratch_size(n_outputs: int, width: int) -> int:
     return (width + 2 * n_outputs + 8) * STRIDE
-
-
-def _column_group(X: Memory, at: Value) -> list[Value]:
-    """`_GROUP` columns of `LANES` rows, from the cell `at` on."""
-    rows = [simd.load(X, at + row * X.shape[1], _GROUP) for row in range(LANES)]
-    if LANES > _GROUP:
-        rows = [simd.shuffle(rows[r], rows[r + _GROUP], range(LANES)) for r in range(_GROUP)]
-    for bit in (1, 2)[: _GROUP // 2]:
-        low = [LANES + i - bit if i & bit else i for i in range(LANES)]
-        high = [LANES + i if i & bit else i + bit for i in range(LANES)]
-        rows = [
-            simd.shuffle(rows[r & ~bit], rows[r | bit], high if r & bit else low)
-            for r in range(_GROUP)
-        ]
-    return rows
 
 
 def _fill_panel(
@@ -52,10 +37,12 @@ def _fill_panel(
         return centred * scaling[INVERSE * width + column]
 
     # A column group overhangs into the next rows, so the array's last rows go cell by cell.
-    inner = simd.maximum(simd.minimum(count, X.shape[0] - _GROUP - row), 0) // LANES * LANES
-    for column in loop(0, n_features, _GROUP):
+    inner = (
+        simd.maximum(simd.minimum(count, X.shape[0] - tile.COLUMN_GROUP - row), 0) // LANES * LANES
+    )
+    for column in loop(0, n_features, tile.COLUMN_GROUP):
         for offset in loop(0, inner, LANES):
-            for j, cells in enumerate(_column_group(X, (row + offset) * n_features + column)):
+            for j, cells in enumerate(tile.column_group(X, (row + offset) * n_features + column)):
                 with when(column + j < n_features):
                     at = panel + (column + j) * STRIDE + offset
                     simd.store(scratch, at, standardise(cells, column + j))
@@ -105,7 +92,7 @@ def _accumulate(
     sums: Memory,
 ) -> None:
     labels, (n_outputs, width) = link.Labels(*label_parts), theta.shape
-    panel = products.first_aligned(scratch)
+    panel = first_aligned(scratch)
     scores = panel + (width + 3) * STRIDE
     block = link.Block(scratch, scores, scratch, scores + n_outputs * STRIDE, STRIDE, n_outputs)
     for column in loop(width - 1, round_up(width, RIGHT_ROWS)):

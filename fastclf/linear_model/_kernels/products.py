@@ -3,28 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from llvmlite import ir
-from numba.core import types
-
 from fastclf._compute import cpu, simd
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Memory, Value, emitter
+from fastclf._compute.values import Memory, Value
 
 LANES = cpu.VECTOR_BYTES // 8
 HAS_MANY_REGISTERS = cpu.VECTOR_REGISTERS > 16
 RIGHT_ROWS = 4
 
 Reader = Callable[[Memory, Any], Value]
-
-
-def first_aligned(scratch: Memory) -> Value:
-    """The first offset in `scratch` that starts a cache line."""
-    address = Value(types.int64, emitter.builder.ptrtoint(scratch.address(0), ir.IntType(64)))
-    return (-address & 63) // (scratch.dtype.bitwidth // 8)
-
-
-def round_up(count: Any, multiple: int) -> Any:
-    return (count + (multiple - 1)) // multiple * multiple
 
 
 def groups(count: Any, *sizes: int) -> Iterator[list[Value]]:
@@ -93,7 +80,7 @@ def dots(
 
     whole = depth // width * width
     for at in loop(0, whole, width):
-        add(lambda array, start: simd.load(array, start + at))  # noqa: B023
+        add(lambda array, start: simd.load(array, start + at))
     if ragged:
         with when(whole < depth):
             add(lambda array, start: simd.load_first(array, start + whole, depth - whole))

@@ -8,6 +8,7 @@ from typing import Any
 
 from fastclf._compute import Array, simd, tile
 from fastclf._compute.jit import kernel
+from fastclf._compute.simd import first_aligned
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Memory, Value
 from fastclf.linear_model._kernels import link, products
@@ -37,7 +38,7 @@ def _accumulate(
     sums: Memory,
 ) -> None:
     n_outputs = intercept.size
-    places = products.first_aligned(scores), products.first_aligned(residuals)
+    places = first_aligned(scores), first_aligned(residuals)
     block = link.Block(scores, places[0], residuals, places[1], BLOCK, n_outputs)
     for row in loop(start, stop, BLOCK):
         count = simd.minimum(stop - row, BLOCK)
@@ -99,7 +100,7 @@ def dense_pass(X: Memory, labels: Any, coef: Memory, intercept: Memory, *rest: A
         for column in loop(0, whole, span):
             add_columns(column, tile.TILE_VECTORS, lambda at: simd.load(X, at))
         for column in loop(whole, n_features, width):
-            add_columns(column, 1, lambda at: simd.load_first(X, at, n_features - column))  # noqa: B023
+            add_columns(column, 1, lambda at: simd.load_first(X, at, n_features - column))
 
     _accumulate(forward, backward, labels, intercept, *rest)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from fastclf._compute import Array, simd, tile
 from fastclf._compute.jit import kernel
+from fastclf._compute.simd import first_aligned
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Memory, Value
 from fastclf.linear_model._kernels import products
@@ -85,7 +86,7 @@ def _add_pair(
 ) -> None:
     (high, low), (traces, drawn, batch) = classes, scratch
     (n_outputs, n_rows), stride, span = chances.shape, blocks.shape[1], simd.lanes(chances)
-    pair, at = high * (high - 1) // 2 + low, products.first_aligned(batch)
+    pair, at = high * (high - 1) // 2 + low, first_aligned(batch)
     total = Variable(simd.splat(traces, 0))
     for row in loop(0, n_rows, span):
         other = simd.load(chances, simd.minimum(high, n_outputs - 1) * n_rows + row)

@@ -13,14 +13,9 @@ from numba.core import types
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import helper, kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import as_value, llvm_call
 
 MOST_BITS = 16
 SMALL_BUCKET = 16
-
-
-def _bit_length(number: Any) -> Any:
-    return 64 - llvm_call("llvm.ctlz.i64", types.int64, number, as_value(False))
 
 
 @traced
@@ -34,8 +29,8 @@ def _deal(keys: Any, weights: Any, start: Any, stop: Any, scratch: Any, n_pendin
             simd.maximum(high.value, keys[at]),
         )
     least, span = low.value, high.value - low.value
-    bits = simd.minimum(_bit_length(stop - start), MOST_BITS)
-    shift = simd.convert(simd.maximum(_bit_length(span) - bits, 0), types.uint64)
+    bits = simd.minimum(simd.bit_length(stop - start), MOST_BITS)
+    shift = simd.convert(simd.maximum(simd.bit_length(span) - bits, 0), types.uint64)
 
     def bucket_of(key: Any) -> Any:
         return simd.convert(simd.convert(key - least, types.uint64) >> shift, types.int64)

@@ -22,15 +22,15 @@ _STRANDS = 16
 
 
 class Gaps(NamedTuple):
-    """`at(column)` gives `count` vectors of differences, each of `width` lanes."""
+    """`at(column)` gives `n_vectors` vectors of differences, each of `width` lanes."""
 
     at: Callable[[Any], list[Value]]
     n_columns: Value
-    count: int
+    n_vectors: int
     width: int
 
     def zeros(self) -> list[Variable]:
-        return [Variable(simd.splat(types.float64, 0, self.width)) for _ in range(self.count)]
+        return [Variable(simd.splat(types.float64, 0, self.width)) for _ in range(self.n_vectors)]
 
     def fold(self, *steps: Callable[..., Value], start: Any = 0, stride: int = 1) -> list[Any]:
         """For each `step(total, gap)`, its totals over the columns."""

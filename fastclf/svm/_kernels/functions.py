@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from numba.core import types
-
 from fastclf._compute import Array, simd, tile, vmath
 from fastclf._compute.jit import kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
@@ -102,15 +100,11 @@ def _finish(function: Any, inner: Value) -> Value:
     if isinstance(function, Sigmoid):
         return vmath.tanh(base)
     power, square = Variable(simd.splat(base, 1)), Variable(base)
-    for bit in loop(0, _bit_length(function.degree)):
+    for bit in loop(0, simd.bit_length(function.degree)):
         is_set = ((function.degree >> bit) & 1) != 0
         power.value = simd.select(is_set, power.value * square.value, power.value)
         square.value *= square.value
     return power.value
-
-
-def _bit_length(number: Value) -> Value:
-    return (simd.reinterpret(simd.convert(number, types.float64), types.int64) >> 52) - 1022
 
 
 def kernel_row(

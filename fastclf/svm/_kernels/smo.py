@@ -226,7 +226,7 @@ def extremes(dual: Dual, errors: Array) -> tuple[float, float, float, float]:
 def _draw_block(dual: Dual, levels: Any, share: Any, block: Memory) -> Value:
     (low, middle, high), count = levels, dual.beta.size
 
-    def claims(at: Value) -> tuple[Value, list[Value]]:
+    def claims(at: Value) -> tuple[tuple[Value, Value], list[Value]]:
         beta, lower, upper, residual = (simd.load_first(part, at, count - at) for part in dual)
         rise = simd.select(beta < upper, residual, -math.inf)
         fall = simd.select(beta > lower, residual, math.inf)

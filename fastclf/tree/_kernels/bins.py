@@ -70,14 +70,14 @@ def add_run(context: Context, run: Run, bin_of: Callable[[Value], Value]) -> Non
     """Add each item's weight to the bin that `bin_of` gives for it, or for a vector of items."""
     bins, places = context.work.histogram, context.work.tags
     if context.is_weighted:
-        for at in each(run.start, run.start + run.count):
+        for at in each(run.start, run.start + run.length):
             bins[bin_of(context.items[at])] += context.weight(context.items[at])
         return
     idle = simd.lane_numbers(types.int32, LANES)
-    for at in each(0, run.count + BATCH - 1 & -BATCH, LANES):
-        items, inside = context.load(run.start + at, run.start + run.count)
+    for at in each(0, run.length + BATCH - 1 & -BATCH, LANES):
+        items, inside = context.load(run.start + at, run.start + run.length)
         simd.store(places, at, simd.select(inside, cast(bin_of(items), types.int32), idle))
         simd.store(context.items, context.spare_at + at, context.weight(items))
-    for at in each(0, run.count, BATCH):
+    for at in each(0, run.length, BATCH):
         for lane in range(BATCH):
             bins[places[at + lane]] += context.items[context.spare_at + at + lane]

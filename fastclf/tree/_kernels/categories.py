@@ -61,7 +61,7 @@ def order_categories(context: Context, node: Node, feature: Value, run: Run, whi
     extras = context.extras
     weights, order = extras.category_weights, extras.category_order
     pivot, count = context.work.present[which], Variable(0)
-    for at in each(run.start, run.start + run.count):
+    for at in each(run.start, run.start + run.length):
         item = context.items[at]
         rank, weight = context.rank(item), context.weight(item)
         order[count.value] = rank

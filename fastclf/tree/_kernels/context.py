@@ -37,7 +37,7 @@ class Run(NamedTuple):
     """Items of one node by one feature. The node's other rows go left at every cut."""
 
     start: Value
-    count: Value
+    length: Value
     lowest: Value
     highest: Value
 

@@ -106,7 +106,7 @@ def _open_node(context: Context, at: Value) -> Node:
         heaviest.value = simd.maximum(last.value, heaviest.value)
         term_sum.value += context.term(context.amount(last.value))
     lowest, highest = (_real(stack[at + w]) for w in (layout.LOWEST_SHARE, layout.HIGHEST_SHARE))
-    figures = [part.value for part in (weight, heaviest, last, n_present, term_sum)]
+    figures = weight.value, heaviest.value, last.value, n_present.value, term_sum.value
     return Node(start, stop, stop - start, stack[at + layout.SEED], *figures, lowest, highest)
 
 
@@ -279,9 +279,7 @@ def _grow(
                 context.extras.best_gains[at] = NO_SCORE
         before = [count.value for count in writer.counts]
         top.value, n_left = simd.maximum(n_pending, 1) * layout.ENTRY_WORDS, Variable(most_nodes)
-        with repeat_while(
-            lambda n_left=n_left: (top.value > 0) & (n_left.value > 0) & ~is_cancelled(cancel)
-        ):
+        with repeat_while(lambda: (top.value > 0) & (n_left.value > 0) & ~is_cancelled(cancel)):
             if context.is_sparse:
                 span = _mark_rows(context, top.value - layout.ENTRY_WORDS, True)
             _grow_node(context, writer, top, cancel)

@@ -7,7 +7,7 @@ from numba.core import types
 
 from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, when
-from fastclf._compute.values import Value, as_value, cast, llvm_call
+from fastclf._compute.values import Value, cast
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.context import BATCH, Context, Node, Run
 from fastclf.tree._kernels.flow import each, either
@@ -127,38 +127,34 @@ def collect(context: Context, node: Node, feature: Value, low: Any, high: Any = 
 
 
 def rerank(context: Context, run: Run, new_ranks: Callable[[Value], Any]) -> None:
-    for at in each(run.start, run.start + run.count, LANES):
-        items, _ = context.load(at, run.start + run.count)
+    for at in each(run.start, run.start + run.length, LANES):
+        items, _ = context.load(at, run.start + run.length)
         ranks = new_ranks(context.rank(items))
         ranked = items & context.rankless_mask | ranks << context.rules.rank_shift
         simd.store(context.items, at, ranked)
 
 
-def bit_length(number: Value) -> Value:
-    return 64 - llvm_call("llvm.ctlz.i64", types.int64, number, as_value(False))
-
-
 def _sort_by_counting(context: Context, run: Run) -> None:
     """Put each item after as many as have a smaller key. Quadratic, but without a branch."""
     keys, places_at = context.work.keys, 2 * layout.FEW_ITEMS
-    for at in each(0, run.count, LANES):
+    for at in each(0, run.length, LANES):
         ranks = context.rank(simd.load(context.items, run.start + at)) - run.lowest
         simd.store(keys, at, ranks << _INDEX_BITS | (simd.lane_numbers(ranks) + at))
-    for at in each(0, run.count, 2 * _KEY_LANES):
+    for at in each(0, run.length, 2 * _KEY_LANES):
         own = simd.load(keys, at, 2 * _KEY_LANES)
         places = Variable(simd.splat(own, 0))
-        for other in each(0, run.count):
+        for other in each(0, run.length):
             places.value += cast(own > keys[other], types.int32)
         simd.store(keys, places_at + at, places.value)
-    for at in each(0, run.count):
+    for at in each(0, run.length):
         context.items[context.spare_at + keys[places_at + at]] = context.items[run.start + at]
 
 
 def _sort_by_digits(context: Context, run: Run) -> Value:
     """Radix sort, lowest digit first, to and fro between the buffers; returns where it ends."""
     counts, items = context.work.keys, context.items
-    n_bits = bit_length(run.highest - run.lowest)
-    widest = simd.minimum(bit_length(run.count) + 1, layout.DIGIT_BITS)
+    n_bits = simd.bit_length(run.highest - run.lowest)
+    widest = simd.minimum(simd.bit_length(run.length) + 1, layout.DIGIT_BITS)
     n_passes = simd.maximum((n_bits + widest - 1) // widest, 1)
     digit_bits = simd.maximum((n_bits + n_passes - 1) // n_passes, 1)
     n_digits, origin = 1 << digit_bits, run.lowest << context.rules.rank_shift
@@ -170,7 +166,7 @@ def _sort_by_digits(context: Context, run: Run) -> Value:
 
         for at in each(0, n_digits, _KEY_LANES):
             simd.store(counts, at, simd.splat(counts, 0))
-        for at in each(source.value, source.value + run.count):
+        for at in each(source.value, source.value + run.length):
             counts[digit(items[at])] += 1
         before = Variable(simd.splat(counts, 0))
         for at in each(0, n_digits, _KEY_LANES):
@@ -178,7 +174,7 @@ def _sort_by_digits(context: Context, run: Run) -> Value:
             sums = prefix_sums(own)
             simd.store(counts, at, before.value + sums - own)
             before.value += simd.lane(sums, _KEY_LANES - 1)
-        for at in each(source.value, source.value + run.count):
+        for at in each(source.value, source.value + run.length):
             item = items[at]
             place = counts[digit(item)]
             counts[digit(item)] = place + 1
@@ -190,7 +186,7 @@ def _sort_by_digits(context: Context, run: Run) -> Value:
 def sort(context: Context, run: Run) -> Value:
     """Sort a collected run by rank; return where it now starts."""
     start = Variable(context.spare_at)
-    is_small = (run.count <= layout.FEW_ITEMS) & (run.highest - run.lowest < 1 << 31 - _INDEX_BITS)
+    is_small = (run.length <= layout.FEW_ITEMS) & (run.highest - run.lowest < 1 << 31 - _INDEX_BITS)
     with either(is_small) as (small, large):
         with small:
             _sort_by_counting(context, run)

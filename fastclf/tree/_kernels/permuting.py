@@ -58,7 +58,7 @@ def _add_losses(
     for at in each(0, rows.size):
         row, place = rows[at], Variable(root)
         was_right = is_right(root, row, row, -1)
-        with repeat_while(lambda place=place: ~is_leaf(table, place.value) & ~is_cancelled(cancel)):
+        with repeat_while(lambda: ~is_leaf(table, place.value) & ~is_cancelled(cancel)):
             feature = feature_at(table, place.value)
             with when(tried_for[feature] != row):
                 tried_for[feature] = row

@@ -37,7 +37,7 @@ def _drawn_rows(
                 with by_weight:
                     point = unit_random(stream, draw)
                     row.value = guide[cast(point * guide.size, types.int64)]
-                    with repeat_while(lambda point=point: cumulative[row.value] <= point):
+                    with repeat_while(lambda: cumulative[row.value] <= point):
                         row.value += 1
             yield row.value
 

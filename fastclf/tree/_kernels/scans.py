@@ -46,8 +46,8 @@ def _allowed_places(context: Context, node: Node, run: Run, is_listed: Value) ->
     """The first and last item that may start the right side."""
     fewest = context.rules.min_leaf_rows
     # Before a buffer lies an item of rank 0, but before a list's run lies another node.
-    first = simd.maximum(fewest - (node.n_rows - run.count), cast(is_listed, types.int64))
-    return run.start + first, run.start + run.count - fewest
+    first = simd.maximum(fewest - (node.n_rows - run.length), cast(is_listed, types.int64))
+    return run.start + first, run.start + run.length - fewest
 
 
 def _obeys(node: Node, direction: Value, left_share: Value, right_share: Value) -> Value:
@@ -70,7 +70,7 @@ def _scan_two_classes(
         carry.value += first_lane_everywhere(sums)
         return sums + before
 
-    for at in each(run.start + run.count - LANES, first - LANES, -LANES):
+    for at in each(run.start + run.length - LANES, first - LANES, -LANES):
         place = simd.lane_numbers(context.items) + at
         items = simd.select(place >= first, simd.load(context.items, at), 0)
         weights, is_second = context.weight(items), context.label(items) == second_class
@@ -110,7 +110,7 @@ def _scan_many_classes(
     right = Variable(amount(context.no_weight()))
     left_terms, right_terms = Variable(node.term_sum), Variable(0.0)
     leader = _Leader(cast(0, types.int64))
-    for at in each(run.start + run.count - 1, first - 1, -1):
+    for at in each(run.start + run.length - 1, first - 1, -1):
         item = context.items[at]
         label, weight = context.label(item), context.weight(item)
         moved = work.running[label]
@@ -150,7 +150,7 @@ def _scan_histogram(
 
     add_run(context, run, bin_of)
     with when(fewest > 1):
-        for at in each(run.start, run.start + run.count):
+        for at in each(run.start, run.start + run.length):
             bins[row_counts_at + context.rank(context.items[at]) - run.lowest] += 1
     leader = _Leader(simd.splat(types.int32, 0, width))
     zeros, rows_above = simd.splat(bins, 0), Variable(cast(0, bins.dtype))
@@ -195,7 +195,7 @@ def _histogram_cost(context: Context, node: Node, n_bins: Value) -> Value:
 def _histogram_is_quicker(context: Context, node: Node, run: Run, n_bins: Value) -> Value:
     per_item = simd.select(node.n_present == 2, 12 if context.is_entropy else 8, 14)
     fits = n_bins * (context.n_classes + 1) <= context.work.histogram.size
-    return fits & (_histogram_cost(context, node, n_bins) < run.count * per_item + 60)
+    return fits & (_histogram_cost(context, node, n_bins) < run.length * per_item + 60)
 
 
 def _bins_for(context: Context, n_levels: Value) -> Value:
@@ -230,11 +230,11 @@ def _best_in_order(
         if not context.is_weighted:
             with when((direction == 0) & is_worth_screening(context, node, given)):
                 run.value, shift.value = screen(context, node, given, score.value)
-        with when(run.value.count > 0):
+        with when(run.value.length > 0):
             run.value = run.value._replace(start=sort(context, run.value))
     score.value = NO_SCORE
     places = _allowed_places(context, node, run.value, is_listed)
-    with when(run.value.count > 0), either(node.n_present == 2) as (two, many):
+    with when(run.value.length > 0), either(node.n_present == 2) as (two, many):
         with two:
             buckets = Buckets(given.lowest, shift.value)
             best = _scan_two_classes(context, node, run.value, places, direction, buckets)
@@ -250,7 +250,7 @@ def best_cut(
 
     `is_listed` says that the run lies in a presorted list.
     """
-    n_bins, is_binned = _bins_for(context, run.highest - run.lowest + 1), run.count == 0
+    n_bins, is_binned = _bins_for(context, run.highest - run.lowest + 1), run.length == 0
     score, cut = Variable(to_beat), Variable(0)
     by_histogram = ~is_listed & (direction == 0) & _histogram_is_quicker(context, node, run, n_bins)
     with either(is_binned | by_histogram) as (binned, ordered):

@@ -16,7 +16,6 @@ from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.bins import add_run
 from fastclf.tree._kernels.context import NO_SCORE, ROUNDING, Context, Node, Run, shifted_down
 from fastclf.tree._kernels.flow import each
-from fastclf.tree._kernels.items import bit_length
 from fastclf.tree._kernels.vectors import (
     LANES,
     compress,
@@ -45,7 +44,7 @@ class Buckets(NamedTuple):
 
 def is_worth_screening(context: Context, node: Node, run: Run) -> Value:
     fewest = 400 if context.is_entropy else 48
-    return (node.n_present == 2) & (run.count >= fewest) & context.allows_any_size
+    return (node.n_present == 2) & (run.length >= fewest) & context.allows_any_size
 
 
 def _promising(context: Context, node: Node, last: Value, to_beat: Value) -> Value:
@@ -87,8 +86,8 @@ def screen(context: Context, node: Node, run: Run, to_beat: Value) -> tuple[Run,
 
     Also returns the buckets' shift.
     """
-    n_bits = simd.select(run.count < 256, _BUCKET_BITS - 1, _BUCKET_BITS)
-    shift = simd.maximum(bit_length(run.highest - run.lowest) - n_bits, 0)
+    n_bits = simd.select(run.length < 256, _BUCKET_BITS - 1, _BUCKET_BITS)
+    shift = simd.maximum(simd.bit_length(run.highest - run.lowest) - n_bits, 0)
     buckets, second = Buckets(run.lowest, shift), context.work.present[1]
 
     def bin_of(items: Value) -> Value:
@@ -98,11 +97,11 @@ def screen(context: Context, node: Node, run: Run, to_beat: Value) -> tuple[Run,
     kept = _promising(context, node, (run.highest - run.lowest) >> shift & -LANES, to_beat)
     end = Variable(run.start)
     with when(kept != 0):
-        for at in each(run.start, run.start + run.count, LANES):
-            items, inside = context.load(at, run.start + run.count)
+        for at in each(run.start, run.start + run.length, LANES):
+            items, inside = context.load(at, run.start + run.length)
             is_kept = inside & ((1 << buckets.of(context, items)) & kept != 0)
             simd.store(context.items, end.value, compress(items, is_kept))
             end.value += count_lanes(is_kept)
     lowest = run.lowest + (simd.lowest_bit(kept) << shift)
-    highest = simd.minimum(run.lowest + (bit_length(kept) << shift) - 1, run.highest)
+    highest = simd.minimum(run.lowest + (simd.bit_length(kept) << shift) - 1, run.highest)
     return Run(run.start, end.value - run.start, lowest, highest), shift

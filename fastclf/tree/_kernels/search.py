@@ -46,7 +46,7 @@ class _BestSplit:
         self.take_if(split.score > self.value.score, split)
 
 
-def random_below(seed: Value, task: Any, bound: Value) -> Value:
+def random_below(seed: Value, task: Any, bound: Any) -> Value:
     return cast((derive_seed(seed, task) >> 32) * cast(bound, types.uint64) >> 32, types.int64)
 
 
@@ -70,7 +70,7 @@ def _is_listed(context: Context, node: Node, feature: Value) -> Value:
 
 
 def _varies(node: Node, run: Run) -> Value:
-    return (run.count > 0) & ((run.count < node.n_rows) | (run.lowest < run.highest))
+    return (run.length > 0) & ((run.length < node.n_rows) | (run.lowest < run.highest))
 
 
 def _try_plain(context: Context, node: Node, feature: Value, best: _BestSplit) -> Value:
@@ -104,7 +104,7 @@ def _draw_cut(context: Context, node: Node, feature: Value, known: Run) -> tuple
         is_above = context.level(feature, middle) > threshold
         low.value = simd.select(is_above, low.value, middle)
         high.value = simd.select(is_above, middle, high.value)
-    has_choice = (known.count < node.n_rows) & (known.lowest < known.highest)
+    has_choice = (known.length < node.n_rows) & (known.lowest < known.highest)
     variant = simd.select(has_choice, random_below(derive_seed(node.seed, ~feature), 1, 2), 0)
     end = simd.select(variant == 1, context.fact(feature, layout.N_LEVELS), ALL_RANKS)
     run, one = collect(context, node, feature, high.value, end), cast(1, types.int64)
@@ -114,8 +114,8 @@ def _draw_cut(context: Context, node: Node, feature: Value, known: Run) -> tuple
 
 def _weight_from(context: Context, run: Run, cut: Value) -> Value:
     total = Variable(context.no_weights())
-    for at in each(run.start, run.start + run.count, LANES):
-        items, _ = context.load(at, run.start + run.count)
+    for at in each(run.start, run.start + run.length, LANES):
+        items, _ = context.load(at, run.start + run.length)
         total.value += simd.select(context.rank(items) >= cut, context.weight(items), 0)
     return simd.sum_lanes(total.value)
 
@@ -135,7 +135,7 @@ def _try_any(
         with either(is_listed) as (listed, unlisted):
             with listed:
                 whole = _listed_run(context, node, feature)
-                count = Variable(whole.count)
+                count = Variable(whole.length)
                 with repeat_while(
                     lambda: (
                         omits_missing
@@ -143,7 +143,7 @@ def _try_any(
                     )
                 ):
                     count.value -= 1
-                run.value = whole._replace(count=count.value)
+                run.value = whole._replace(length=count.value)
             with unlisted:
                 low = simd.select(is_categorical | is_drawn, 0, 1)
                 high = simd.select(omits_missing, missing, ALL_RANKS)

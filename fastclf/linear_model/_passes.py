@@ -1,5 +1,7 @@
 """One pass over the rows for the objective and its derivatives, by the kernel that suits X."""
 
+from typing import Any
+
 import numpy as np
 
 from fastclf._compute import Array

@@ -45,7 +45,9 @@ def test_threads_share_a_model_that_has_never_predicted(name):
         assert_same_answers(answer, answers(model, part))
 
 
-@pytest.mark.parametrize("method", {"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+@pytest.mark.parametrize(
+    "method", sorted({*multiprocessing.get_all_start_methods()} - {"forkserver"})
+)
 def test_a_child_process_fits_and_predicts(method):
     data = {name: large(name) for name in CLASSIFIERS}
     models = {name: make(name).fit(*data[name]) for name in CLASSIFIERS}

@@ -15,7 +15,7 @@ from typing import ClassVar
 import numpy as np
 from asv_runner.benchmarks._maxrss import get_maxrss
 
-from fastclf._cli.study import MODELS, ROWS, moons, time_model
+from fastclf._cli.study import MODELS, ROWS, fit_and_predict_seconds, moons
 from fastclf.model_selection._scaling import best_seconds
 
 from .contenders import (
@@ -42,7 +42,7 @@ def _measure(model: str, rows: int, library: str, parent: Connection) -> None:
     peak = get_maxrss()
     parent.send("within the limit")
     if fit + predict < _REPEATED_BELOW_SECONDS:
-        fit, predict = time_model(estimator, X, y, X)
+        fit, predict = fit_and_predict_seconds(estimator, X, y, X)
     X_test, y_test = moons(_HELD_OUT_ROWS, seed=1)
     accuracy = float(np.mean(estimator.predict(X_test) == y_test))
     epochs = estimator.n_iter_ if model.startswith("mlp") else math.nan

@@ -41,7 +41,9 @@ def _line(name: str, X: Array, y: Array) -> list[str]:
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
     contenders = [MODELS[name].build(package) for package in ("fastclf", "sklearn")]
     cells = [name]
-    for ours, theirs in zip(*(study.time_model(c, X, y, X_test) for c in contenders), strict=True):
+    for ours, theirs in zip(
+        *(study.fit_and_predict_seconds(c, X, y, X_test) for c in contenders), strict=True
+    ):
         cells += [format_seconds(ours), format_seconds(theirs), f"{theirs / ours:.1f}x"]
     return cells + [f"{np.mean(c.predict(X_test) == y_test):.3f}" for c in contenders]
 

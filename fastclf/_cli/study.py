@@ -62,7 +62,9 @@ def moons(n_rows: int, seed: int = 0) -> tuple[Array, Array]:
     return X + 3, y
 
 
-def time_model(estimator: Any, X: Array, y: Array, X_test: Array) -> tuple[float, float]:
+def fit_and_predict_seconds(
+    estimator: Any, X: Array, y: Array, X_test: Array
+) -> tuple[float, float]:
     """Seconds to fit and to predict; the estimator is left fitted."""
     fit = best_seconds(lambda: estimator.fit(X, y))
     return fit, best_seconds(lambda: estimator.predict(X_test))
@@ -74,7 +76,7 @@ def run(models: Sequence[str], sizes: Sequence[int]) -> None:
     print(text_row(["model", "", *(f"{size:,}" for size in sizes), "exponent"], widths))
     samples = [moons(size) for size in sizes]
     for name in models:
-        times = [time_model(MODELS[name].build(), X, y, X) for X, y in samples]
+        times = [fit_and_predict_seconds(MODELS[name].build(), X, y, X) for X, y in samples]
         for step, seconds in zip(("fit", "predict"), zip(*times, strict=True), strict=True):
             exponent = f"{growth_exponent(sizes, seconds):.2f}" if len(sizes) > 1 else "-"
             cells = [name, step, *map(format_seconds, seconds), exponent]

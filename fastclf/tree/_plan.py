@@ -76,7 +76,7 @@ class Plan:
         if flags & ranking.HAS_INFINITY:
             raise InfiniteCell
         facts, self.most_categories = self.columns.facts, 0
-        n_listed = np.count_nonzero(facts[:, layout.LIST] + 1)
+        n_listed = self.n_features - facts[:, layout.LIST].tolist().count(-1)
         presorted_from = presorted_from if n_listed else _NEVER
         self._listing = presorted_from, presorted_from if n_listed == self.n_features else _NEVER
         self.has_missing = facts[:, layout.HAS_MISSING] > 0

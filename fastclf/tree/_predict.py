@@ -14,6 +14,8 @@ from fastclf.tree._plan import InfiniteCell
 from fastclf.tree._trees import batches_of, first_nodes, some_trees, widened
 
 _IN_ORDER, _NO_WHOLE, _NO_REAL = np.empty(0, np.int32), np.empty(0, np.int64), np.empty((0, 0))
+_NO_BOXES = np.empty(0, np.uint64)
+_MOST_BOXED_COLUMNS = 16
 _BLOCK_CELLS = 2**15
 _SMALL_JOB_NS = 100_000
 _WORDS_PER_LEAF = 4
@@ -167,7 +169,12 @@ class Predictor:
         if type(X) is tuple:
             keys.fill(walking.ZERO_KEY)
         indices = np.empty((4, WALKS + layout.PADDING), np.uint32)
-        scratch = keys, indices, np.empty((block, self._model.n_classes)), 64 if len(order) else 160
+        votes, boxes, fetched_words = np.empty((block, self._model.n_classes)), _NO_BOXES, 160
+        if order is not _IN_ORDER:
+            fetched_words = 64
+            if width <= _MOST_BOXED_COLUMNS:
+                boxes = np.empty((WALKS // walking.GROUP_ROWS + 1) * width * 2, np.uint64)
+        scratch = keys, indices, votes, boxes, fetched_words
         arguments = X, order, (start, stop, block, width), goal, scratch, outputs
         found = walking.walk(table, *arguments)
         if found & ranking.HAS_INFINITY:

@@ -53,7 +53,7 @@ def _rank_block(X: Any, first: int, stop: int, plan: Ranking) -> _Block:
     facts = facts[:-1]
     is_listed = (facts[:, layout.N_LEVELS] >= plan.list_from) > is_categorical
     facts[:, layout.LIST] = is_listed
-    orders = items if np.count_nonzero(is_listed) == n_columns else items[is_listed]
+    orders = items if all(is_listed.tolist()) else items[is_listed]
     return _Block(ranks[:n_bytes].copy(), levels[:n_levels].copy(), facts, orders, flags)
 
 
@@ -99,8 +99,10 @@ def _rank_dense(X: Any, plan: Ranking, n_threads: int) -> tuple[Columns, int]:
 
     run_tasks(rank, len(blocks), n_threads)
     ranks, levels, facts, orders, flags = _join(blocks)
-    lists = facts[:, layout.LIST]
-    lists[:] = lists.cumsum() * lists - 1
+    if len(orders) == n_columns:
+        facts[:, layout.LIST] = np.arange(n_columns)
+    else:
+        facts[:, layout.LIST] = facts[:, layout.LIST].cumsum() * facts[:, layout.LIST] - 1
     orders = orders if len(orders) else _unsorted_list(n_rows, plan)
     if not (plan.is_reused and _CACHED_BYTES <= len(ranks) < _OFFSET_LIMIT):
         return Columns(np.concatenate((ranks, _PADDING)), levels, facts, orders, 0, 0, None), flags

@@ -203,3 +203,16 @@ def test_sweeps_equal_plain_fits(parameter, values):
 def test_impossible_options(parameters):
     with pytest.raises(ValueError, match=r"bootstrap|over the limit"):
         fit(**parameters)
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 7])
+def test_ordered_rows_that_skip_the_tops_of_trees_reach_the_same_leaves(n_columns):
+    generator = np.random.default_rng(0)
+    X, queries = generator.normal(size=(2, 20_000, n_columns)).round(4)
+    forest = RandomForestClassifier(12, random_state=0).fit(X, generator.random(len(X)) < 0.4)
+    assert forest._predictor()._is_worth_ordering(len(queries))
+    gappy = np.where(generator.random(queries.shape) < 1e-4, np.nan, queries)
+    for rows in (queries, X, gappy):
+        for method in (forest.apply, forest.predict_proba, forest.predict):
+            unordered = np.concatenate([method(part) for part in np.split(rows, 4)])
+            np.testing.assert_array_equal(method(rows), unordered)

@@ -6,7 +6,8 @@ step is one comparison and one add-with-carry. Thresholds and cells are compared
 integers. A leaf links to itself, under a threshold that no cell exceeds and that holds a payload.
 
 Many walks advance a few steps at a time, and those that have reached a leaf then drop out. No
-branch depends on the data, and the processor overlaps the walks' cache misses.
+branch depends on the data, and the processor overlaps the walks' cache misses. Where rows come in
+order, a group of them starts from the node at which its bounding box is first divided.
 """
 
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ MISSING_RIGHT, LISTED_IN_WORD, LISTED_APART = 1, 2, 4
 PLACES, PAYLOADS, SHARES, CLASSES = range(4)
 WALKS = 1024  # enough in flight to hide the ends of the loops
 _ABREAST, _STEPS = 6, 4
+GROUP_ROWS = 32
 
 
 class Table(NamedTuple):
@@ -54,6 +56,7 @@ class Scratch(NamedTuple):
     keys: Array  # a block of rows; all ZERO_KEY between uses, if they are sparse
     indices: Array  # four uint32 arrays, as rows
     votes: Array
+    boxes: Array  # (group of rows, then the block; column; low or high key); may be empty
     fetched_words: int  # trees with up to this many words for each walk are read ahead whole
 
 
@@ -143,11 +146,23 @@ def _block_entries(X: Any, rows: Memory, start: Value, n_rows: Value) -> Any:
             yield at, entry
 
 
+class _Range:
+    def __init__(self) -> None:
+        self.low, self.high = (Variable(cast(key, types.uint64)) for key in (_MISSING_KEY, 0))
+
+    def include(self, key: Value) -> None:
+        self.low.value = simd.minimum(key, self.low.value)
+        self.high.value = simd.maximum(key, self.high.value)
+
+    def store(self, boxes: Memory, at: Value) -> None:
+        boxes[at], boxes[at + 1] = self.low.value, self.high.value
+
+
 class _Walks:
     """The rows of a block that are still undecided, each in a few consecutive trees."""
 
     def __init__(self, table: Any, scratch: Any, width: Value, n_rows: Value) -> None:
-        self._fetched_words = scratch.fetched_words
+        self._fetched_words, self._boxes = scratch.fetched_words, scratch.boxes
         self.table, self.keys, self.memory = table, scratch.keys, scratch.indices
         self.width, self.n_rows = width, Variable(n_rows)
         self._rows, self._places, self._offsets, self._active = (
@@ -155,6 +170,36 @@ class _Walks:
         )
         for at in each(0, n_rows, simd.lanes(self.memory)):
             simd.store(self.memory, self._rows + at, simd.lane_numbers(self.memory) + at)
+        self._bound_groups()
+
+    def _box_at(self, first_row: Any) -> Any:
+        return first_row // GROUP_ROWS * 2 * self.width
+
+    def _bound_groups(self) -> None:
+        if self.table.flags is not None:  # categories and missing values have no order
+            return
+        boxes, n_rows = self._boxes, self.n_rows.value
+        for column in each(0, simd.select(boxes.size > 0, self.width, 0)):
+            whole = _Range()
+            for first in each(0, n_rows, GROUP_ROWS):
+                own = _Range()
+                for at in each(first, simd.minimum(first + GROUP_ROWS, n_rows)):
+                    own.include(self.keys[self.row(at) * self.width + column])
+                own.store(boxes, self._box_at(first) + 2 * column)
+                whole.include(own.low.value)
+                whole.include(own.high.value)
+            whole.store(boxes, self._box_at(WALKS) + 2 * column)
+
+    def _last_shared(self, start: Value, first_row: Any) -> Value:
+        """The deepest place below `start` that all of a box reaches."""
+        place, goes_on = Variable(start), Variable(self._boxes.size > 0)
+        if self.table.flags is None:
+            with repeat_while(lambda: goes_on.value):
+                at = self._box_at(first_row) + 2 * feature_at(self.table, place.value)
+                low, high = (step(self.table, place.value, self._boxes[at + end]) for end in (0, 1))
+                goes_on.value = (low == high) & (low != place.value)
+                place.value = simd.select(goes_on.value, low, place.value)
+        return place.value
 
     def row(self, at: Value) -> Value:
         return self.memory[self._rows + at]
@@ -165,19 +210,22 @@ class _Walks:
             row = self.memory[self._rows + count.value] = self.row(at)
             count.value += is_wanted(row)
         self.n_rows.value = count.value
+        self._bound_groups()
 
     def run(self, first_tree: Value, n_trees: Value) -> Any:
         """Yield (tree, row in the block, leaf's place), tree by tree."""
         memory, n_rows = self.memory, self.n_rows.value
-        for tree in each(0, n_trees):
-            root = simd.splat(memory, self.table.roots[first_tree + tree])
-            for at in each(0, n_rows, simd.lanes(memory)):
-                walk = tree * n_rows + at
-                simd.store(memory, self._places + walk, root)
-                offsets = simd.load(memory, self._rows + at) * self.width
-                simd.store(memory, self._offsets + walk, offsets)
-                simd.store(memory, self._active + walk, simd.lane_numbers(memory) + walk)
         self._fetch(first_tree, n_trees, n_trees * n_rows)
+        for tree in each(0, n_trees):
+            top = self._last_shared(self.table.roots[first_tree + tree], WALKS)
+            for first in each(0, n_rows, GROUP_ROWS):
+                start = simd.splat(memory, self._last_shared(top, first))
+                for at in each(first, simd.minimum(first + GROUP_ROWS, n_rows), simd.lanes(memory)):
+                    walk = tree * n_rows + at
+                    simd.store(memory, self._places + walk, start)
+                    offsets = simd.load(memory, self._rows + at) * self.width
+                    simd.store(memory, self._offsets + walk, offsets)
+                    simd.store(memory, self._active + walk, simd.lane_numbers(memory) + walk)
         self._reach_leaves(n_trees * n_rows)
         for tree in each(0, n_trees):
             for at in each(0, n_rows):

@@ -13,7 +13,8 @@ from fastclf._compute import Array
 from fastclf.linear_model._curvature import Curvature
 from fastclf.linear_model._kernels import algebra
 from fastclf.linear_model._kernels.moments import LASSO
-from fastclf.linear_model._newton import LEAST_OBJECTIVE, SAFE_STEP, SUFFICIENT_DECREASE
+from fastclf.linear_model._kernels.steps import LEAST_OBJECTIVE, SUFFICIENT_DECREASE
+from fastclf.linear_model._newton import SAFE_STEP
 from fastclf.linear_model._passes import PanelPass, StandardisedPass
 from fastclf.linear_model._problem import Limits, Solution
 

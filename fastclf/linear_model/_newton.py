@@ -13,14 +13,12 @@ from fastclf._compute import Array
 from fastclf._compute.threads import raise_if_cancelled
 from fastclf.linear_model._kernels import algebra, lasso
 from fastclf.linear_model._kernels.moments import LASSO
+from fastclf.linear_model._kernels.steps import ROUNDING, SUFFICIENT_DECREASE, is_near
 from fastclf.linear_model._passes import PanelPass
 from fastclf.linear_model._problem import Limits, Solution
 
-SUFFICIENT_DECREASE = 1e-4
-LEAST_OBJECTIVE = 1e-4  # gains are relative to the objective, which separable classes take to zero
 SAFE_STEP = 0.01  # a squared length up to which the last step needs no check
-_ROUNDING = 1e-14
-_VANISHED = 1e-13  # an objective this near its lower bound, zero, is mostly rounding
+_MOST_COMPILED_STEPS = 30
 _MOST_TRIALS = 60
 _MOST_LASSO_ROUNDS = 40
 _STIFFENING = 4.0
@@ -86,7 +84,7 @@ def _squared_distance(first: Array, second: Array) -> float:
 
 def minimise(passes: PanelPass, theta: Array, has_l1: bool, limits: Limits) -> Solution:
     tol, max_iter, report, polishes = limits
-    last_gain, left = (tol / 10, tol * tol * 1e-5) if polishes else (tol * 10, tol * tol * 10)
+    goals = (tol / 10, tol * tol * 1e-5) if polishes else (tol * 10, tol * tol * 10)
     work = np.empty((theta.size + 1, theta.size))
 
     def measure(point: Array) -> tuple[Array, float]:
@@ -100,20 +98,21 @@ def minimise(passes: PanelPass, theta: Array, has_l1: bool, limits: Limits) -> S
         target = np.empty(theta.shape)
         return algebra.newton_target(sums, theta, passes.scaling, damping, work, target), target
 
-    def is_near(slope: float) -> bool:
-        if objective <= _VANISHED:
-            return True
-        # Convergence is quadratic, so two slopes foretell what the step will leave to gain.
-        ratio = slope / earlier_slope if 0 < slope < earlier_slope else 1.0
-        gain = slope / (objective + LEAST_OBJECTIVE)
-        return gain <= _ROUNDING or (gain <= last_gain and gain * ratio * ratio <= left)
-
-    (sums, objective), damping, earlier_slope = measure(theta), 0.0, 0.0
-    for n_iter in range(1, max_iter + 1):
+    n_taken, damping, earlier_slope = 0, 0.0, 0.0
+    if passes.is_brief and not has_l1 and theta is not passes.last_point:
+        most = min(max_iter, _MOST_COMPILED_STEPS)
+        n_taken, objective, earlier_slope = passes.take_steps(theta, goals, most, work)
+        theta, sums = passes.last_point, passes.sums(passes.last_point)
+        report(n_taken, objective=objective)
+    else:
+        sums, objective = measure(theta)
+    for n_iter in range(n_taken + 1, max_iter + 1):
         slope, target = aim(damping)
-        if damping and is_near(slope):  # damping understates what is left
+        if damping and is_near(
+            objective, slope, earlier_slope, goals
+        ):  # damping understates what is left
             damping, (slope, target) = 0.0, aim(0.0)
-        if is_near(slope):
+        if is_near(objective, slope, earlier_slope, goals):
             is_safe = _squared_distance(target, theta) < SAFE_STEP
             return Solution(
                 target if is_safe or measure(target)[1] <= objective else theta, n_iter, True
@@ -121,7 +120,7 @@ def minimise(passes: PanelPass, theta: Array, has_l1: bool, limits: Limits) -> S
         for _ in range(_MOST_TRIALS):
             found = measure(target)
             decrease = objective - found[1]
-            if decrease >= SUFFICIENT_DECREASE * slope - _ROUNDING * (1 + objective):
+            if decrease >= SUFFICIENT_DECREASE * slope - ROUNDING * (1 + objective):
                 break
             # The model's curvature along the step; to add this is to halve the step.
             curvature = slope / max(_squared_distance(target, theta), 1e-300)

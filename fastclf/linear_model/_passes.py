@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty, round_up
-from fastclf.linear_model._kernels import algebra, moments, panel, products
+from fastclf.linear_model._kernels import algebra, moments, panel, products, steps
 from fastclf.linear_model._kernels import rows as in_place
 from fastclf.linear_model._problem import NO_CHANCES, NOTHING, Rows
 from fastclf.linear_model._sums import RowSums
@@ -15,6 +15,7 @@ from fastclf.linear_model._sums import RowSums
 # every machine, so that results are too.
 PRODUCT_NS = 0.04
 _OUTPUT_NS = 1.0
+_BRIEF_NS = 50_000
 _STORED_CELL_NS = 1.5
 _ROUNDING = {4: 3e-7, 8: 1e-12}  # how far the objective may be off, by the products' item size
 
@@ -39,6 +40,8 @@ class PanelPass:
         self.last_point = self._last_sums = NOTHING
         self._inputs, self._with_hessian = (rows.X, rows.labels(chances), scaling), with_hessian
         self._sums = RowSums(n_rows, row_ns, size, rows.n_threads)
+        self.is_brief = self.cost_ns < _BRIEF_NS
+        self._size = size
         self._scratch = np.empty((self._sums.n_threads, panel.scratch_size(n_outputs, width)))
 
     def sums(self, theta: Array) -> Array:
@@ -51,6 +54,14 @@ class PanelPass:
         if theta is not self.last_point:
             self.last_point, self._last_sums = theta, self._sums.total(add)
         return self._last_sums
+
+    def take_steps(
+        self, theta: Array, goals: tuple[float, float], most: int, work: Array
+    ) -> tuple[int, float, float]:
+        """Move `last_point` from `theta` as `steps.take_steps` does, if the pass `is_brief`."""
+        state = self.last_point, self._last_sums = theta.copy(), np.empty(self._size)
+        trial, scratch = (np.empty(theta.shape), np.empty(self._size)), (self._scratch, work)
+        return steps.take_steps(self._inputs, goals, most, state, trial, scratch)
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         """The objective, and the gradient of its smooth part."""

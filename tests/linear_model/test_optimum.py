@@ -168,3 +168,20 @@ def test_a_sweep_along_c_equals_separate_fits(route, l1_ratio):
         assert l1_ratio or len(model.coef_) == 1 or abs(model.coef_.sum(0)).max() < 1e-6
         seen.append(position)
     assert sorted(seen) == list(range(len(values))) and not hasattr(base, "coef_")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("max_iter", [1, 3, 100])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("C", [1.0, 1e8])
+def test_compiled_newton_steps_are_those_of_the_general_loop(C, n_classes, max_iter, monkeypatch):
+    generator = np.random.default_rng(0)
+    X = generator.standard_cauchy((200, 3))  # the outliers make some full steps fail
+    y = np.argmax(
+        X @ generator.normal(size=(3, n_classes)) + generator.gumbel(size=(200, n_classes)), 1
+    )
+    compiled = LogisticRegression(C=C, max_iter=max_iter).fit(X, y)
+    monkeypatch.setattr("fastclf.linear_model._passes._BRIEF_NS", 0)
+    general = LogisticRegression(C=C, max_iter=max_iter).fit(X, y)
+    assert compiled.n_iter_ == general.n_iter_
+    np.testing.assert_allclose(compiled.coef_, general.coef_, 1e-9, 1e-12)

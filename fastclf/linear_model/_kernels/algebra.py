@@ -86,7 +86,9 @@ def _add_penalty(theta: Memory, scaling: Memory, slope_at: Any, gradient: Memory
 
 
 @traced
-def _finish_panel(sums: Memory, theta: Memory, scaling: Memory, gradient: Memory, at: Any) -> Value:
+def panel_objective(
+    sums: Memory, theta: Memory, scaling: Memory, gradient: Memory, at: Any
+) -> Value:
     def slope_at(k: Value, j: Value) -> Value:
         return sums[1 + k * theta.shape[1] + j]
 
@@ -108,7 +110,7 @@ def _finish_rows(sums: Memory, steps: Any, theta: Memory, scaling: Memory, gradi
 @kernel
 def finish_panel(sums: Array, theta: Array, scaling: Array, gradient: Array) -> float:
     """The objective after a panel pass; `gradient` receives that of its smooth part."""
-    return _finish_panel(sums, theta, scaling, gradient, 0)
+    return panel_objective(sums, theta, scaling, gradient, 0)
 
 
 @kernel
@@ -151,11 +153,11 @@ def assemble(blocks: Array, stride: int, n_outputs: int, scaling: Array, hessian
 
 
 @traced
-def _newton_target(
+def model_minimum(
     sums: Memory, theta: Memory, scaling: Memory, damping: Value, work: Memory, target: Memory
 ) -> Any:
     (n_outputs, width), size = theta.shape, theta.size
-    _finish_panel(sums, theta, scaling, work, size * size)
+    panel_objective(sums, theta, scaling, work, size * size)
     _assemble(sums, 1 + size, width, n_outputs, scaling, work)
     for a in loop(0, size):
         target[a] = work[size * size + a]
@@ -181,7 +183,7 @@ def newton_target(
     `damping` is added to the Hessian's diagonal. `work` is square with one more row. Adding one
     vector to every class changes no probability, so the step is kept free of that.
     """
-    return _newton_target(sums, theta, scaling, damping, work, target)
+    return model_minimum(sums, theta, scaling, damping, work, target)
 
 
 @kernel

@@ -80,7 +80,7 @@ def _add_pair_blocks(
 
 
 @traced
-def _accumulate(
+def add_rows(
     X: Memory,
     label_parts: Any,
     scaling: Memory,
@@ -135,4 +135,4 @@ def accumulate(
     sums: Array,
 ) -> None:
     """Add rows `start` to `stop` to `sums`, which ends in `products.gram_slack` spare cells."""
-    _accumulate(X, labels, scaling, theta, with_hessian, start, stop, scratch, sums)
+    add_rows(X, labels, scaling, theta, with_hessian, start, stop, scratch, sums)

@@ -5,6 +5,7 @@ scalars. `at` is a flat offset into a C-contiguous array, `like` anything that h
 type, and `width` a constant. The lane-wise functions accept scalars too.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -38,7 +39,8 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """For Python: an array that starts on a cache line, so that no vector straddles two."""
     count = math.prod(shape) if isinstance(shape, tuple) else shape
     raw = np.empty(count * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # `raw.ctypes` takes microseconds
+    return np.ndarray(shape, dtype, raw, -address % _CACHE_LINE)
 
 
 def first_aligned(scratch: Memory) -> Value:

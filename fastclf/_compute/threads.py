@@ -44,13 +44,9 @@ _NEVER_SET = np.zeros(1, np.int64)
 
 
 @functools.cache
-def _cores() -> int:
-    return joblib.cpu_count()  # the one count that respects affinity and cgroup quotas
-
-
 def permitted_threads() -> int:
     """The cores this process may use; joblib limits its workers through the two variables."""
-    count = _cores()
+    count = joblib.cpu_count()  # the one count that respects affinity and cgroup quotas
     for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         limit = os.environ.get(variable, "").partition(",")[0].strip()
         if limit.isdecimal() and int(limit) > 0:
@@ -170,7 +166,7 @@ class _Pool:
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
-    os.register_at_fork(after_in_child=_cores.cache_clear)
+    os.register_at_fork(after_in_child=permitted_threads.cache_clear)
 
 
 def run_tasks(

@@ -1,6 +1,7 @@
 """The base classes of every estimator."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -38,6 +39,18 @@ def fitting(method: Method) -> Method:
     return cast(Method, guarded)
 
 
+@functools.cache
+def _rules_and_defaults(kind: Any) -> list[tuple[str, Rule, Any]]:
+    """An argument left at a default that its rule accepts needs no check in each fit."""
+    declared = inspect.signature(kind).parameters
+    sound = {
+        name: declared[name].default
+        for name, rule in kind._rules.items()
+        if name in declared and rule.accepts(declared[name].default)
+    }
+    return [(name, rule, sound.get(name, rule)) for name, rule in kind._rules.items()]
+
+
 def _check_order(titles: list[str], known: list[str]) -> None:
     if titles != known and sorted(titles) == sorted(known):
         at = next(at for at, title in enumerate(titles) if title != known[at])
@@ -62,14 +75,16 @@ class Estimator(BaseEstimator):
     n_features_in_: int
 
     def _check_parameters(self) -> None:
-        for name, rule in self._rules.items():
-            if not rule.accepts(getattr(self, name)):
-                rule.check(name, getattr(self, name), type(self).__name__)
+        kind: Any = type(self)
+        for name, rule, default in _rules_and_defaults(kind):
+            if (value := getattr(self, name)) is not default:
+                rule.check(name, value, kind.__name__)
 
     def _forget_fit(self) -> None:
         """Drop the public fitted attributes, so that a new fit keeps none by accident."""
-        for name in [name for name in self.__dict__ if name[-1] == "_" and name[0] != "_"]:
-            del self.__dict__[name]
+        for name in self.__dict__.keys() - self._rules:
+            if name[-1] == "_" and name[0] != "_":
+                del self.__dict__[name]
 
     def _check_fitted(self) -> None:
         if "n_features_in_" not in self.__dict__:
@@ -93,6 +108,18 @@ class Estimator(BaseEstimator):
         Without `check_finite`, the first kernel must notice NaN and infinity itself, and its
         caller then raises through `_check_finite`.
         """
+        state = self.__dict__
+        if not features.is_ready(X):
+            X = self._convert_features(X, reset, sparse)
+        elif reset or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
+            if not reset:
+                self._check_fitted()
+            self._check_columns(X, X, reset)
+        if check_finite:
+            self._check_finite(X, allow_nan)
+        return X
+
+    def _convert_features(self, X: Any, reset: bool, sparse: bool) -> Any:
         if not reset:
             self._check_fitted()
         owner = type(self).__name__
@@ -100,15 +127,10 @@ class Estimator(BaseEstimator):
         if table is None:
             matrix = features.as_matrix(X, owner, sparse, self.n_jobs)
             self._check_columns(matrix, matrix, reset)
-        else:
-            self._check_columns(X, table, reset)
-            features.check_table_shape(table.shape)
-            matrix = features.as_matrix(
-                columns.numeric_matrix(table, owner), owner, False, self.n_jobs
-            )
-        if check_finite:
-            self._check_finite(matrix, allow_nan)
-        return matrix
+            return matrix
+        self._check_columns(X, table, reset)
+        features.check_table_shape(table.shape)
+        return features.as_matrix(columns.numeric_matrix(table, owner), owner, False, self.n_jobs)
 
     def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
         """Record or compare the number and names of the columns of `table`, which X was read as."""

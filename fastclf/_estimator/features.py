@@ -27,6 +27,14 @@ def is_plain(X: Any) -> bool:
     return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size
 
 
+def is_ready(X: Any) -> bool:
+    """Whether kernels can take X as it is. A one-row prediction spends much of its time here."""
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in _FLOATS:
+        return False
+    flags = X.flags
+    return flags.c_contiguous and flags.aligned and 0 < X.size <= MAX_LENGTH
+
+
 def _is_float_csr(X: Any) -> bool:
     is_csr = type(X) in (sparse.csr_array, sparse.csr_matrix)
     return is_csr and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape
@@ -105,6 +113,8 @@ def check_finite(
     """Raise an error that names the first cell holding infinity or, unless allowed, NaN."""
     is_dense = isinstance(X, np.ndarray)
     values = X.reshape(-1) if is_dense else X.data
+    if len(values) <= _BLOCK_CELLS and not scan.has_nonfinite(values, 0, len(values), allow_nan):
+        return
     size = chunk_size(len(values), 0.15, 16)
     faulty: list[int] = []
 

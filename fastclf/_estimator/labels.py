@@ -54,16 +54,17 @@ def _refuse_missing(name: str, row: int, label: object) -> None:
 def _code_small_integers(labels: Array, n_threads: int) -> tuple[Array, Array] | None:
     wide = contiguous(labels, np.int64)
     codes = np.empty(len(wide), np.int32)
-    found: list[int] = []
-    run_chunks(
-        lambda start, stop, _: found.append(scan.copy_small_labels(wide, start, stop, codes)),
-        len(wide),
-        chunk_size(len(wide), 0.25, 16),
-        n_threads,
-    )
-    seen = 0
-    for bits in found:
-        seen |= bits
+    if n_threads == 1:
+        seen = scan.copy_small_labels(wide, 0, len(wide), codes)
+    else:
+        found: list[int] = []
+        run_chunks(
+            lambda start, stop, _: found.append(scan.copy_small_labels(wide, start, stop, codes)),
+            len(wide),
+            chunk_size(len(wide), 0.25, 16),
+            n_threads,
+        )
+        seen = int(np.bitwise_or.reduce([0, *found]))
     if seen < 0:
         return None
     values = [value for value in range(seen.bit_length()) if seen >> value & 1]

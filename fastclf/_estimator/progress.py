@@ -14,12 +14,18 @@ def ignore(done: float, **figures: Any) -> None:
     """The report of a silent fit."""
 
 
+_SILENCE = contextlib.nullcontext(ignore)
+
+
+def progress(
+    verbose: int, title: str, total: float | None, unit: str
+) -> contextlib.AbstractContextManager[Report]:
+    """Gives `report(done, **figures)`, which any thread may call with the count so far."""
+    return _bar(title, total, unit) if verbose else _SILENCE
+
+
 @contextlib.contextmanager
-def progress(verbose: int, title: str, total: float | None, unit: str) -> Iterator[Report]:
-    """Yield `report(done, **figures)`, which any thread may call with the count so far."""
-    if not verbose:
-        yield ignore
-        return
+def _bar(title: str, total: float | None, unit: str) -> Iterator[Report]:
     from tqdm import tqdm
 
     with tqdm(desc=title, total=total, unit=unit) as bar:

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf._compute.simd import round_up
 from fastclf._compute.threads import chunk_size, run_chunks, run_tasks
 from fastclf._estimator.progress import progress
 
+_SHORTEST_NS = 150_000  # a chunk makes several calls, and threads queue for the GIL after each
 _LONG_NS = 3e8
 _COPIED_BYTES = 2**22
 
@@ -40,7 +42,11 @@ def for_chunks(
 ) -> None:
     """Call `task(start, stop)` on consecutive chunks. Its kernels must poll the cancel flag."""
     most = cost.most // cost.multiple * cost.multiple or max(cost.most, 1)
-    size = min(chunk_size(n_queries, cost.usual_ns, cost.multiple), most, n_queries)
+    shortest = round_up(int(_SHORTEST_NS / max(cost.usual_ns, 1)), cost.multiple)
+    size = min(max(chunk_size(n_queries, cost.usual_ns, cost.multiple), shortest), most, n_queries)
+    if size < n_queries:  # as many chunks for each thread
+        n_chunks = round_up(-(-n_queries // size), n_threads)
+        size = min(round_up(-(-n_queries // n_chunks), cost.multiple), size)
     is_long = size * cost.worst_ns > _LONG_NS
     if size == n_queries and not (is_long or verbose):
         task(0, n_queries)

@@ -307,7 +307,9 @@ class KNeighborsClassifier(Classifier):
         else:
             queries = self._read_queries(X)
             election = Election(ballot, queries.shape[0], len(self.classes_), shares)
-            searchable.index.search(queries, n_voters, election.count, n_threads, self.verbose)
+            searchable.index.search(
+                queries, n_voters, election.count, n_threads, self.verbose, rule != vote.UNIFORM
+            )
             return election.result
         if rule == vote.GIVEN:
             distances = call_weights(self.weights, distances[:, :n_voters].copy())

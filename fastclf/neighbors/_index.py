@@ -24,6 +24,7 @@ Consumer = Callable[[Any, Array, Array], object]
 _ALWAYS_TREE_COLUMNS = 4
 _NEVER_TREE_COLUMNS = 64
 _FEW_ROWS = 512
+_BRIEF_CELLS = 2**17  # queries times training cells: less work than planning a search
 _CHUNK_CELLS = 2**21  # in a chunk's dense queries, and in its shortlists
 
 
@@ -58,6 +59,7 @@ class Index:
         else:
             self.route = _tables.SparseTable(X, metric)
         self.metric = metric
+        self._few_queries = _BRIEF_CELLS // (X.shape[0] * X.shape[1]) * self._is_measured
 
     def _choose(
         self, metric: Metric, algorithm: str, leaf_size: int, k: int, n_threads: int
@@ -78,8 +80,10 @@ class Index:
             return ScreenSearch(self._X, functools.partial(self._table, metric), n_threads)
         return self._table(metric, n_threads)
 
-    def _nearest(self, route: Route, metric: Metric, queries: Array, k: int) -> Shortlists:
-        """Finished distances for prepared queries."""
+    def _nearest(
+        self, route: Route, metric: Metric, queries: Array, k: int, finished: bool = True
+    ) -> Shortlists:
+        """For prepared queries."""
         if metric.may_overflow and largest_magnitude(queries) > HUGE:
             is_huge = np.abs(queries).max(axis=1) > HUGE
             distances, rows = self._nearest(route, metric, queries * ~is_huge[:, None], k)
@@ -89,13 +93,30 @@ class Index:
                 distances[one], rows[one] = self._nearest(table, careful, queries[one], k)
             return distances, rows
         found = route.nearest(queries, k)
-        metric.finish(found[0], self._n_columns)
+        if finished:
+            metric.finish(found[0], self._n_columns)
         return found
 
-    def search(self, queries: Any, k: int, consume: Consumer, n_threads: int, verbose: int) -> None:
-        """Hand `consume` the k nearest rows of each chunk of finite queries, on any thread."""
+    def search(
+        self,
+        queries: Any,
+        k: int,
+        consume: Consumer,
+        n_threads: int,
+        verbose: int,
+        finished: bool = True,
+    ) -> None:
+        """Hand `consume` the k nearest rows of each chunk of finite queries, on any thread.
+
+        Unless `finished`, it may get any numbers in place of their distances.
+        """
         route, metric, order = self.route, self.metric, None
         is_dense = isinstance(queries, np.ndarray)
+        if is_dense and len(queries) <= self._few_queries and k <= _FEW_ROWS and not verbose:
+            route = self._table(metric) if isinstance(route, ScreenSearch) else route
+            prepared = metric.prepare(dense_rows(queries), are_queries=True)
+            consume(slice(None), *self._nearest(route, metric, prepared, k, finished))
+            return
         if isinstance(route, TreeSearch) and is_dense and route.wants_order(len(queries)):
             order = route.visiting_order(
                 lambda where: metric.prepare(dense_rows(queries[where]), are_queries=True),
@@ -112,7 +133,7 @@ class Index:
             chunk = queries[where] if order is None else queries.take(where, axis=0)
             if self._is_measured:
                 chunk = metric.prepare(dense_rows(chunk), are_queries=True)
-                consume(where, *self._nearest(route, metric, chunk, k))
+                consume(where, *self._nearest(route, metric, chunk, k, finished))
             else:
                 consume(where, *route.nearest(dense_rows(chunk) if is_dense else chunk, k))
 

@@ -102,6 +102,7 @@ def test_thread_count_follows_limits_and_nesting(monkeypatch):
     threads.run_tasks(lambda *_: nested.append(threads.thread_count(8)), 2, 2)
     assert nested == [1, 1]
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(threads, "permitted_threads", threads.permitted_threads.__wrapped__)
     assert [threads.thread_count(n) for n in (None, -1, -5, 3)] == [1, 1, 1, 3]
     with pytest.raises(ValueError, match="n_jobs"):
         threads.thread_count(0)

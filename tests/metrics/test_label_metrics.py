@@ -114,7 +114,7 @@ def test_many_rows_count_as_a_plain_loop_does_on_any_thread_count(n_classes, mon
         np.add.at(expected, (y_true, y_pred), 1 if weights is None else weights)
         matrix = metrics.confusion_matrix(y_true, y_pred, sample_weight=weights)
         assert_allclose(matrix, expected, rtol=1e-12)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr("fastclf._compute.threads.permitted_threads", lambda: 1)
     assert_array_equal(metrics.confusion_matrix(y_true, y_pred, sample_weight=weights), matrix)
 
 

@@ -39,7 +39,7 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """For Python: an array that starts on a cache line, so that no vector straddles two."""
     count = math.prod(shape) if isinstance(shape, tuple) else shape
     raw = np.empty(count * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # `raw.ctypes` takes microseconds
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is slow
     return np.ndarray(shape, dtype, raw, -address % _CACHE_LINE)
 
 

@@ -22,7 +22,10 @@ class _CompileNotice(event.Listener):
         self._announced: set[str] = set()
 
     def on_start(self, started: event.Event) -> None:
-        package = started.data["dispatcher"].py_func.__module__.split(".")[1]
+        module = started.data["dispatcher"].py_func.__module__
+        if not module.startswith("fastclf."):
+            return  # one of Numba's own functions
+        package = module.split(".")[1]
         if package not in self._announced and not package.startswith("_"):
             self._announced.add(package)
             notice = f"(compiling fastclf.{package} for this processor; later runs reuse it)"

@@ -18,7 +18,7 @@ from fastclf.tree._trees import blank_trees, copied_out, joined
 _ALL_NODES = 2**62
 _LISTED_ROOM = 2**21
 _BATCH_CELLS = 2**16  # rows times candidate features: a few milliseconds
-_SHARED_TREE_CELLS = 2**14  # a smaller tree is not worth dividing among threads
+_BRANCH_CELLS = 2**16  # a smaller tree or branch is not worth dividing among threads
 _BRIEF_WORK = 2 * 10**8  # even a tree as deep as it has rows ends before Ctrl-C is missed
 _BRANCHES_PER_THREAD = 4
 _MOST_ROUNDS = 48
@@ -107,9 +107,11 @@ def _grow_by_branches(plan: Plan, seed: Array, n_threads: int, report: Report) -
         run_tasks(task, len(entries), n_threads, long=is_long)
 
     run([[]], is_whole=False)
-    limit = sum(map(size, waiting)) // (_BRANCHES_PER_THREAD * n_threads)
+    share = sum(map(size, waiting)) // (_BRANCHES_PER_THREAD * n_threads)
+    limit = max(share, _BRANCH_CELLS // plan.settings.n_candidates)
     for _ in range(_MOST_ROUNDS):
-        large = [entry for entry in waiting if size(entry) > limit]
+        if not (large := [entry for entry in waiting if size(entry) > limit]):
+            break
         waiting[:] = [entry for entry in waiting if size(entry) <= limit]
         run(large, is_whole=False)
     run(waiting, is_whole=True)
@@ -127,7 +129,7 @@ def _batch_size(plan: Plan, n_trees: int, n_threads: int) -> int:
 
 def _grow_here(plan: Plan, seeds: Array, n_threads: int, report: Report) -> Trees:
     n_trees = len(seeds)
-    is_large = plan.n_rows * plan.settings.n_candidates >= _SHARED_TREE_CELLS
+    is_large = plan.n_rows * plan.settings.n_candidates >= _BRANCH_CELLS
     if is_large and n_trees < n_threads:
         parts = []
         for at in range(n_trees):

@@ -20,6 +20,7 @@ _BLOCK_CELLS = 2**15
 _SMALL_JOB_NS = 100_000
 _WORDS_PER_LEAF = 4
 _CACHED_WORDS = 2**17
+_WIDE_CELLS_PER_STEP = 8
 
 
 def _pack_categories(trees: Trees, table: Table, places: Array, first_listed: int) -> None:
@@ -90,7 +91,9 @@ class Predictor:
         )
         self._node_numbers: Array | None = None
         n_leaves = len(model.trees.leaf_rows) // self._n_trees
-        self._row_ns = self._n_trees * (n_leaves.bit_length() + 2) + 0.3 * model.n_features
+        n_steps = self._n_trees * (n_leaves.bit_length() + 2)
+        self._is_wide = model.n_features >= _WIDE_CELLS_PER_STEP * max(n_steps, 12)
+        self._row_ns = n_steps + (0.1 if self._is_wide else 0.3) * model.n_features
         self._block = min(max(_BLOCK_CELLS // max(model.n_features, model.n_classes), 1), WALKS)
 
     def classes(self, X: Any, n_jobs: int | None) -> Array:
@@ -165,9 +168,11 @@ class Predictor:
         self, table: Any, X: Any, order: Array, start: int, stop: int, goal: int, outputs: Any
     ) -> None:
         width, block = self._model.n_features, min(self._block, stop - start)
-        keys = np.empty(block * width + layout.PADDING, np.uint64)
+        keys: Array | None = None
         if type(X) is tuple:
-            keys.fill(walking.ZERO_KEY)
+            keys = np.full(block * width + layout.PADDING, walking.ZERO_KEY, np.uint64)
+        elif not (self._is_wide and table[3] is None and order is _IN_ORDER):
+            keys = np.empty(block * width + layout.PADDING, np.uint64)
         indices = np.empty((4, WALKS + layout.PADDING), np.uint32)
         votes, boxes, fetched_words = np.empty((block, self._model.n_classes)), _NO_BOXES, 160
         if order is not _IN_ORDER:
@@ -175,9 +180,8 @@ class Predictor:
             if width <= _MOST_BOXED_COLUMNS:
                 boxes = np.empty((WALKS // walking.GROUP_ROWS + 1) * width * 2, np.uint64)
         scratch = keys, indices, votes, boxes, fetched_words
-        arguments = X, order, (start, stop, block, width), goal, scratch, outputs
-        found = walking.walk(table, *arguments)
+        found = walking.walk(table, X, order, (start, stop, block, width), goal, scratch, outputs)
         if found & ranking.HAS_INFINITY:
             raise InfiniteCell
         if found and table[3] is None:
-            walking.walk((*table[:3], *self._general[3:]), *arguments)
+            self._walk((*table[:3], *self._general[3:]), X, order, start, stop, goal, outputs)

@@ -44,6 +44,18 @@ def test_missing_values_unseen_in_fit_follow_the_larger_side():
     assert np.array_equal(model.apply(holed), twin.leaves_reached(model, holed))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wide_rows_are_walked_in_place_and_still_checked(dtype):
+    rng = np.random.default_rng(0)
+    X, queries = rng.normal(size=(2, 3000, 203)).astype(dtype)
+    model = DecisionTreeClassifier(max_depth=6, random_state=0).fit(X, rng.integers(3, size=3000))
+    queries[::700, model.tree_.feature[0]] = np.nan
+    assert np.array_equal(model.apply(queries), twin.leaves_reached(model, queries))
+    queries[-1, -1] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 202, row 2999"):
+        model.predict(queries)
+
+
 def test_decision_path_lists_the_nodes_passed():
     X, y = twin.make_data(200, 3, missing=0.1)
     model = DecisionTreeClassifier(random_state=0).fit(X, y)

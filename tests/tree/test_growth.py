@@ -196,7 +196,8 @@ def test_being_missing_can_be_the_only_signal():
     [{}, {"max_features": 2}, {"max_leaf_nodes": 50}, {"categorical_features": [1]}],
     ids=str,
 )
-def test_threads_share_one_tree_without_changing_it(parameters):
+def test_threads_share_one_tree_without_changing_it(parameters, monkeypatch):
+    monkeypatch.setattr("fastclf.tree._grow._BRANCH_CELLS", 1000)
     X, y = twin.make_data(70_000 if not parameters else 9000, 3)
     alone = fit(X, y, n_jobs=1, **parameters)
     twin.assert_same_tree(alone, fit(X, y, n_jobs=3, **parameters))

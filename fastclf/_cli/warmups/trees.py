@@ -24,6 +24,8 @@ def exercise() -> None:
                 40, oob_score=True, oob_importances=True, random_state=0
             )
             forest.fit(X, y).predict(X)
+        wide = np.tile(plain, 100).astype(dtype)  # is walked in place
+        DecisionTreeClassifier().fit(wide, y).predict(wide)
     # Only large data gets a second copy of its ranks, or stays sparse.
     stump = RandomForestClassifier(2, max_depth=1)
     stump.fit(np.tile(plain, (1, 9_000)), y)

@@ -53,7 +53,9 @@ class SparseRows(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    keys: Array  # a block of rows; all ZERO_KEY between uses, if they are sparse
+    # A block of rows; all ZERO_KEY between uses, if they are sparse. With None, dense rows in
+    # their own order are read in place, which is quicker if walks meet few of their cells.
+    keys: Array | None
     indices: Array  # four uint32 arrays, as rows
     votes: Array
     boxes: Array  # (group of rows, then the block; column; low or high key); may be empty
@@ -104,11 +106,10 @@ def step(table: Any, place: Value, key: Value) -> Value:
     return cast(_link_half(table, place, 0), types.int64) + goes_right
 
 
-def _load_block(
-    X: Any, rows: Memory, start: Value, n_rows: Value, keys: Memory, width: Value
-) -> Any:
+def _load_block(X: Any, rows: Memory, start: Value, n_rows: Value, keys: Any, width: Value) -> Any:
     """Fill `keys`; return the HAS_ flags."""
-    has_nan, has_infinity = (Variable(simd.splat(types.boolean, False, LANES)) for _ in range(2))
+    lanes = simd.lanes(X) if keys is None else LANES
+    has_nan, has_infinity = (Variable(simd.splat(types.boolean, False, lanes)) for _ in range(2))
 
     def note(values: Value) -> None:
         has_nan.value |= values != values
@@ -119,10 +120,17 @@ def _load_block(
         length = simd.select(is_in_order, n_rows * width, width)
         for at in each(0, simd.select(is_in_order, 1, n_rows)):
             source = _row_number(rows, start + at) * width
-            for column in each(0, length, LANES):
-                values = simd.load_first(X, source + column, length - column, LANES)
+
+            def take(values: Value, column: Value) -> None:
                 note(values)
-                simd.store(keys, at * width + column, cell_key(values))
+                if keys is not None:
+                    simd.store(keys, at * width + column, cell_key(values))
+
+            whole = length & -lanes
+            for column in each(0, whole, lanes):
+                take(simd.load(X, source + column, lanes), column)
+            with when(whole < length):
+                take(simd.load_first(X, source + whole, length - whole, lanes), whole)
     else:
         for at, entry in _block_entries(X, rows, start, n_rows):
             note(simd.splat(X.values, X.values[entry], LANES))
@@ -161,9 +169,9 @@ class _Range:
 class _Walks:
     """The rows of a block that are still undecided, each in a few consecutive trees."""
 
-    def __init__(self, table: Any, scratch: Any, width: Value, n_rows: Value) -> None:
+    def __init__(self, table: Any, scratch: Any, key: Any, width: Value, n_rows: Value) -> None:
         self._fetched_words, self._boxes = scratch.fetched_words, scratch.boxes
-        self.table, self.keys, self.memory = table, scratch.keys, scratch.indices
+        self.table, self.key, self.memory = table, key, scratch.indices
         self.width, self.n_rows = width, Variable(n_rows)
         self._rows, self._places, self._offsets, self._active = (
             scratch.indices.shape[1] * part for part in range(4)
@@ -184,7 +192,7 @@ class _Walks:
             for first in each(0, n_rows, GROUP_ROWS):
                 own = _Range()
                 for at in each(first, simd.minimum(first + GROUP_ROWS, n_rows)):
-                    own.include(self.keys[self.row(at) * self.width + column])
+                    own.include(self.key(self.row(at) * self.width + column))
                 own.store(boxes, self._box_at(first) + 2 * column)
                 whole.include(own.low.value)
                 whole.include(own.high.value)
@@ -255,7 +263,7 @@ class _Walks:
                 offsets = [memory[self._offsets + walk] for walk in walks]
                 for _ in range(n_steps):
                     places = [
-                        step(table, place, self.keys[offset + feature_at(table, place)])
+                        step(table, place, self.key(offset + feature_at(table, place)))
                         for place, offset in zip(places, offsets, strict=True)
                     ]
                 for lane, place in enumerate(places):
@@ -322,7 +330,11 @@ def _walk_block(
     start, n_rows, width = span
     (whole, real, in_bag), votes, n_trees = outputs, scratch.votes, table.roots.size
     found = _load_block(X, rows, start, n_rows, scratch.keys, width)
-    walks = _Walks(table, scratch, width, n_rows)
+
+    def key(cell: Value) -> Value:
+        return cell_key(X[start * width + cell]) if scratch.keys is None else scratch.keys[cell]
+
+    walks = _Walks(table, scratch, key, width, n_rows)
 
     def has_say(tree: Value, row: Value) -> Any:
         if in_bag is None:

@@ -10,7 +10,7 @@ from fastclf._compute.blas import single_blas_thread
 from fastclf._compute.threads import run_tasks
 from fastclf.svm._bases import Basis, FeatureMap, find_landmarks, map_rank
 from fastclf.svm._gram import DenseGram
-from fastclf.svm._kernels.smo import Dual
+from fastclf.svm._kernels.smo import Dual, carry_over
 from fastclf.svm._newton import MOST_STEPS, GaveWay, Newton, Sample, Start
 from fastclf.svm._platt import N_FOLDS
 from fastclf.svm._smo import Outcome, Problem, Solver, balance
@@ -79,27 +79,19 @@ class BinaryProblem:
 
     def _set_bounds(self, C: float) -> None:
         dual, cut = self.problem.dual, self.n_positive
-        if 0 < self.C < C < math.inf:
-            self._scale_start(C / self.C)
-        with np.errstate(over="ignore"):
-            self.caps = np.full(len(self.signs), C) if self.weights is None else C * self.weights
+        if self.weights is None:
+            self.caps, self.largest_bound = np.full(len(self.signs), C), C
+        else:
+            with np.errstate(over="ignore"):
+                self.caps = C * self.weights
+            self.largest_bound = self.caps.max(initial=0)
+        if self.C:
+            self.problem.errors = self.problem.errors * carry_over(
+                dual, self.signs, self.caps, C / self.C
+            )
         dual.upper[:cut] = self.caps[:cut]
         np.negative(self.caps[cut:], out=dual.lower[cut:])
-        self.largest_bound = C if self.weights is None else self.caps.max(initial=0)
-        if self.C:
-            np.clip(dual.beta, dual.lower, dual.upper, out=dual.beta)
-            near = np.abs(dual.beta) >= self.caps * (1 - 1e-14)
-            np.copyto(dual.beta, self.caps * self.signs, where=near)
         self.C = C
-
-    def _scale_start(self, ratio: float) -> None:
-        """Scale the coefficients with C if most are at their bounds; residuals follow freely."""
-        beta, _, _, residual = self.problem.dual
-        bounded = np.count_nonzero(np.abs(beta) == self.caps)
-        if 2 * bounded > np.count_nonzero(beta) and ratio <= 16:
-            beta *= ratio
-            residual[:] = self.signs - ratio * (self.signs - residual)
-            self.problem.errors = self.problem.errors * ratio
 
     def _solve_primal(self, growth: float) -> str:
         """Move the dual problem to where Newton's method ends, with its true residuals."""

@@ -23,6 +23,7 @@ WHOLE_ROWS = 3000  # up to here, steps look at every row
 _BLOCK_SHARE = 256
 _BATCH_ROWS = 24
 _FEW_ROWS = 200  # too few to gain from shrinking or from float32
+_FEW_ROWS_ON_PATH = 1000  # kernel rows then serve many fits, and float32 needs a check in each
 _SLICE_CELLS = 20_000_000  # about 30 ms of steps
 _NO_ERRORS = np.empty(0)
 
@@ -33,6 +34,7 @@ class Settings(NamedTuple):
     shrinking: bool
     cache_bytes: float
     smo_only: bool
+    is_path: bool = False
 
 
 class Outcome(NamedTuple):
@@ -87,7 +89,8 @@ class Solver:
         tol, max_iter = self.settings[:2]
         self.n_iter = 0
         self.most_steps = max_iter if max_iter >= 0 else 10_000_000 + 2000 * n_rows
-        is_benign = n_rows > _FEW_ROWS and tol >= 1e-6 * max(largest_bound, 10)
+        few_rows = _FEW_ROWS_ON_PATH if self.settings.is_path else _FEW_ROWS
+        is_benign = n_rows > few_rows and tol >= 1e-6 * max(largest_bound, 10)
         self.rough = is_benign and self.gram.rough is not None
 
     def move_to(self, problem: Problem, beta: Array) -> None:

@@ -270,6 +270,7 @@ class SVC(FittedSVC):
             bool(self.shrinking),
             self.cache_size * 2.0**20,
             self.solver == "smo",
+            len(path) > 1,
         )
         calibrates = self.probability != "deprecated" and self.probability
         seed = rules.draw_seed(self.random_state) if calibrates else None

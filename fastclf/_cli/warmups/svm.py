@@ -28,3 +28,4 @@ def exercise() -> None:
                     model.predict_proba(queries)
             # A tight tolerance rules out float32 kernel values.
             SVC(kernel=kernel, tol=1e-6, solver="smo", max_iter=5).fit(X[:600], y[:600])
+    list(SVC()._sweep("C", [1.0, 2.0], X[:20], y[:20]))

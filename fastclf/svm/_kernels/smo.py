@@ -193,6 +193,24 @@ def take_steps(
     return steps, high - low, error
 
 
+@kernel
+def carry_over(dual: Dual, signs: Array, caps: Array, growth: float) -> float:
+    """Move a solution to bounds that are `growth` times as wide; return the factor it took.
+
+    It grows with them if most of its coefficients are at their bounds. Residuals follow freely.
+    """
+    n_bounded = n_support = 0
+    for row in range(len(caps)):
+        n_support += dual.beta[row] != 0
+        n_bounded += abs(dual.beta[row]) == dual.upper[row] - dual.lower[row]
+    factor = growth if 2 * n_bounded > n_support and 1 < growth <= 16 else 1.0
+    for row in range(len(caps)):
+        sign, size = signs[row], abs(dual.beta[row]) * factor
+        dual.beta[row] = sign * (caps[row] if size >= caps[row] * (1 - 1e-14) else size)
+        dual.residual[row] += (factor - 1) * (dual.residual[row] - sign)
+    return factor
+
+
 @traced
 def _extremes(dual: Dual, errors: Memory) -> list[Value]:
     count = dual.beta.size

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.sorting import scratch_around, sort
 from fastclf._compute.threads import run_tasks
 from fastclf._estimator.features import contiguous
 from fastclf._estimator.weights import as_sample_weight
 from fastclf.metrics import _inputs
 from fastclf.metrics._counts import Outcomes
-from fastclf.metrics._kernels.sort import MOST_BITS, SMALL_BUCKET, sort
 from fastclf.metrics._kernels.sweep import merge, split
 
 
@@ -42,11 +42,8 @@ def sweep(is_positive: Array, scores: Array, weights: Array | None) -> Sweep:
 
     def sort_class(is_second: int, _: int) -> None:
         run = slice(n_negative, n_rows) if is_second else slice(0, n_negative)
-        size = run.stop - run.start
-        buckets = np.empty(min(2 * size, 2**MOST_BITS), np.int64)
-        pending = np.empty(2 * (size // SMALL_BUCKET + 1), np.int64)
         # The outputs are not needed yet, and fresh memory costs as much as a pass of the sort.
-        scratch = fp[run].view(np.int64), tp[run], buckets, pending
+        scratch = scratch_around(fp[run].view(np.int64), tp[run])
         sort(keys[run], None if key_weights is None else key_weights[run], scratch)
 
     run_tasks(sort_class, 2, _inputs.threads_for(n_rows))

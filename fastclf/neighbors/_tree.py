@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty
+from fastclf._compute.sorting import sort_rows
 from fastclf._compute.threads import cancel_flag, run_chunks, run_tasks
 from fastclf.neighbors._chunks import Cost
 from fastclf.neighbors._kernels import rows, tree_build, tree_search
@@ -122,6 +123,6 @@ class TreeSearch:
             tree_search.locate(self._tree, prepared(slice(start, stop)), start, keys[start:stop])
 
         run_chunks(locate, n_queries, 8192, n_threads)
-        keys.sort()
+        sort_rows(keys[None])
         keys &= rows.ROW_BITS
         return keys

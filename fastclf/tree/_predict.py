@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.sorting import sort_rows
 from fastclf._compute.threads import cancel_flag, chunk_size, run_chunks, run_tasks, thread_count
 from fastclf.tree._kernels import layout, packing, permuting, ranking, walking
 from fastclf.tree._kernels.layout import LEAF, Trees
@@ -147,7 +148,7 @@ class Predictor:
         self._walk_all((words, roots[:1], *others), X, _IN_ORDER, PLACES, outputs, n_threads)
         keys <<= 31
         keys |= np.arange(len(keys))
-        keys.sort()
+        sort_rows(keys[None])
         return (keys & (2**31 - 1)).astype(np.int32)
 
     def _walk_all(

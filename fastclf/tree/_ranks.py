@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
+from fastclf._compute.sorting import sort_rows
 from fastclf._compute.threads import chunk_size, raise_if_cancelled, run_chunks, run_tasks
 from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns
@@ -41,8 +42,8 @@ def _rank_block(X: Any, first: int, stop: int, plan: Ranking) -> _Block:
         X, first = X[:, first:stop].toarray(order="C"), 0
     cells, keys = np.empty((n_columns, n_rows), X.dtype), np.empty((n_columns, n_rows), np.uint64)
     flags = ranking.make_keys(X, first, plan.rank_shift - plan.row_shift, cells, keys)
-    keys.sort()
     items, facts = keys.view(np.int64), np.zeros((n_columns + 1, layout.N_FACTS), np.int64)
+    sort_rows(items)
     ranks, levels = np.empty(4 * cells.size, np.uint8), np.empty(cells.size)
     arguments = cells, items, plan[:2], np.empty(n_rows), ranks, levels, facts
     column = 0

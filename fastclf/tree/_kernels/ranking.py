@@ -1,6 +1,6 @@
-"""Replace each value by its rank in its column, around one call of NumPy's vectorised sort.
+"""Replace each value by its rank in its column, around one sort.
 
-The sort gets one word per cell: the leading bits of the value, then the row.
+The sort gets one signed word per cell: the leading bits of the value, then the row.
 """
 
 from typing import Any
@@ -32,7 +32,7 @@ def _make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Me
         for row in each(0, n_rows, LANES):
             at = column * n_rows + row
             values = simd.load_first(cells, at, n_rows - row, LANES)
-            bits = simd.select(values != values, 2**64 - 1, ordered_bits(values))
+            bits = simd.select(values != values, 2**64 - 1, ordered_bits(values)) ^ 2**63
             rows = simd.lane_numbers(keys) + row
             simd.store_first(keys, at, bits >> row_bits << row_bits | rows, n_rows - row)
             has_nan.value |= values != values

@@ -31,6 +31,7 @@ _ON_DEMAND = {
 }
 _OURS_ONLY = {"categories_", "estimator_", "estimators_", "is_categorical_", "tree_"}
 _LEAF, _UNDEFINED = -1, -2
+_TREES_KNOW_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 
 
 def _refusal(model: Any, reason: str) -> ValueError:
@@ -90,7 +91,11 @@ def _tree(model: Any) -> Tree:
     nodes["threshold"][is_split] = _float32_thresholds(
         model, ours.feature[is_split], ours.threshold[is_split]
     )
-    tree = Tree(model.n_features_in_, np.array([len(model.classes_)], np.intp), 1)
+    shape = [model.n_features_in_, np.array([len(model.classes_)], np.intp), 1]
+    if _TREES_KNOW_CATEGORIES:
+        nodes["split_kind"][~is_split] = _LEAF
+        shape.append(np.full(model.n_features_in_, -1, np.intp))
+    tree = Tree(*shape)
     state = {"max_depth": ours.max_depth, "node_count": ours.node_count, "nodes": nodes}
     tree.__setstate__({**state, "values": np.array(ours.value, np.float64, order="C")})
     return tree
@@ -129,6 +134,8 @@ def to_sklearn(model: Any) -> Any:
         title = getattr(model, "feature_names_in_", range(column + 1))[column]
         raise _refusal(model, f"column {title!r} holds categories. Encode it, and fit again.")
     twin = _twin(model, name)
+    if hasattr(twin, "categorical_features"):
+        twin.is_categorical_ = None
     if name == "DecisionTreeClassifier":
         twin.tree_ = _tree(model)
     elif name == "RandomForestClassifier":

@@ -72,7 +72,9 @@ def test_shap_explains_a_converted_forest():
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "LogisticRegression", "MLPClassifier"])
 def test_onnx_runs_a_converted_model(name):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # skl2onnx fails to import beside a scikit-learn that is newer than itself.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     X, y = sample()
     model, rows = make(name).fit(X, y), X.astype(np.float32)
     graph = skl2onnx.to_onnx(model.to_sklearn(), rows[:1], options={"zipmap": False})

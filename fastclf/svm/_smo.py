@@ -74,6 +74,14 @@ def balance(beta: Array, residual: Array) -> Array:
     return balanced
 
 
+def _without_dust(dual: Dual) -> Dual:
+    """With rows at their bounds that only rounding keeps from them, and that would pin the bias."""
+    beta, lower, upper, _ = dual
+    nearest = np.where(upper - beta < beta - lower, upper, lower)
+    is_dust = np.abs(beta - nearest) < smo.DUST * np.abs(beta).max(initial=0)
+    return dual._replace(beta=np.where(is_dust, nearest, beta))
+
+
 class Solver:
     """Solves one problem, from any feasible point whose residuals are known."""
 
@@ -136,7 +144,8 @@ class Solver:
         if len(problem.errors):
             self._recompute(problem, signs, self._contenders(problem, high, low))
         # Any intercept between the extremes is optimal; one is infinite if a class is absent.
-        ends = [end for end in smo.extremes(dual, _NO_ERRORS)[:2] if math.isfinite(end)] or [0.0]
+        extremes = smo.extremes(_without_dust(dual), _NO_ERRORS)[:2]
+        ends = [end for end in extremes if math.isfinite(end)] or [0.0]
         return Outcome(sum(ends) / len(ends), max(high - low, 0), self.n_iter)
 
     def _contenders(self, problem: Problem, high: float, low: float) -> Array:

@@ -18,7 +18,7 @@ def make_data(n_rows=300, n_features=5, n_classes=3, density=1.0, seed=0):
 
 
 def log_chances(X, coef, intercept):
-    scores = X @ np.float64(coef).T + intercept
+    scores = X @ np.asarray(coef, np.float64).T + intercept
     if len(coef) == 1:
         scores = np.c_[np.zeros(len(scores)), scores]
     return special.log_softmax(scores, 1)

@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fastclf import LogisticRegression
 from fastclf._cli.warmups import logistic as warmup
 from tests.linear_model.naive import make_data
+from tests.versions import IS_OLD_SKLEARN
 
 X, y = make_data()
 
@@ -17,6 +18,8 @@ X, y = make_data()
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([LogisticRegression(), LogisticRegression(solver="liblinear", l1_ratio=1)])
 def test_scikit_learn_conventions(estimator, check):
+    if IS_OLD_SKLEARN and estimator.solver == "liblinear" and "equivalence" in check.func.__name__:
+        pytest.skip("the old check gives its two fits of a binary model different labels")
     check(estimator)
 
 

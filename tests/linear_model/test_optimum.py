@@ -107,6 +107,9 @@ def test_each_solver_name_reaches_that_solvers_optimum(solver, penalty, n_classe
     parameters |= {"l1_ratio": 0.3} if penalty == "elasticnet" else {}
     parameters |= {"intercept_scaling": 5} if solver == "liblinear" else {}
     ours = LogisticRegression(**parameters).fit(X + 0.5, y, weights)
+    if "penalty" not in linear_model.LogisticRegression().get_params():  # from its version 1.10
+        del parameters["penalty"]
+        parameters |= {"l1": {"l1_ratio": 1}, None: {"C": np.inf}}.get(penalty, {})
     theirs = fit_reference(X + 0.5, y, weights, max_iter=5000, random_state=0, **parameters)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     np.testing.assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
@@ -170,7 +173,6 @@ def test_a_sweep_along_c_equals_separate_fits(route, l1_ratio):
     assert sorted(seen) == list(range(len(values))) and not hasattr(base, "coef_")
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("max_iter", [1, 3, 100])
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("C", [1.0, 1e8])
@@ -180,6 +182,7 @@ def test_compiled_newton_steps_are_those_of_the_general_loop(C, n_classes, max_i
     y = np.argmax(
         X @ generator.normal(size=(3, n_classes)) + generator.gumbel(size=(200, n_classes)), 1
     )
+    warnings.filterwarnings("ignore", "LogisticRegression failed to converge")
     compiled = LogisticRegression(C=C, max_iter=max_iter).fit(X, y)
     monkeypatch.setattr("fastclf.linear_model._passes._BRIEF_NS", 0)
     general = LogisticRegression(C=C, max_iter=max_iter).fit(X, y)

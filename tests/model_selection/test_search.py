@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastclf
+from tests.versions import needs_current_sklearn
 
 X, y = make_classification(300, 6, n_informative=4, n_classes=3, random_state=0)
 SHARED = [
@@ -62,6 +63,7 @@ def test_work_is_really_shared(estimator, grid, monkeypatch):
     assert_like_scikit_learns(pipeline, named, scoring=["accuracy", "f1_macro"], refit="f1_macro")
 
 
+@needs_current_sklearn
 def test_weights_groups_and_frames():
     frame = pd.DataFrame(X, index=np.arange(300)[::-1]).add_prefix("c")
     assert_like_scikit_learns(
@@ -104,6 +106,7 @@ def test_any_thread_count_gives_the_same_scores():
     np.testing.assert_array_equal(*scores)
 
 
+@needs_current_sklearn
 def test_a_scorer_without_weights_scores_unweighted_and_says_so():
     grid, weights = {"var_smoothing": [1e-9, 1.0]}, np.arange(1, len(y) + 1)
     scorer = make_scorer(lambda actual, predicted: np.mean(actual == predicted))

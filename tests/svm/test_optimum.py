@@ -93,7 +93,7 @@ def test_wide_rows_match_libsvm(n_rows, n_columns, n_classes, dtype):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_sparse_rows_match_libsvm(kernel):
-    X = sparse.random_array((300, 9000), density=0.004, format="csr", rng=0)
+    X = sparse.random_array((300, 9000), density=0.004, format="csr", random_state=0)
     y = np.arange(300) % 3
     model = SVC(**KERNELS[kernel]).fit(X, y)
     assert sparse.issparse(model.support_vectors_)
@@ -215,3 +215,16 @@ def test_sweep_along_c_gives_each_optimum(parameters, data):
         assert np.mean(model.predict(data[0]) == plain.predict(data[0])) >= 0.998
         np.testing.assert_allclose(model.probA_, plain.probA_, rtol=0.02)
     assert sorted(seen) == list(range(len(values)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rounding_does_not_pin_an_intercept_that_is_free_to_move(seed):
+    """Every row is at its bound, so LIBSVM's rule is the middle of the optimal intercepts."""
+    X = np.random.default_rng(seed).normal(size=(300, 3))
+    y = np.arange(300) % 2
+    weights = np.where(y, np.tile([0.1, 0.1, 0.7, 0.7, 0.4, 0.4], 50), 0.4)
+    model = SVC(C=0.01).fit(X, y, weights)
+    gaps = 2 * y - 1 - (model.decision_function(X) - model.intercept_)
+    assert model.intercept_[0] == pytest.approx(
+        (gaps[y == 0].max() + gaps[y == 1].min()) / 2, abs=1e-6
+    )

@@ -157,7 +157,7 @@ def test_a_class_without_weight_is_never_predicted():
 
 
 def test_sparse_and_dense_queries_agree():
-    X = sparse.random_array((200, 20_000), density=0.002, format="csr", rng=0)
+    X = sparse.random_array((200, 20_000), density=0.002, format="csr", random_state=0)
     model = SVC().fit(X, np.arange(200) % 3)
     np.testing.assert_allclose(model.decision_function(X.toarray()), model.decision_function(X))
 

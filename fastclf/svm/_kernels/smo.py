@@ -22,6 +22,7 @@ from fastclf.svm._kernels.panels import panel_width
 
 _LEAST_CURVATURE = 1e-12  # stands in where the kernel is flat or indefinite
 ROUNDOFF = 2.0**-24  # of float32
+DUST = 1e-11  # a coefficient within this share of a bound is there, but for rounding
 # The lines of `Workspace.lines`. The two gates are 0 where a row may move, else infinite.
 _RESIDUAL, _RISE_GATE, _FALL_GATE, DIAGONAL, ROUNDING = range(5)
 N_LINES = 5
@@ -220,7 +221,8 @@ def _extremes(dual: Dual, errors: Memory) -> list[Value]:
     for at in loop(0, count, simd.lanes(errors)):
         beta, lower, upper, residual = (simd.load_first(part, at, count - at) for part in dual)
         error = simd.load_first(errors, at, errors.size - at)
-        is_free = (beta < upper) & (beta > lower)
+        dust = simd.select(upper - lower < math.inf, (upper - lower) * DUST, 0.0)
+        is_free = (beta < upper - dust) & (beta > lower + dust)
         high.value = simd.maximum(
             simd.select(beta < upper, residual + error, -math.inf), high.value
         )

@@ -94,6 +94,7 @@ def test_wide_rows_match_libsvm(n_rows, n_columns, n_classes, dtype):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_sparse_rows_match_libsvm(kernel):
     X = sparse.random_array((300, 9000), density=0.004, format="csr", random_state=0)
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # for LIBSVM
     y = np.arange(300) % 3
     model = SVC(**KERNELS[kernel]).fit(X, y)
     assert sparse.issparse(model.support_vectors_)

@@ -45,6 +45,10 @@ class Substitution:
                     replacement.partial_fit = self.noting(replacement.partial_fit)
             else:
                 replacement = self.noting(replacement)
+            # Some tests import from the defining module, such as `sklearn.metrics.pairwise`.
+            home = getattr(theirs, name).__module__
+            if not home.rpartition(".")[2].startswith("_"):
+                setattr(sys.modules[home], name, replacement)
             setattr(theirs, name, replacement)
 
     def pytest_runtest_setup(self):

@@ -175,9 +175,9 @@ class DecisionTreeClassifier(BaseTrees):
     @property
     def tree_(self) -> Tree:
         """The nodes, in scikit-learn's arrays."""
-        model = self._model()
+        self._check_fitted()
         if "tree" not in self._derived:
-            self._derived["tree"] = Tree(model, self.categories_)
+            self._derived["tree"] = Tree(self)
         return self._derived["tree"]
 
     def get_depth(self) -> int:

@@ -1,9 +1,12 @@
 """One tree in the arrays that scikit-learn's `tree_` has."""
 
+import copy
+from typing import Any
+
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf.tree._nodes import Model, Nodes
+from fastclf.tree._nodes import Nodes
 
 NO_CHILD = -1
 
@@ -30,7 +33,11 @@ class Tree:
     impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
     """
 
-    def __init__(self, model: Model, categories: list[Array | None]) -> None:
+    def __init__(self, estimator: Any) -> None:
+        # A copy outlives the estimator's next fit. The methods here take columns by position.
+        self._estimator = copy.copy(estimator)
+        vars(self._estimator).pop("feature_names_in_", None)
+        model = estimator._model()
         nodes = Nodes(model)
         trees, splits = nodes.trees, nodes.splits
         self.node_count, self.n_leaves = len(nodes.ends), len(trees.leaf_rows)
@@ -53,11 +60,23 @@ class Tree:
         self.impurity, self.weighted_n_node_samples = nodes.impurities, nodes.weights
         self.n_node_samples = nodes.rows
         self.value = _class_shares(nodes)[:, None, :]
-        self._depths, self._categories = nodes.depths, categories
+        self._depths = nodes.depths
         self._listed, self._listed_bounds = trees.listed.copy(), np.append(0, np.cumsum(n_listed))
         for array in vars(self).values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False  # writing could not change the predictions
+
+    def apply(self, X: Any) -> Array:
+        """The node at which each row of an array ends."""
+        return self._estimator.apply(X)
+
+    def predict(self, X: Any) -> Array:
+        """The class shares in each row's leaf."""
+        return self.value[self.apply(X), 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """A sparse matrix with a one for each row and each node that it passes."""
+        return self._estimator.decision_path(X)
 
     def compute_node_depths(self) -> Array:
         """The depth of each node, counting the root as 1."""
@@ -72,8 +91,7 @@ class Tree:
         node = range(self.node_count)[node]
         if not self.is_categorical[node]:
             return None
-        known = self._categories[self.feature[node]]
-        assert known is not None
+        known = self._estimator.categories_[self.feature[node]]
         is_listed = np.zeros(len(known), bool)
         is_listed[self._listed[self._listed_bounds[node] : self._listed_bounds[node + 1]]] = True
         return known[is_listed != self.missing_go_to_left[node]]

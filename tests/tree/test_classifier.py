@@ -64,6 +64,18 @@ def test_decision_path_lists_the_nodes_passed():
         assert np.array_equal(np.flatnonzero(passed[:, node]), rows)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_structure_walks_arrays_also_after_another_fit():
+    X, y = twin.make_data(200, 3)
+    model = DecisionTreeClassifier(max_depth=3).fit(pd.DataFrame(X).add_prefix("c"), y)
+    tree, leaves = model.tree_, twin.leaves_reached(model, X)
+    shares = model.predict_proba(pd.DataFrame(X).add_prefix("c"))
+    model.fit(X[:20], y[:20])
+    assert np.array_equal(tree.apply(X), leaves)
+    assert np.allclose(tree.predict(X), shares)
+    assert tree.decision_path(X).toarray()[np.arange(200), leaves].all()
+
+
 def test_infinity_is_named():
     X, y = twin.make_data(50, 2)
     model = DecisionTreeClassifier().fit(X, y)

@@ -24,9 +24,11 @@ class Substitution:
     def __init__(self, modules):
         self.used = False
         self.counts = collections.Counter()
-        for name in PACKAGES:
+        # All are imported first, since some build on the classes of others.
+        packages = {name: importlib.import_module(f"sklearn.{name}") for name in PACKAGES}
+        for name, theirs in packages.items():
             if any(name in module for module in modules):
-                self.substitute(getattr(fastclf, name), importlib.import_module(f"sklearn.{name}"))
+                self.substitute(getattr(fastclf, name), theirs)
 
     def noting(self, function):
         @functools.wraps(function)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.simd import round_up
 from fastclf._compute.threads import cancel_flag, raise_if_cancelled
 from fastclf.neighbors._kernels.shortlist import MOST_SORTED, STEP, sort_heaps
 
@@ -15,7 +16,7 @@ Shortlists = tuple[Array, Array]
 
 
 def empty_shortlists(n_queries: int, k: int) -> Shortlists:
-    shape = n_queries, -(-k // STEP) * STEP
+    shape = n_queries, round_up(k, STEP)
     return np.empty(shape), np.empty(shape, np.int64)
 
 

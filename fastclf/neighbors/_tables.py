@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fastclf._compute import Array
 from fastclf._compute.cpu import VECTOR_BYTES
-from fastclf._compute.simd import aligned_empty
+from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._compute.threads import cancel_flag, chunk_size, raise_if_cancelled, run_chunks
 from fastclf.neighbors._chunks import Cost
 from fastclf.neighbors._kernels import measures, rows, table
@@ -29,7 +29,7 @@ _TABLE_CELLS = 2**19
 def as_allowed(marks: Array) -> Array:
     """Boolean lines in the form that `Demands` takes."""
     n_lines, n_rows = marks.shape
-    allowed = np.zeros((n_lines, -(-n_rows // BLOCK) * BLOCK), np.uint8)
+    allowed = np.zeros((n_lines, round_up(n_rows, BLOCK)), np.uint8)
     allowed[:, :n_rows] = marks
     return allowed
 

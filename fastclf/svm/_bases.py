@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from scipy.special import gammainc, gammaincinv
 
 from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty
+from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._compute.threads import raise_if_cancelled, run_chunks
 from fastclf.svm._gram import DenseGram, even_chunks, single_sum
 from fastclf.svm._kernels.newton import TILE_WIDTH, transform
@@ -69,7 +69,7 @@ class Landmarks:
         self.gram, self.rows, self.size = gram, rows, len(rows) + 1
         self.spreads = spreads  # for each row, how much less sure its value is than a usual one
         self.inverse = np.tril(lapack.dtrtri(factor, lower=1)[0])
-        self._upper = aligned_empty((len(rows), len(rows) - len(rows) % -TILE_WIDTH), np.float64)
+        self._upper = aligned_empty((len(rows), round_up(len(rows), TILE_WIDTH)), np.float64)
         self._upper[:, : len(rows)], self._upper[:, len(rows) :] = self.inverse.T, 0
         self._panels, self._sources = gram.exact.panels(rows), gram.exact.sources(rows)
         self._terms = single_sum(np.zeros(len(rows)))

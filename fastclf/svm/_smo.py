@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty
+from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._compute.threads import raise_if_cancelled
 from fastclf.svm._gram import RESCALE, Gram, Rows
 from fastclf.svm._kernels import smo
@@ -34,7 +34,7 @@ class Settings(NamedTuple):
     shrinking: bool
     cache_bytes: float
     smo_only: bool
-    is_path: bool = False
+    is_path: bool
 
 
 class Outcome(NamedTuple):
@@ -225,7 +225,7 @@ class Solver:
         if problem.cached is None or problem.cached[0] != self.rough:
             source, n_rows = self.gram.among(problem.rows, self.rough), len(problem.rows)
             dtype, width = source.panels.dtype, source.panels.shape[2]
-            length = -(-n_rows // width) * width
+            length = round_up(n_rows, width)
             affordable = self.settings.cache_bytes / (length * dtype.itemsize)
             n_slots = int(min(max(affordable, 8 * _BATCH_ROWS), n_rows))
             lines = aligned_empty((smo.N_LINES + n_slots, length), dtype)

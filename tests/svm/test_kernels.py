@@ -120,6 +120,21 @@ def test_extremes(generator):
     np.testing.assert_allclose(found, [high, low, residual[beta == 0.5].sum(), sum(beta == 0.5)])
 
 
+@pytest.mark.parametrize(
+    ("n_bounded", "growth", "factor"), [(15, 3.0, 3.0), (5, 3.0, 1.0), (15, 17.0, 1.0)]
+)
+def test_a_solution_carried_to_wider_bounds_keeps_true_residuals(
+    generator, n_bounded, growth, factor
+):
+    signs, caps = generator.choice([-1.0, 1.0], 20), generator.uniform(1, 2, 20)
+    beta = signs * caps * np.where(np.arange(20) < n_bounded, 1, 0.5)
+    matrix, bounds = generator.normal(size=(20, 20)), signs * caps
+    dual = smo.Dual(beta.copy(), bounds.clip(max=0), bounds.clip(min=0), signs - matrix @ beta)
+    assert smo.carry_over(dual, signs, caps * growth, growth) == factor
+    np.testing.assert_allclose(dual.beta, beta * factor)
+    np.testing.assert_allclose(dual.residual, signs - matrix @ dual.beta)
+
+
 def test_votes_are_withheld_only_where_the_bounds_could_change_them(generator):
     values, bounds, labels = generator.normal(size=(10, 501)), np.full(10, 0.2), np.empty(501, int)
     count = votes.vote(values, np.zeros(10), bounds, 5, labels)

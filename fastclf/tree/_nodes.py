@@ -1,4 +1,4 @@
-"""What follows from stored trees: links, weights, impurities, and the bounds on shares."""
+"""What follows from stored trees: weights, impurities, and the bounds on shares."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -6,9 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._trees.model import Ensemble, LeafValues
+from fastclf._trees.topology import Links, Topology, starts_of
 from fastclf.tree._kernels import layout, nodes
 from fastclf.tree._kernels.layout import LEAF, Trees
-from fastclf.tree._trees import first_nodes, widened
+from fastclf.tree._trees import widened
+
+
+def topology_of(trees: Trees) -> Topology:
+    splits = trees.feature, trees.threshold, trees.missing_left, trees.n_listed, trees.listed
+    return Topology(trees.sizes[:, layout.N_SPLITS], *splits)
 
 
 class Model(NamedTuple):
@@ -20,32 +27,28 @@ class Model(NamedTuple):
     is_entropy: bool
     directions: Array | None  # the monotonic constraints
 
+    def votes(self) -> LeafValues:
+        """The weight of each class in each leaf, as the trees predict."""
+        trees = self.trees if self.directions is None else Nodes(self).with_bounded_leaves()
+        return LeafValues(trees.n_leaf_classes, trees.leaf_class, trees.leaf_weight)
 
-class Nodes:
+    def ensemble(self) -> Ensemble:
+        """The same trees, with leaves that add up to the mean of their class shares."""
+        trees, votes = self.trees, self.votes()
+        firsts = starts_of(trees.n_leaf_classes)[:-1]
+        cover = np.add.reduceat(trees.leaf_weight, firsts, dtype=np.float64)
+        totals = np.repeat(cover, votes.n_entries) if self.directions is None else 1.0
+        leaves = votes._replace(value=votes.value / (totals * len(trees.sizes)))
+        baseline = np.zeros(self.n_classes)
+        return Ensemble(topology_of(trees), leaves, cover, baseline, self.n_features)
+
+
+class Nodes(Links):
     """Arrays with an element for each node of each tree, worked out on first use."""
 
     def __init__(self, model: Model) -> None:
+        super().__init__(topology_of(model.trees))
         self.model, self.trees = model, widened(model.trees)
-        self.bounds = first_nodes(self.trees)
-        self.is_leaf = self.trees.feature == LEAF
-        self.ends, self.depths = np.zeros((2, len(self.is_leaf)), np.int64)
-        nodes.link(self.trees.feature, self.ends, self.depths)
-
-    @cached_property
-    def splits(self) -> Array:
-        return np.flatnonzero(~self.is_leaf)
-
-    @property
-    def right_children(self) -> Array:
-        """By split."""
-        return self.ends[self.splits + 1]
-
-    def summed(self, by_leaf: Array) -> Array:
-        """The totals of each node's leaves. Weights lie on a grid, so this loses nothing."""
-        running = np.zeros((len(by_leaf) + 1, *by_leaf.shape[1:]), by_leaf.dtype)
-        np.cumsum(by_leaf, axis=0, out=running[1:])
-        leaves_before = np.concatenate([[0], np.cumsum(self.is_leaf)])
-        return running[leaves_before[self.ends]] - running[leaves_before[:-1]]
 
     @cached_property
     def rows(self) -> Array:
@@ -108,15 +111,3 @@ class Nodes:
         shares = self.gains[self.splits] / totals
         sums = np.bincount(self.trees.feature[self.splits], shares, self.model.n_features)
         return sums.astype(np.float64)
-
-    def paths(self, leaves: Array) -> tuple[Array, Array]:
-        """The nodes from the root to each of `leaves`, end to end, and where each path starts."""
-        parents = np.zeros(len(self.ends), np.int64)
-        parents[self.splits + 1] = parents[self.right_children] = self.splits
-        starts = np.concatenate([[0], np.cumsum(self.depths[leaves] + 1)])
-        visited, places = np.empty(starts[-1], np.int64), starts[1:] - 1
-        while len(leaves):
-            visited[places] = leaves
-            climbs = self.depths[leaves] > 0
-            leaves, places = parents[leaves[climbs]], places[climbs] - 1
-        return visited, starts

@@ -136,8 +136,7 @@ class KNeighborsClassifier(Classifier):
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            A row of weight w >= 1 counts as w copies, so it fills w of the `n_neighbors` places.
-            A lighter row fills one place and casts w of a vote. A row of weight 0 is left out.
+            Multiplies a row's vote; the same `n_neighbors` rows vote. Weight 0 leaves a row out.
 
         Returns
         -------
@@ -195,20 +194,18 @@ class KNeighborsClassifier(Classifier):
             )
             leaf_size, k = int(self.leaf_size), int(self.n_neighbors or 1)
             index = Index(X, metric, self.algorithm, leaf_size, k, self._thread_count())
-            n_places = float(np.maximum(weights, 1).sum()) if len(weights) else len(codes)
             n_classes = int(self._codes.max()) + 1
-            self._derived["searchable"] = Searchable(
-                index, codes, weights, kept, n_places, n_classes
-            )
+            self._derived["searchable"] = Searchable(index, codes, weights, kept, n_classes)
         return self._derived["searchable"]
 
-    def _read_count(self, k: Any, X: Any, available: float) -> int:
-        """k, checked against the places that the training rows can fill."""
+    def _read_count(self, k: Any, X: Any) -> int:
+        available = self._searchable().index.n_rows
         _COUNT.check("n_neighbors", k, type(self).__name__)
         if k > available - (X is None):
             raise ValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors"
-                f" = {k}, n_samples_fit = {available:.12g}; lower n_neighbors or fit on more rows."
+                f" = {k}, n_samples_fit = {available}; lower n_neighbors, or fit on more rows"
+                " (those of weight 0 do not count)."
             )
         return int(k)
 
@@ -258,7 +255,7 @@ class KNeighborsClassifier(Classifier):
         self._check_fitted()
         searchable = self._searchable()
         wanted = self.n_neighbors if n_neighbors is None else n_neighbors
-        distances, rows = self._nearest(X, self._read_count(wanted, X, searchable.index.n_rows))
+        distances, rows = self._nearest(X, self._read_count(wanted, X))
         rows = searchable.training_rows(rows)
         return (distances, rows) if return_distance else rows
 
@@ -291,36 +288,34 @@ class KNeighborsClassifier(Classifier):
         self._rules["weights"].check("weights", self.weights, type(self).__name__)
         searchable, n_threads = self._searchable(), self._thread_count()
         expect(len(self.classes_) >= searchable.n_classes, "classes_ has every class of the fit")
-        n_rows = searchable.index.n_rows
-        k = self._read_count(self.n_neighbors, X, n_rows if X is None else searchable.n_places)
-        n_voters = min(k, n_rows)
+        k = self._read_count(self.n_neighbors, X)
         rule = vote.BY_DISTANCE if self.weights == "distance" else vote.UNIFORM
         rule = vote.GIVEN if callable(self.weights) else rule
-        ballot = vote.Ballot(searchable.codes, searchable.weights, rule, k, n_voters)
+        ballot = vote.Ballot(searchable.codes, searchable.weights, rule, k)
         shared: SharedShortlists | None = self._derived.get("shared")
         # A precomputed graph may hold enough neighbours for this k, but not for the largest.
         is_graph = self.effective_metric_ == "precomputed" and sparse.issparse(X)
-        if shared is not None and X is not None and n_voters <= shared.k and not is_graph:
+        if shared is not None and X is not None and k <= shared.k and not is_graph:
             distances, rows = shared.get(X, self._nearest)
         elif X is None or rule == vote.GIVEN:
-            distances, rows = self._nearest(X, n_voters)
+            distances, rows = self._nearest(X, k)
         else:
             queries = self._read_queries(X)
             election = Election(ballot, queries.shape[0], len(self.classes_), shares)
             searchable.index.search(
-                queries, n_voters, election.count, n_threads, self.verbose, rule != vote.UNIFORM
+                queries, k, election.count, n_threads, self.verbose, rule != vote.UNIFORM
             )
             return election.result
         if rule == vote.GIVEN:
-            distances = call_weights(self.weights, distances[:, :n_voters].copy())
+            distances = call_weights(self.weights, distances[:, :k].copy())
             check_weights(distances)
-            rows = np.ascontiguousarray(rows[:, :n_voters])
+            rows = np.ascontiguousarray(rows[:, :k])
         election = Election(ballot, len(rows), len(self.classes_), shares)
 
         def count(start: int, stop: int, _: int) -> None:
             election.count(slice(start, stop), distances[start:stop], rows[start:stop])
 
-        run_chunks(count, len(rows), chunk_size(len(rows), 3.0 * n_voters), n_threads)
+        run_chunks(count, len(rows), chunk_size(len(rows), 3.0 * k), n_threads)
         return election.result
 
     def predict(self, X: Any) -> Array:
@@ -359,8 +354,8 @@ class KNeighborsClassifier(Classifier):
             _COUNT.check(parameter, value, type(self).__name__)
         widest = sklearn.clone(self).set_params(n_neighbors=max(values)).fit(X, y, **fit_params)
         searchable = widest._searchable()
-        possible = [int(k) for k in values if k <= searchable.n_places]
-        shared = SharedShortlists(min(max(possible, default=0), searchable.index.n_rows))
+        possible = [int(k) for k in values if k <= searchable.index.n_rows]
+        shared = SharedShortlists(max(possible, default=0))
         for position, value in enumerate(values):
             model = copy.copy(widest)
             model.n_neighbors = value

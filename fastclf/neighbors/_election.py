@@ -20,7 +20,6 @@ class Searchable:
     codes: Array
     weights: Array  # empty if every row counts once
     kept: Array | None  # their positions in the training data, if any row was left out
-    n_places: float  # how large a neighbourhood they can fill
     n_classes: int
 
     def training_rows(self, rows: Array) -> Array:

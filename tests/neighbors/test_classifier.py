@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import neighbors as theirs
-from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -15,7 +14,13 @@ DATA, CODES = make_classification(500, 6, n_informative=4, n_classes=3, random_s
 X, QUERIES, y = DATA[:400], DATA[400:], np.array(["c", "a", "b"])[CODES[:400]]
 
 
-@parametrize_with_checks([KNeighborsClassifier()])
+_NOT_COPIES = "a weight multiplies a vote, whereas copies would crowd out other neighbours"
+_EXCUSES = {
+    f"check_sample_weight_equivalence_on_{form}_data": _NOT_COPIES for form in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks([KNeighborsClassifier()], expected_failed_checks=lambda _: _EXCUSES)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -65,19 +70,26 @@ def test_exact_matches_outvote_all_others():
     assert model.predict([[0]]).tolist() == [0]
 
 
-@pytest.mark.parametrize("weights", ["uniform", "distance"])
-@pytest.mark.parametrize("k", [1, 6, 500])
-def test_whole_sample_weights_count_as_copies(weights, k):
-    counts = np.random.default_rng(0).integers(4, size=len(X))
-    weighted = KNeighborsClassifier(k, weights=weights).fit(X, y, counts)
-    repeated = clone(weighted).fit(X.repeat(counts, axis=0), y.repeat(counts))
-    np.testing.assert_allclose(weighted.predict_proba(QUERIES), repeated.predict_proba(QUERIES))
-    assert counts[weighted.kneighbors(QUERIES, 5)[1]].all()
+@pytest.mark.parametrize("weights", ["uniform", "distance", np.sqrt])
+@pytest.mark.parametrize("scale", [1e-200, 1, 1000])
+def test_sample_weights_weigh_the_votes_of_k_rows(weights, scale):
+    sample_weight = np.random.default_rng(0).integers(4, size=len(X)) * scale
+    kept = np.flatnonzero(sample_weight)
+    distances, rows = theirs.NearestNeighbors(n_neighbors=6).fit(X[kept]).kneighbors(QUERIES)
+    strengths = {"uniform": 1, "distance": 1 / distances, np.sqrt: np.sqrt(distances)}[weights]
+    votes = strengths * sample_weight[kept[rows]]
+    totals = np.stack([(votes * (y[kept[rows]] == label)).sum(1) for label in "abc"], axis=1)
+    model = KNeighborsClassifier(6, weights=weights).fit(X, y, sample_weight)
+    np.testing.assert_array_equal(model.kneighbors(QUERIES)[1], kept[rows])
+    np.testing.assert_allclose(model.predict_proba(QUERIES), totals / totals.sum(1)[:, None])
+    winners = np.searchsorted(model.classes_, model.predict(QUERIES))
+    np.testing.assert_allclose(totals[np.arange(len(totals)), winners], totals.max(1))
 
 
-def test_a_light_row_fills_one_place():
-    model = KNeighborsClassifier(2).fit([[0], [1], [2]], [0, 1, 0], [0.25, 0.75, 1])
-    assert model.predict_proba([[0]]).tolist() == [[0.25, 0.75]]
+def test_rows_of_weight_zero_are_no_neighbours():
+    model = KNeighborsClassifier(3).fit([[0], [1], [2]], [0, 1, 0], [100, 100, 0])
+    with pytest.raises(ValueError, match=r"n_samples_fit = 2.*weight 0"):
+        model.predict([[0]])
 
 
 def test_the_model_keeps_its_own_copy():

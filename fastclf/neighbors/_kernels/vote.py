@@ -16,16 +16,15 @@ class Ballot(NamedTuple):
     codes: Array  # each training row's class
     row_weights: Array  # positive; empty if every row counts once
     rule: int  # with GIVEN, the votes' strengths come in place of the distances
-    k: int  # places to fill
-    n_voters: int  # neighbours to consult: k, unless fewer rows weigh that much
+    k: int
 
 
 @traced
 def _count(ballot: Any, distances: Memory, rows: Memory, query: Any, votes: Memory) -> Value:
     """Add a query's votes to `votes`, and return their sum."""
     start = query * rows.shape[1]
-    total, places = Variable(0.0), Variable(simd.convert(ballot.k, votes))
-    for at in loop(start, start + ballot.n_voters):
+    total = Variable(0.0)
+    for at in loop(start, start + ballot.k):
         strength = Variable(1.0)
         with when(ballot.rule == GIVEN):
             strength.value = distances[at]
@@ -34,10 +33,7 @@ def _count(ballot: Any, distances: Memory, rows: Memory, query: Any, votes: Memo
             nearest = distances[start]
             strength.value = simd.select(distances[at] > nearest, nearest / distances[at], 1.0)
         with when(ballot.row_weights.size > 0):
-            weight = ballot.row_weights[rows[at]]
-            taken = simd.minimum(simd.maximum(weight, 1.0), places.value)
-            places.value -= taken
-            strength.value *= simd.minimum(weight, 1.0) * taken
+            strength.value *= ballot.row_weights[rows[at]]
         votes[ballot.codes[rows[at]]] += strength.value
         total.value += strength.value
     return total.value
@@ -48,7 +44,7 @@ def _take_winner(ballot: Any, rows: Memory, query: Any, votes: Memory) -> Value:
     """The first class with the most votes. Resets `votes`, touching only the classes voted for."""
     start = query * rows.shape[1]
     winner, most = Variable(0), Variable(-1.0)
-    for at in loop(start, start + ballot.n_voters):
+    for at in loop(start, start + ballot.k):
         code = ballot.codes[rows[at]]
         count = votes[code]
         votes[code] = 0.0
@@ -63,7 +59,7 @@ def _plurality(ballot: Any, rows: Memory, query: Any) -> Value:
     """The winner of at most `STEP` equal votes, counted in registers."""
     places = simd.lane_numbers(ballot.codes, STEP)
     codes, counts = Variable(simd.splat(places, -1)), Variable(simd.splat(places, 0))
-    for place in loop(0, ballot.n_voters):
+    for place in loop(0, ballot.k):
         code = ballot.codes[rows[query * rows.shape[1] + place]]
         codes.value = simd.select(places == place, code, codes.value)
         counts.value += simd.convert(codes.value == code, places)
@@ -75,7 +71,7 @@ def _plurality(ballot: Any, rows: Memory, query: Any) -> Value:
 def _prefetch_codes(ballot: Any, rows: Memory, query: Any) -> None:
     """For a later query: with many training rows, each vote would wait for memory."""
     start = simd.minimum(query + 16, rows.shape[0] - 1) * rows.shape[1]
-    for at in loop(start, start + simd.minimum(ballot.n_voters, 16)):
+    for at in loop(start, start + simd.minimum(ballot.k, 16)):
         simd.prefetch(ballot.codes, rows[at])
 
 
@@ -83,7 +79,7 @@ def _prefetch_codes(ballot: Any, rows: Memory, query: Any) -> None:
 def elect(ballot: Ballot, distances: Array, rows: Array, votes: Array, winners: Array) -> bool:
     """Whether every query had a positive, finite total. `votes` is a zero for each class."""
     is_sound = True
-    is_plain = ballot.rule == UNIFORM and ballot.row_weights.size == 0 and ballot.n_voters <= STEP
+    is_plain = ballot.rule == UNIFORM and ballot.row_weights.size == 0 and ballot.k <= STEP
     for query in range(len(rows)):
         _prefetch_codes(ballot, rows, query)
         if is_plain:

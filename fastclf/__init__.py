@@ -1,46 +1,79 @@
 """scikit-learn's classical classifiers as Numba kernels."""
 
+# ruff: noqa: F403
 from importlib import import_module as _import_module
-from typing import Any as _Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-# Names are imported on first use, so a program pays only for the families it needs.
-_EXPORTS = {
-    "BernoulliNB": "naive_bayes",
-    "CategoricalNB": "naive_bayes",
-    "DecisionTreeClassifier": "tree",
-    "GaussianNB": "naive_bayes",
-    "GridSearchCV": "model_selection",
-    "HierarchicalClassifier": "multiclass",
-    "KNNImputer": "impute",
-    "KNeighborsClassifier": "neighbors",
+# Every estimator, with its public module. Model files, migrations, conversion and the shared
+# tests all go by this table.
+_ESTIMATORS = {
     "LinearDiscriminantAnalysis": "discriminant_analysis",
-    "LogisticRegression": "linear_model",
-    "MLPClassifier": "neural_network",
-    "MultinomialNB": "naive_bayes",
-    "OneVsOneClassifier": "multiclass",
-    "OneVsRestClassifier": "multiclass",
     "QuadraticDiscriminantAnalysis": "discriminant_analysis",
     "RandomForestClassifier": "ensemble",
-    "SVC": "svm",
+    "KNNImputer": "impute",
+    "LogisticRegression": "linear_model",
+    "GridSearchCV": "model_selection",
     "TablePreparer": "model_selection",
+    "HierarchicalClassifier": "multiclass",
+    "OneVsOneClassifier": "multiclass",
+    "OneVsRestClassifier": "multiclass",
+    "BernoulliNB": "naive_bayes",
+    "CategoricalNB": "naive_bayes",
+    "GaussianNB": "naive_bayes",
+    "MultinomialNB": "naive_bayes",
+    "KNeighborsClassifier": "neighbors",
+    "MLPClassifier": "neural_network",
+    "SVC": "svm",
+    "DecisionTreeClassifier": "tree",
+}
+_FUNCTIONS = {
     "compare": "model_selection",
     "load": "_storage",
     "save": "_storage",
     "warmup": "_cli.warmup",
 }
-_SUBPACKAGES = {"metrics", "plot", *(name for name in _EXPORTS.values() if name[0] != "_")}
+_EXPORTS = _ESTIMATORS | _FUNCTIONS
+_SUBPACKAGES = {"metrics", "plot", *_ESTIMATORS.values()}
 
-__all__ = list(_EXPORTS)
+if TYPE_CHECKING:
+    from fastclf import discriminant_analysis as discriminant_analysis
+    from fastclf import ensemble as ensemble
+    from fastclf import impute as impute
+    from fastclf import linear_model as linear_model
+    from fastclf import metrics as metrics
+    from fastclf import model_selection as model_selection
+    from fastclf import multiclass as multiclass
+    from fastclf import naive_bayes as naive_bayes
+    from fastclf import neighbors as neighbors
+    from fastclf import neural_network as neural_network
+    from fastclf import plot as plot
+    from fastclf import svm as svm
+    from fastclf import tree as tree
+    from fastclf._cli.warmup import warmup as warmup
+    from fastclf._storage import *
+    from fastclf.discriminant_analysis import *
+    from fastclf.ensemble import *
+    from fastclf.impute import *
+    from fastclf.linear_model import *
+    from fastclf.model_selection import *
+    from fastclf.multiclass import *
+    from fastclf.naive_bayes import *
+    from fastclf.neighbors import *
+    from fastclf.neural_network import *
+    from fastclf.svm import *
+    from fastclf.tree import *
+else:
+    __all__ = sorted(_EXPORTS)
 
-
-def __getattr__(name: str) -> _Any:
-    if name in _EXPORTS:
-        return getattr(_import_module(f"{__name__}.{_EXPORTS[name]}"), name)
-    if name in _SUBPACKAGES:
-        return _import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        """Names are imported on first use, so a program pays only for the families it needs."""
+        if name in _EXPORTS:
+            return getattr(_import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+        if name in _SUBPACKAGES:
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

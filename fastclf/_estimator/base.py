@@ -13,7 +13,8 @@ from sklearn.utils.validation import validate_data
 from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
 from fastclf._estimator import columns, features, labels, stored
-from fastclf._estimator.parameters import Rule
+from fastclf._estimator.parameters import Rule, instance
+from fastclf._estimator.state import Labels, ListOf, Optional, Size, State, Values
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -51,6 +52,27 @@ def _rules_and_defaults(kind: Any) -> list[tuple[str, Rule, Any]]:
     return [(name, rule, sound.get(name, rule)) for name, rule in kind._rules.items()]
 
 
+@functools.cache
+def _defaults(kind: type) -> dict[str, object]:
+    """What a stored model takes for the arguments that were added since it was stored."""
+    return {
+        name: parameter.default
+        for base in reversed(kind.__mro__)
+        if base.__name__ == stored.exported_name(base)
+        for name, parameter in inspect.signature(base).parameters.items()
+        if parameter.default is not parameter.empty
+    }
+
+
+@functools.cache
+def declared_state(kind: type) -> State:
+    """The `_state` of the class together with those of its bases."""
+    own = (vars(base).get("_state") for base in reversed(kind.__mro__))
+    return State(
+        **{n: f for part in own if isinstance(part, State) for n, f in part.fields.items()}
+    )
+
+
 def _check_order(titles: list[str], known: list[str]) -> None:
     if titles != known and sorted(titles) == sorted(known):
         at = next(at for at, title in enumerate(titles) if title != known[at])
@@ -64,12 +86,17 @@ def _check_order(titles: list[str], known: list[str]) -> None:
 class Estimator(BaseEstimator):
     """Parameter rules, input handling and stored state.
 
-    Fitted state is arrays, sparse matrices, scalars, strings, other estimators, and lists, tuples
-    and dicts of them, with the same meaning on every processor. Whatever can be rebuilt from it,
-    such as a layout packed for this processor's vectors, goes into `_derived` and is not stored.
+    `_state` declares every attribute that a fit sets: plain data, with the same meaning on every
+    processor. Whatever can be rebuilt from it, such as a layout packed for this processor's
+    vectors, goes into `_derived` and is not stored.
     """
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    _state: ClassVar[State] = State(
+        n_features_in_=Size("features"),
+        feature_names_in_=Optional(Values("features", dtype=object)),
+        _column_titles=Optional(ListOf(instance(str, "text"))),
+    )
     _sweep_parameters: ClassVar[tuple[str, ...]] = ()
     _derived: dict[str, Any]
     n_features_in_: int
@@ -171,15 +198,26 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _check_state(self) -> None:
-        """Raise ValueError unless every stored shape and index is safe for the kernels."""
-        raise NotImplementedError
+        """Raise ValueError unless the fit is as `_state` declares, and so safe for the kernels."""
+        declared_state(type(self)).check(self.__dict__, "", {})
+        self._check_invariants()
+
+    def _check_invariants(self) -> None:
+        """`expect` what ties attributes together beyond their shapes, such as a tree's topology.
+
+        Each attribute is already as declared. An override calls `super()`.
+        """
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in self.__dict__.items() if name != "_derived"}
+        state = declared_state(type(self)).pack(self.__dict__)
+        state.pop("_derived", None)
         return {**state, stored.VERSION_KEY: stored.FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(stored.current_state(state), _derived={})
+        kind = type(self)
+        state = {**_defaults(kind), **state}
+        stored.migrate(kind, state, stored.check_version(state.pop(stored.VERSION_KEY, None)))
+        self.__dict__.update(declared_state(kind).unpack(state), _derived={})
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if not stored.is_ours(self):
@@ -188,6 +226,7 @@ class Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
+    _state = State(classes_=Labels())
     classes_: Array
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -16,6 +16,8 @@ class Rule(NamedTuple):
     accepts: Callable[[Any], object]
 
     def __or__(self, other: "Rule") -> "Rule":
+        if not isinstance(other, Rule):
+            return NotImplemented
         first, second = self.accepts, other.accepts
         return Rule(f"{self.description} or {other.description}", lambda v: first(v) or second(v))
 

@@ -3,18 +3,23 @@
 Pickles refer to `blank_estimator` by this module's path, so neither may move.
 """
 
-from typing import Any
+import importlib
+import importlib.util
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import fastclf
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from fastclf._estimator.base import Estimator
+
+FORMAT_VERSION = 2
 VERSION_KEY = "_format_version"
 
 
-def estimator_class(name: str) -> Any:
+def estimator_class(name: str) -> "type[Estimator] | None":
     """The exported estimator of that name, if there is one: the allow-list of model files."""
-    found = getattr(fastclf, name) if name in fastclf.__all__ else None
-    return found if isinstance(found, type) else None
+    return getattr(fastclf, name) if name in fastclf._ESTIMATORS else None
 
 
 def is_ours(estimator: object) -> bool:
@@ -22,7 +27,18 @@ def is_ours(estimator: object) -> bool:
     return type(estimator) is estimator_class(type(estimator).__name__)
 
 
-def blank_estimator(name: str) -> Any:
+def exported_name(kind: type) -> str | None:
+    """The name of the exported estimator that the class is, or derives from."""
+    return next((c.__name__ for c in kind.__mro__ if c is estimator_class(c.__name__)), None)
+
+
+def family_file(package: str, name: str) -> ModuleType | None:
+    """The file in `package` that is named after the public module of this estimator, if any."""
+    path = f"{package}.{fastclf._ESTIMATORS[name]}"
+    return importlib.import_module(path) if importlib.util.find_spec(path) else None
+
+
+def blank_estimator(name: str) -> "Estimator":
     """An instance awaiting its state. Going by public name leaves private modules free to move."""
     kind = estimator_class(name)
     if kind is None:
@@ -30,7 +46,7 @@ def blank_estimator(name: str) -> Any:
     return object.__new__(kind)
 
 
-def check_version(version: object) -> None:
+def check_version(version: object) -> int:
     if type(version) is not int or version < 1:
         raise ValueError(f"The stored model has no valid format version: {version!r}.")
     if version > FORMAT_VERSION:
@@ -38,9 +54,19 @@ def check_version(version: object) -> None:
             f"The model was stored in format {version}, newer than the format {FORMAT_VERSION}"
             f" that fastclf {fastclf.__version__} reads; upgrade fastclf."
         )
+    return version
 
 
-def current_state(state: dict[str, Any]) -> dict[str, Any]:
-    """A stored state as today's attributes. A new format adds its migration here."""
-    check_version(state.get(VERSION_KEY))
-    return {name: value for name, value in state.items() if name != VERSION_KEY}
+def is_fitted(attributes: dict[str, object]) -> bool:
+    return any(name.endswith("_") and not name.startswith("_") for name in attributes)
+
+
+def migrate(kind: type, attributes: dict[str, object], version: int) -> None:
+    """Bring the attributes of a fit up to date, by the steps in `_storage/migrations`."""
+    if version == FORMAT_VERSION or not is_fitted(attributes):
+        return
+    name = exported_name(kind)
+    if name and (family := family_file("fastclf._storage.migrations", name)):
+        for old in range(version, FORMAT_VERSION):
+            if step := getattr(family, f"FROM_{old}", {}).get(name):
+                step(attributes)

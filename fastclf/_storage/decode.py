@@ -9,9 +9,8 @@ from sklearn.pipeline import Pipeline
 
 from fastclf._compute import Array
 from fastclf._estimator import stored
-from fastclf._estimator.base import Classifier
-from fastclf._estimator.features import MAX_LENGTH
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.base import Estimator
+from fastclf._estimator.state import expect
 from fastclf._storage.encode import PLAIN_CLASSES
 
 
@@ -20,20 +19,13 @@ def _check_estimator(estimator: Any) -> None:
     parameters = inspect.signature(kind).parameters.keys()
     expect(parameters <= state, f"{kind.__name__} has all its parameters")
     hides_method = any(callable(getattr(kind, name, None)) for name in state)
-    expect(not hides_method and "_rules" not in state, "no attribute hides a method")
-    if state == parameters:
+    expect(not hides_method and not {"_rules", "_state"} & state, "no attribute hides a method")
+    if not stored.is_fitted(vars(estimator)):
         return  # unfitted, like a wrapper's template
     estimator._check_fitted()
     estimator._check_parameters()
-    n_features = getattr(estimator, "n_features_in_", 1)  # a search without refit has none
-    is_count = isinstance(n_features, int | np.integer) and 0 < n_features <= MAX_LENGTH
-    expect(is_count, "n_features_in_ is a count")
-    if "feature_names_in_" in state:
-        expect_array(estimator.feature_names_in_, "feature_names_in_", (n_features,), object)
-    if isinstance(estimator, Classifier):
-        classes = estimator.classes_
-        expect(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_ is a flat array")
-        expect(0 < len(set(classes.tolist())) == len(classes), "classes_ holds distinct labels")
+    if type(estimator)._check_state is not Estimator._check_state and "n_features_in_" in state:
+        Estimator._check_state(estimator)
     estimator._check_state()
 
 

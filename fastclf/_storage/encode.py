@@ -78,7 +78,9 @@ class Encoder:
 
         name = type(value).__name__
         if stored.is_ours(value):
-            return "estimator", [name, named(stored.current_state(value.__getstate__()))]
+            state = value.__getstate__()
+            del state[stored.VERSION_KEY]
+            return "estimator", [name, named(state)]
         if type(value) is PLAIN_CLASSES.get(name):
             return "sklearn", [name, named(_changed_arguments(value))]
         if isinstance(value, np.generic):

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastclf
+from fastclf._estimator.base import Estimator, declared_state
 from tests.models import ESTIMATORS, answers, assert_same_answers, make, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -37,9 +38,22 @@ def rewrite(path, members, compression=zipfile.ZIP_STORED):
             archive.writestr(name, content)
 
 
-def test_the_tests_cover_every_exported_estimator():
-    exported = {name for name in fastclf.__all__ if isinstance(getattr(fastclf, name), type)}
-    assert exported == set(ESTIMATORS)
+def test_every_public_estimator_is_declared():
+    modules = [getattr(fastclf, name) for name in set(fastclf._ESTIMATORS.values())]
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    found = {
+        kind.__name__ for kind in public if isinstance(kind, type) and issubclass(kind, Estimator)
+    }
+    assert found == set(ESTIMATORS)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_fit_sets_only_what_is_declared(name):
+    model = make(name).fit(X, y)
+    if type(model)._check_state is not Estimator._check_state:
+        pytest.skip("checked by hand")
+    known = {*model.get_params(deep=False), *declared_state(type(model)).fields, "_derived"}
+    assert vars(model).keys() <= known
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -53,7 +67,7 @@ def test_a_model_comes_back_whole(name, path):
         assert_same_answers(answers(copy, frame), answers(model, frame))
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", sorted(file.stem for file in VERSION_1.glob("*.pickle")))
 def test_files_and_pickles_of_version_1_still_open(name):
     expected = dict(np.load(VERSION_1 / f"{name}.answers.npz"))
     pickled = pickle.loads((VERSION_1 / f"{name}.pickle").read_bytes())
@@ -137,7 +151,7 @@ def test_newer_foreign_and_oversized_files_are_refused(path):
         header, {"descr": "<f8", "fortran_order": False, "shape": (10**11,)}
     )
     for changed, message in [
-        ({"model.json": manifest.replace('"format_version": 1', '"format_version": 99')}, "newer"),
+        ({"model.json": manifest.replace('"format_version": 2', '"format_version": 99')}, "newer"),
         ({"model.json": manifest.replace("GaussianNB", "load")}, "no estimator 'load'"),
         ({"model.json": manifest.replace('"theta_"', '"predict"')}, "hides a method"),
         ({"model.json": "[" * 100_000}, "altered"),

@@ -1,0 +1,149 @@
+"""Cholesky's factorisation and triangular systems, a panel of rows at a time.
+
+A matrix product takes the earlier panels out of a panel, and a kernel finishes it (the
+left-looking order: Golub and Van Loan, Matrix Computations, chapter 4).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array, simd, tile
+from fastclf._compute.blas.level1 import axpy, dot
+from fastclf._compute.blas.products import HEIGHT, add_product
+from fastclf._compute.jit import kernel
+from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory, Value
+
+_VECTORS = 4
+
+
+class Cholesky(NamedTuple):
+    lower: Array
+    n_good: int  # the leading pivots that were positive; only with all of them is `lower` valid
+
+
+def _eliminate(
+    rows: Memory,
+    at: Value,
+    count: Value,
+    depth: Value,
+    factors: Memory,
+    factors_at: Value,
+    step: Value,
+) -> None:
+    """From `count` cells of a row, subtract multiples of the `depth` rows just above them."""
+    lanes, pitch = simd.lanes(rows), rows.shape[1]
+    above, whole = at - depth * pitch, count // (_VECTORS * lanes) * (_VECTORS * lanes)
+    for j in loop(0, whole, _VECTORS * lanes):
+        (sums,) = tile.multiply(
+            factors, [factors_at], step, rows, above + j, pitch, depth, _VECTORS
+        )
+        for v, total in enumerate(sums):
+            simd.store(rows, at + j + v * lanes, simd.load(rows, at + j + v * lanes) - total)
+    for j in loop(whole, count, lanes):
+        rest = Variable(simd.load_first(rows, at + j, count - j))
+        for k in loop(0, depth):
+            cells = simd.load_first(rows, above + k * pitch + j, count - j)
+            rest.value = simd.fma(-factors[factors_at + k * step], cells, rest.value)
+        simd.store_first(rows, at + j, rest.value, count - j)
+
+
+def _scale(rows: Memory, at: Value, count: Value, factor: Value) -> None:
+    for j in loop(0, count, simd.lanes(rows)):
+        cells = simd.load_first(rows, at + j, count - j)
+        simd.store_first(rows, at + j, cells * factor, count - j)
+
+
+@traced
+def _factor_rows(upper: Memory, start: Value, stop: Value) -> Value:
+    size, n_good = upper.shape[0], Variable(start)
+    for i in loop(start, stop):
+        at = i * size + i
+        _eliminate(upper, at, size - i, i - start, upper, start * size + i, size)
+        with when((upper[at] > 0.0) & (n_good.value == i)):
+            n_good.value = i + 1
+            _scale(upper, at, size - i, 1.0 / simd.sqrt(upper[at]))
+        for j in loop(i * size, at):
+            upper[j] = 0.0
+    return n_good.value
+
+
+@kernel
+def _factor_panel(upper: Array, start: int, stop: int) -> int:
+    return _factor_rows(upper, start, stop)
+
+
+@traced
+def _substitute_rows(corner: Memory, rows: Memory, count: Value) -> None:
+    height = corner.shape[0]
+    for i in loop(0, height):
+        _eliminate(rows, i * rows.shape[1], count, i, corner, i * height, 1)
+        _scale(rows, i * rows.shape[1], count, 1.0 / corner[i * height + i])
+
+
+@kernel
+def _substitute(corner: Array, rows: Array, count: int) -> None:
+    """Solve for the first `count` columns of `rows`, in place."""
+    _substitute_rows(corner, rows, count)
+
+
+@kernel
+def _solve_twice(upper: Array, vector: Array) -> None:
+    size = len(vector)
+    for i in range(size):
+        vector[i] /= upper[i, i]
+        axpy(vector, i + 1, -vector[i], upper, i * size + i + 1, size - i - 1)
+    for i in range(size - 1, -1, -1):
+        known = dot(upper, i * size + i + 1, vector, i + 1, size - i - 1)
+        vector[i] = (vector[i] - known) / upper[i, i]
+
+
+def _check_square(matrix: Array, size: int) -> None:
+    if matrix.shape != (size, size):
+        raise ValueError(f"Expected a matrix of {size} x {size}, got {matrix.shape}.")
+
+
+def cholesky(matrix: Array, n_threads: int = 1) -> Cholesky:
+    """The L with L L' = `matrix`, of which only the lower half matters."""
+    size = len(matrix)
+    _check_square(matrix, size)
+    upper = np.array(matrix.T, order="C")
+    for start in range(0, size, HEIGHT):
+        stop = min(start + HEIGHT, size)
+        if start:
+            above = upper[:start, start:]
+            add_product(upper[start:stop, start:], above[:, :HEIGHT].T, above, -1, n_threads)
+        if (n_good := _factor_panel(upper, start, stop)) < stop:
+            return Cholesky(upper.T, n_good)
+    return Cholesky(upper.T, size)
+
+
+def cho_solve(lower: Array, vector: Array) -> Array:
+    """The x with L L' x = `vector`, in the type of L. `vector` may have any shape."""
+    _check_square(lower, vector.size)
+    solution = np.array(vector, lower.dtype, order="C")
+    _solve_twice(np.ascontiguousarray(lower.T), solution.reshape(-1))
+    return solution
+
+
+def _solve_in_place(lower: Array, rows: Array, is_triangle: bool, n_threads: int) -> Array:
+    _check_square(lower, len(rows))
+    for start in range(0, len(rows), HEIGHT):
+        stop = min(start + HEIGHT, len(rows))
+        count = stop if is_triangle else rows.shape[1]
+        _substitute(np.ascontiguousarray(lower[start:stop, start:stop]), rows[start:stop], count)
+        if stop < len(rows):
+            solved = rows[start:stop, :count]
+            add_product(rows[stop:, :count], lower[stop:, start:stop], solved, -1, n_threads)
+    return rows
+
+
+def solve_lower(lower: Array, right: Array, n_threads: int = 1) -> Array:
+    """The X with L X = `right`, a matrix, in the type of L."""
+    return _solve_in_place(lower, np.array(right, lower.dtype, order="C"), False, n_threads)
+
+
+def invert_lower(lower: Array, n_threads: int = 1) -> Array:
+    """The inverse of a lower triangle, whose upper half is not read."""
+    return _solve_in_place(lower, np.eye(len(lower), dtype=lower.dtype), True, n_threads)

@@ -293,5 +293,5 @@ def make_decider(
         return PrecomputedDecider(dual, starts, support)
     vectors = densified(vectors)
     if sparse.issparse(vectors):
-        return SparseDecider(dual, starts, kernel, vectors)
+        return SparseDecider(dual, starts, kernel, sparse.csr_array(vectors))
     return DenseDecider(dual, starts, kernel, contiguous(vectors, np.float64))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -31,6 +32,16 @@ MAX_DEGREE = 2**31 - 1
 _FLOAT64 = np.dtype(np.float64)
 
 
+def as_configured(matrix: Any) -> Any:
+    """As CSR, of the kind that scikit-learn's `sparse_interface` asks for."""
+    wants_array = get_config().get("sparse_interface") == "sparray"
+    return (sparse.csr_array if wants_array else sparse.csr_matrix)(matrix)
+
+
+def _count_rows(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
 def _wants_probability(model: Any) -> bool:
     if model.probability == "deprecated" or not model.probability:
         raise AttributeError("predict_proba is not available when probability=False")
@@ -46,7 +57,7 @@ class FittedSVC(Classifier):
     shape_fit_: tuple[int, ...]
     _kernel: tuple[str, float, float, int]  # as fitted, whatever `set_params` has done since
     _sigmoids: Array
-    _training_input: Any  # for a callable kernel; otherwise None
+    _training_input: Any  # for a callable kernel: all rows, or the support vectors in order
 
     def _check_fitted(self) -> None:
         if "support_" not in self.__dict__:
@@ -105,12 +116,16 @@ class FittedSVC(Classifier):
             cells: Any = source.data if sparse.issparse(source) else source
             cells.flags.writeable = False
         dual = contiguous(as_dense(self.dual_coef_))
+        columns, given = self.support_, self._training_input
+        if given is not None and (n_given := _count_rows(given)) != self.shape_fit_[0]:
+            expect(n_given == len(columns), "the kernel's input holds the support vectors")
+            columns = columns.argsort().argsort()
         decider = make_decider(
             Kernel(*self._kernel),
             -dual if len(dual) == 1 else dual,
             np.append(0, np.cumsum(self.n_support_, dtype=np.int64)),
             self.support_vectors_,
-            self.support_,
+            columns,
         )
         self._derived["decider"] = decider, *sources
         return decider
@@ -127,9 +142,7 @@ class FittedSVC(Classifier):
         if not callable(self.kernel):
             raise ValueError("This SVC was fitted with a callable kernel; restore it, or fit anew.")
         matrix = features.as_matrix(as_dense(self.kernel(X, training_input)), type(self).__name__)
-        shape = tuple(
-            np.shape(Z)[0] if hasattr(Z, "shape") else len(Z) for Z in (X, training_input)
-        )
+        shape = _count_rows(X), _count_rows(training_input)
         if matrix.shape != shape:
             raise ValueError(
                 f"kernel(X, Y) must return one value for each row of X and of Y, shape {shape};"
@@ -264,6 +277,7 @@ class FittedSVC(Classifier):
         coefficients = self._decider().coefficients
         weights = linear_weights(coefficients, self.support_vectors_)
         weights = -weights if weights.shape[0] == 1 else weights
+        weights = as_configured(weights) if sparse.issparse(weights) else weights
         (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
         return weights
 

@@ -376,18 +376,26 @@ def make_gram(kernel: Kernel, X: Any, n_threads: int) -> Gram:
     return DenseGram(kernel, X, n_threads)
 
 
-def cell_variance(X: Any, n_threads: int) -> float:
+def cell_variance(X: Any, weights: Array | None, n_threads: int) -> float:
     """The variance of all cells; NaN if they differ but it is not a normal float64."""
     is_dense = isinstance(X, np.ndarray)
     values, n_cells = X.reshape(-1) if is_dense else X.data, math.prod(X.shape)
-    shift = float(values[0]) if len(values) == n_cells else 0.0
-    size = even_chunks(len(values), 0.2)
-    parts = np.zeros((len(values) // size + 1, 3))
+    # A heavy row lies near the mean, so the sums about one of its cells hardly cancel.
+    heaviest = 0 if weights is None else int(weights.argmax())
+    shift = float(values[heaviest * X.shape[1]]) if len(values) == n_cells else 0.0
+    if weights is None:
+        starts = np.append(np.arange(0, len(values), 4096), len(values))
+        weights = np.ones(len(starts) - 1)
+    else:
+        starts = np.arange(len(X) + 1) * X.shape[1] if is_dense else X.indptr.astype(np.int64)
+        weights = weights / weights.mean()
+    size = even_chunks(len(weights), 2 + 0.2 * len(values) / (len(weights) + 1))
+    parts = np.zeros((len(weights) // size + 1, 3))
 
     def measure(start: int, stop: int, _: int) -> None:
-        parts[start // size] = panels.moments(values[start:stop], shift)
+        parts[start // size] = panels.moments(values, starts[start:], weights[start:stop], shift)
 
-    run_chunks(measure, len(values), size, n_threads)
+    run_chunks(measure, len(weights), size, n_threads)
     if not parts[:, 2].any():
         return 0.0
     with np.errstate(over="ignore", invalid="ignore"):

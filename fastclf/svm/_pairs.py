@@ -10,7 +10,8 @@ from fastclf._compute import Array
 from fastclf._estimator.progress import Report
 from fastclf.svm._binary import BinaryProblem, share_threads
 from fastclf.svm._gram import Gram
-from fastclf.svm._platt import draw_folds, fit_sigmoid
+from fastclf.svm._kernels.platt import fit_sigmoid
+from fastclf.svm._platt import draw_folds
 from fastclf.svm._smo import Settings, Solver
 
 
@@ -19,7 +20,8 @@ class Classes(NamedTuple):
 
     rows: Array
     starts: Array
-    weights: Array | None
+    weights: Array | None  # the factors on C
+    sample_weights: Array | None  # without the classes' factors
 
 
 class Solution(NamedTuple):
@@ -33,14 +35,16 @@ class Solution(NamedTuple):
     sigmoids: Array
 
 
-def group_by_class(codes: Array, n_classes: int, weights: Array | None) -> Classes:
+def group_by_class(
+    codes: Array, n_classes: int, weights: Array | None, sample_weights: Array | None
+) -> Classes:
     keys = codes.astype(np.min_scalar_type(n_classes))  # narrow keys get a radix sort
     if weights is not None:
         keys[weights == 0] = n_classes
     rows = np.argsort(keys, kind="stable")
     starts = np.searchsorted(keys, np.arange(n_classes + 1, dtype=keys.dtype), sorter=rows)
     rows = rows[: starts[-1]]
-    return Classes(rows, starts, None if weights is None else weights[rows])
+    return Classes(rows, starts, *(w if w is None else w[rows] for w in (weights, sample_weights)))
 
 
 def solve_pairs(
@@ -87,7 +91,9 @@ def solve_pairs(
             solution.violations[index], solution.n_iter[index] = outcome.violation, outcome.n_iter
             if fold_seed is not None:
                 values = pair.held_out_values(draw_folds(len(beta), (fold_seed, index)))
-                solution.sigmoids[:, index] = fit_sigmoid(values[:cut], values[cut:], n_threads)
+                given = classes.sample_weights
+                copies = np.ones(len(values)) if given is None else of_pair(given)
+                solution.sigmoids[:, index] = fit_sigmoid(values, copies, cut)
         finished.append(index)
         report(len(finished))
 

@@ -74,14 +74,6 @@ def balance(beta: Array, residual: Array) -> Array:
     return balanced
 
 
-def _without_dust(dual: Dual) -> Dual:
-    """With rows at their bounds that only rounding keeps from them, and that would pin the bias."""
-    beta, lower, upper, _ = dual
-    nearest = np.where(upper - beta < beta - lower, upper, lower)
-    is_dust = np.abs(beta - nearest) < smo.DUST * np.abs(beta).max(initial=0)
-    return dual._replace(beta=np.where(is_dust, nearest, beta))
-
-
 class Solver:
     """Solves one problem, from any feasible point whose residuals are known."""
 
@@ -123,9 +115,9 @@ class Solver:
 
     def solve(self, problem: Problem, signs: Array) -> Outcome:
         """Step until the optimality conditions provably hold on every row, or steps run out."""
-        tol, dual, descents = self.settings.tol, problem.dual, 0
+        tol, descents = self.settings.tol, 0
         while True:
-            high, low, free_total, n_free = smo.extremes(dual, problem.errors)
+            high, low, free_total, n_free = smo.extremes(problem.dual, problem.errors)
             if math.isnan(free_total):
                 raise ValueError(f"The kernel or the dual coefficients overflow; {RESCALE}.")
             if high - low <= tol or self.n_iter >= self.most_steps:
@@ -139,14 +131,31 @@ class Solver:
             problem.add_error(self._descend(problem, tol / 2 if self.rough else tol))
             if self.n_iter == before:
                 raise ValueError(f"The kernel or the dual coefficients overflow; {RESCALE}.")
+        if self._snap(problem, max(tol, high - low)):
+            high, low, free_total, n_free = smo.extremes(problem.dual, problem.errors)
         if n_free:
             return Outcome(free_total / n_free, max(high - low, 0), self.n_iter)
         if len(problem.errors):
             self._recompute(problem, signs, self._contenders(problem, high, low))
         # Any intercept between the extremes is optimal; one is infinite if a class is absent.
-        extremes = smo.extremes(_without_dust(dual), _NO_ERRORS)[:2]
+        extremes = smo.extremes(problem.dual, _NO_ERRORS)[:2]
         ends = [end for end in extremes if math.isfinite(end)] or [0.0]
         return Outcome(sum(ends) / len(ends), max(high - low, 0), self.n_iter)
+
+    def _snap(self, problem: Problem, allowed: float) -> bool:
+        """Put on their bounds the rows that only rounding keeps off; return whether any moved.
+
+        They would pin the intercept, or be stored as support vectors. Under a huge kernel a tiny
+        coefficient is real, and so the move is undone if it takes the violation past `allowed`.
+        """
+        before, beta = (problem.dual, problem.errors), np.empty(len(problem.rows))
+        if not smo.snap(problem.dual, beta):
+            return False
+        self.move_to(problem, beta)
+        high, low = smo.extremes(problem.dual, problem.errors)[:2]
+        if high - low > allowed:
+            problem.dual, problem.errors = before
+        return high - low <= allowed
 
     def _contenders(self, problem: Problem, high: float, low: float) -> Array:
         """Rows whose errors allow them to be an extreme."""

@@ -9,13 +9,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import _safe_indexing
 
 from fastclf._compute import Array
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, class_weights
-from fastclf.svm._fitted import KERNELS, MAX_DEGREE, FittedSVC
+from fastclf.svm._fitted import KERNELS, MAX_DEGREE, FittedSVC, as_configured
 from fastclf.svm._gram import RESCALE, Kernel, cell_variance, make_gram
 from fastclf.svm._pairs import Classes, Solution, group_by_class, solve_pairs
 from fastclf.svm._smo import Settings
@@ -43,7 +44,8 @@ class SVC(FittedSVC):
     degree : int, default=3
         The power in (gamma * x.z + coef0) ** degree.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's scale: 1 / (n_features * X.var()), 1 / n_features, or a number.
+        The kernel's scale: 1 / (n_features * X.var()), 1 / n_features, or a number. The variance
+        follows `sample_weight`.
     coef0 : float, default=0.0
         The constant in the polynomial and sigmoid kernels.
     shrinking : bool, default=True
@@ -178,7 +180,7 @@ class SVC(FittedSVC):
             For a precomputed kernel, its square matrix.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-            A factor on C for each row; 0 leaves the row out.
+            How many copies of itself each row stands for; 0 leaves it out.
 
         Returns
         -------
@@ -220,12 +222,12 @@ class SVC(FittedSVC):
         self.shape_fit_ = X.shape
         return X
 
-    def _choose_kernel(self, X: Any, n_threads: int) -> Kernel:
+    def _choose_kernel(self, X: Any, weights: Array | None, n_threads: int) -> Kernel:
         name = "precomputed" if callable(self.kernel) else str(self.kernel)
         if name in ("linear", "precomputed"):
             gamma = 0.0
         elif self.gamma == "scale":
-            variance = cell_variance(X, n_threads)
+            variance = cell_variance(X, weights, n_threads)
             if math.isnan(variance):
                 raise ValueError(
                     f"The variance of X is too large or too small for gamma='scale'; {RESCALE}."
@@ -245,11 +247,11 @@ class SVC(FittedSVC):
                 f"y has {n_classes:,} classes, but SVC fits a model for every pair and takes at"
                 f" most {_MOST_CLASSES:,}; merge classes, or use KNeighborsClassifier."
             )
-        weights = as_sample_weight(sample_weight, n_rows)
-        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, None)
+        weights = given = as_sample_weight(sample_weight, n_rows)
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, given)
         if self.class_weight is not None:
-            weights = self.class_weight_[codes] * (1.0 if weights is None else weights)
-        classes = group_by_class(codes, n_classes, weights)
+            weights = self.class_weight_[codes] * (1.0 if given is None else given)
+        classes = group_by_class(codes, n_classes, weights, given)
         if np.count_nonzero(np.diff(classes.starts)) < 2:
             raise ValueError(
                 "sample_weight and class_weight leave at most 1 class; give rows of two classes"
@@ -262,7 +264,16 @@ class SVC(FittedSVC):
         self._forget_fit()
         X, n_threads = self._read_training_input(X), self._thread_count()
         classes = self._group_rows(y, X.shape[0], sample_weight)
-        kernel = self._choose_kernel(X, n_threads)
+        solved, kept = classes, X
+        is_named = not callable(self.kernel) and self.kernel != "precomputed"
+        if is_named and len(classes.rows) < X.shape[0]:
+            # A row without weight must not reach gamma, nor the centre that rows are read from.
+            solved, kept = classes._replace(rows=np.arange(len(classes.rows))), X[classes.rows]
+        weights = None
+        if is_named and classes.sample_weights is not None:
+            weights = np.empty(kept.shape[0])
+            weights[solved.rows] = classes.sample_weights
+        kernel = self._choose_kernel(kept, weights, n_threads)
         self._kernel = kernel.name, kernel.gamma, kernel.coef0, kernel.degree
         settings = Settings(
             float(self.tol),
@@ -274,10 +285,23 @@ class SVC(FittedSVC):
         )
         calibrates = self.probability != "deprecated" and self.probability
         seed = rules.draw_seed(self.random_state) if calibrates else None
-        gram = make_gram(kernel, X, n_threads)
+        gram = make_gram(kernel, kept, n_threads)
         with progress(self.verbose, "SVC", math.comb(len(self.classes_), 2), "pair") as report:
-            solutions = solve_pairs(gram, classes, path, settings, seed, n_threads, report)
+            solutions = solve_pairs(gram, solved, path, settings, seed, n_threads, report)
         return _Training(X, classes, solutions)
+
+    def _drop_unused_input(self, matrix: Array) -> None:
+        """Keep only a callable kernel's support vectors, unless it reads other rows as well."""
+        rows = np.sort(self.support_)
+        given = self._training_input
+        try:
+            kept = _safe_indexing(given.tocsr() if sparse.issparse(given) else given, rows)
+            found = self._call_kernel(_safe_indexing(kept, np.arange(len(rows))[:8]), kept)
+        except (TypeError, ValueError, IndexError):  # it takes only the whole training set
+            return
+        wanted = matrix[np.ix_(rows[:8], rows)]
+        if np.abs(found - wanted).max() <= 100 * np.finfo(found.dtype).eps * np.abs(wanted).max():
+            self._training_input = kept
 
     def _adopt(self, training: _Training, step: int) -> None:
         X, classes, solution = training.X, training.classes, training.solutions[step]
@@ -293,9 +317,11 @@ class SVC(FittedSVC):
         self.dual_coef_, self.intercept_, self._sigmoids = dual, intercepts, solution.sigmoids
         if self._kernel[0] == "precomputed":
             self.support_vectors_ = np.empty((0, 0))
+            if self._training_input is not None:
+                self._drop_unused_input(X)
         elif sparse.issparse(X):
-            self.support_vectors_ = X[support].astype(np.float64)
-            self.dual_coef_ = sparse.csr_array(dual)
+            self.support_vectors_ = as_configured(X[support].astype(np.float64))
+            self.dual_coef_ = as_configured(dual)
         else:
             self.support_vectors_ = X.take(support, axis=0).astype(np.float64, copy=False)
         self.n_iter_: Array = np.minimum(solution.n_iter, 2**31 - 1).astype(np.int32)

@@ -78,8 +78,7 @@ def assert_optimal(model, X, y, weights=1.0):
         assert (signs * beta >= 0).all() and (np.abs(beta) <= caps * (1 + 1e-15)).all()
         assert abs(beta.sum()) <= 1e-10 * np.abs(beta).sum()
         residual = signs - _values(model._kernel, X, rows, beta)
-        rounding = 1e-11 * np.abs(beta).max()
-        has_room, is_used = np.abs(beta) < caps - rounding, np.abs(beta) > rounding
+        has_room, is_used = np.abs(beta) < caps * (1 - 1e-15), beta != 0
         high = residual[np.where(signs > 0, has_room, is_used)].max(initial=-np.inf)
         low = residual[np.where(signs > 0, is_used, has_room)].min(initial=np.inf)
         assert high - low <= claimed + 1e-7

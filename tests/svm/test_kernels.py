@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import expit
 
 from fastclf.svm import _bands, _bases, _platt
 from fastclf.svm._gram import DenseGram, Kernel, cell_variance
-from fastclf.svm._kernels import newton, smo, votes
+from fastclf.svm._kernels import newton, platt, smo, votes
 from tests.svm.reference import kernel_matrix
 
 KERNELS = [
@@ -48,7 +49,11 @@ def test_float32_sums_stay_within_their_bound(generator, n_columns):
 
 def test_cell_variance(generator):
     X = generator.normal(1e9, 2, (1001, 3))
-    assert cell_variance(X, 2) == pytest.approx(X.var(), 1e-9)
+    assert cell_variance(X, None, 2) == pytest.approx(X.var(), 1e-9)
+    counts, holed = generator.integers(1, 5, len(X)), X * (X > 1e9)
+    for given, cells in ((X, X), (sparse.csr_array(holed), holed)):
+        wanted = cells.repeat(counts, axis=0).var()
+        assert cell_variance(given, counts * 1e300, 2) == pytest.approx(wanted, 1e-9)
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS[:2], Kernel("poly", 0.3, 2.0, 3), KERNELS[4]], ids=str)
@@ -149,11 +154,20 @@ def test_votes_are_withheld_only_where_the_bounds_could_change_them(generator):
 
 def test_the_sigmoid_maximises_the_likelihood(generator):
     positive, negative = generator.normal(1, 1, 70_001), generator.normal(-0.5, 1, 333)
-    slope, offset = _platt.fit_sigmoid(positive, negative, 2)
     values = np.append(positive, negative)
+    slope, offset = platt.fit_sigmoid(values, np.ones(len(values)), len(positive))
     targets = np.repeat([70_002 / 70_003, 1 / 335], [70_001, 333])
     excess = targets - expit(-slope * values - offset)
     np.testing.assert_allclose([excess.sum(), excess @ values], 0, atol=1e-2)
+
+
+def test_the_sigmoid_counts_whole_weights_as_copies_and_small_ones_as_shares(generator):
+    values, counts = generator.normal(np.repeat([1, -1], 25)), generator.integers(1, 5, 50)
+    weighted = platt.fit_sigmoid(values, counts * 1.0, 25)
+    copied = platt.fit_sigmoid(values.repeat(counts), np.ones(counts.sum()), counts[:25].sum())
+    np.testing.assert_allclose(weighted, copied, 1e-9)
+    small, plain = (platt.fit_sigmoid(values, np.full(50, w), 25) for w in (1e-200, 1.0))
+    np.testing.assert_allclose(small, plain, 1e-9)
 
 
 def test_coupling_recovers_consistent_probabilities(generator):

@@ -21,7 +21,8 @@ KERNELS = {
 
 
 def assert_matches_libsvm(model, X, y, weights=None):
-    shared = {k: v for k, v in model.get_params().items() if k in ("kernel", "C", "class_weight")}
+    shared = {"kernel": model.kernel, "C": model.C}
+    shared["class_weight"] = dict(zip(model.classes_, model.class_weight_, strict=True))
     _, gamma, coef0, degree = model._kernel
     theirs = svm.SVC(**shared, gamma=gamma, coef0=coef0, degree=degree).fit(X, y, weights)
     ours, rivals = (objectives(m, model._kernel, X, y) for m in (model, theirs))
@@ -225,6 +226,7 @@ def test_rounding_does_not_pin_an_intercept_that_is_free_to_move(seed):
     y = np.arange(300) % 2
     weights = np.where(y, np.tile([0.1, 0.1, 0.7, 0.7, 0.4, 0.4], 50), 0.4)
     model = SVC(C=0.01).fit(X, y, weights)
+    np.testing.assert_array_equal(np.abs(model.dual_coef_[0]), 0.01 * weights[model.support_])
     gaps = 2 * y - 1 - (model.decision_function(X) - model.intercept_)
     assert model.intercept_[0] == pytest.approx(
         (gaps[y == 0].max() + gaps[y == 1].min()) / 2, abs=1e-6

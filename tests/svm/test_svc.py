@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import svm
+from sklearn import config_context, get_config, svm
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
@@ -16,13 +16,13 @@ from tests.svm.reference import clusters, kernel_matrix, moons, pair_solutions
 
 _WEIGHTS_ARE_NOT_REPEATS = dict.fromkeys(
     (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")),
-    "a weight scales C, and gamma='scale' ignores it",
+    "a weighted row lies in one calibration fold, and its copies in several",
 )
 
 
 @parametrize_with_checks(
-    [SVC(), SVC(kernel="linear", probability=True)],
-    expected_failed_checks=lambda _: _WEIGHTS_ARE_NOT_REPEATS,
+    [SVC(tol=1e-12), SVC(kernel="linear", probability=True)],
+    expected_failed_checks=lambda model: _WEIGHTS_ARE_NOT_REPEATS if model.probability else {},
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -137,16 +137,32 @@ def test_probabilities_need_asking_for():
         model.set_params(probability=True).predict_proba([[0, 0]])
 
 
-def test_weights_equal_repeated_and_dropped_rows():
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_weights_equal_repeated_and_dropped_rows(kernel, class_weight):
     X, y = clusters(150, n_classes=3)
-    counts = np.arange(150) % 4
-    weighted = SVC(gamma=0.2, tol=1e-9).fit(X, y, counts)
-    repeated = SVC(gamma=0.2, tol=1e-9).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    counts = np.arange(150) % 4 * (1 + (y == 1))
+    X[0] = 1e200
+    weighted, repeated = (
+        SVC(kernel=kernel, class_weight=class_weight, tol=1e-9).fit(*data)
+        for data in ((X, y, counts), (X.repeat(counts, axis=0), y.repeat(counts)))
+    )
+    X[0] = 0
     np.testing.assert_allclose(
         weighted.decision_function(X), repeated.decision_function(X), 0, 1e-6
     )
     np.testing.assert_array_equal(weighted.support_vectors_, X[weighted.support_])
     assert counts[weighted.support_].all()
+
+
+def test_probabilities_follow_the_weights():
+    X, y = moons(1500)
+    counts = 1 + 7 * y
+    weighted, repeated = (
+        SVC(probability=True, random_state=0).fit(*data).predict_proba(X)
+        for data in ((X, y, counts), (X.repeat(counts, axis=0), y.repeat(counts)))
+    )
+    assert np.abs(weighted - repeated).mean() < 0.01
 
 
 def test_a_class_without_weight_is_never_predicted():
@@ -177,6 +193,37 @@ def test_a_callable_kernel_takes_any_objects():
     assert SVC(kernel=shared_letters).fit(words, y).predict(["a", "c"]).tolist() == [0, 1]
     with pytest.raises(ValueError, match="one value for each row"):
         SVC(kernel=lambda A, B: np.ones((2, 3))).fit(words, y)
+
+
+def _product(A, B):
+    return np.asarray(A) @ np.asarray(B).T
+
+
+def test_a_callable_kernel_keeps_only_its_support_vectors():
+    X, y = clusters(200, n_classes=3)
+    model = pickle.loads(pickle.dumps(SVC(kernel=_product, tol=1e-9).fit(X, y)))
+    stored = pickle.dumps(model)
+    kept = [row for row in range(len(X)) if X[row].tobytes() in stored]
+    assert kept == sorted(model.support_) and len(kept) < len(X)
+    wanted = SVC(kernel="linear", tol=1e-9).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(X), wanted, atol=1e-6)
+
+
+def test_a_callable_kernel_that_reads_the_whole_training_set_still_gets_it():
+    X, y = clusters(200)
+    model = SVC(kernel=lambda A, B: A @ B.T / B.var(), tol=1e-9).fit(X, y)
+    wanted = SVC(kernel="linear", C=1 / X.var(), tol=1e-9).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(X), wanted, atol=1e-6)
+
+
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="needs scikit-learn 1.9")
+@pytest.mark.parametrize("interface", ["sparray", "spmatrix"])
+def test_sparse_attributes_follow_the_configured_interface(interface):
+    X, y = clusters(60)
+    with config_context(sparse_interface=interface):
+        model = SVC(kernel="linear").fit(sparse.csr_array(X), y)
+        for found in (model.support_vectors_, model.dual_coef_, model.coef_):
+            assert isinstance(found, getattr(sparse, interface))
 
 
 def test_replaced_attributes_take_effect_or_are_refused():

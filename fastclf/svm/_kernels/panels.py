@@ -118,19 +118,26 @@ def squared_norms(points: Points, start: int, stop: int, norms: Array) -> None:
 
 
 @traced
-def _moments(values: Memory, shift: Any) -> list[Value]:
+def _moments(values: Memory, starts: Memory, weights: Memory, shift: Any) -> list[Value]:
     width = simd.lanes(types.float64)
     total, squares, largest = (Variable(simd.splat(types.float64, 0)) for _ in range(3))
-    for at in loop(0, values.size, width):
-        cells = simd.convert(simd.load_first(values, at, values.size - at, width), types.float64)
-        cells = simd.select(simd.first_lanes(cells, values.size - at), cells - shift, 0.0)
-        total.value += cells
-        squares.value = simd.fma(cells, cells, squares.value)
-        largest.value = simd.maximum(largest.value, simd.absolute(cells))
+    for run in loop(0, weights.size):
+        weight, stop = weights[run], starts[run + 1]
+        for at in loop(starts[run], stop, width):
+            cells = simd.convert(simd.load_first(values, at, stop - at, width), types.float64)
+            cells = simd.select(simd.first_lanes(cells, stop - at), cells - shift, 0.0)
+            total.value = simd.fma(cells, weight, total.value)
+            squares.value = simd.fma(cells * weight, cells, squares.value)
+            largest.value = simd.maximum(largest.value, simd.absolute(cells))
     return [*map(simd.sum_lanes, (total.value, squares.value)), simd.max_lane(largest.value)]
 
 
 @kernel
-def moments(values: Array, shift: float) -> tuple[float, float, float]:
-    """The sum, the sum of squares and the largest magnitude of `values - shift`."""
-    return _moments(values, shift)
+def moments(
+    values: Array, starts: Array, weights: Array, shift: float
+) -> tuple[float, float, float]:
+    """The sum, the sum of squares and the largest magnitude of `values - shift`.
+
+    The run of values from starts[i] to starts[i + 1] counts weights[i] times.
+    """
+    return _moments(values, starts, weights, shift)

@@ -1,19 +1,26 @@
 """Probabilities: the sums that fit a sigmoid, and the coupling of pairs into classes."""
 
+import math
 from typing import Any
 
 from fastclf._compute import Array, simd, vmath
-from fastclf._compute.jit import REORDER_SUMS, kernel
+from fastclf._compute.jit import REORDER_SUMS, helper, kernel
 from fastclf._compute.tracing import Variable, loop, traced
-from fastclf._compute.values import Memory
+from fastclf._compute.values import Memory, Value
 from fastclf.svm._kernels.votes import pair_index
+
+LEAST_PROBABILITY = 1e-7  # keeps the coupled system regular
 
 
 @traced
-def _sigmoid_sums(values: Memory, target: Any, slope: Any, offset: Any, out: Memory) -> None:
+def _cross_entropy(
+    values: Memory, weights: Memory, cut: Any, targets: Any, slope: Any, offset: Any
+) -> list[Value]:
+    """Of 1 / (1 + exp(slope * value + offset)); then its gradient and its Hessian."""
     sums = [Variable(simd.splat(values, 0)) for _ in range(6)]
     for at in loop(0, values.size, simd.lanes(values)):
-        value = simd.load_first(values, at, values.size - at)
+        value, weight = (simd.load_first(part, at, values.size - at) for part in (values, weights))
+        target = simd.select(simd.first_lanes(values, cut - at), *targets)
         logit = simd.fma(value, slope, offset)
         small = vmath.exp(-simd.absolute(logit))
         larger = 1.0 / (1.0 + small)
@@ -22,15 +29,59 @@ def _sigmoid_sums(values: Memory, target: Any, slope: Any, offset: Any, out: Mem
         spread = small * larger * larger
         terms = loss, excess * value, excess, spread * value * value, spread * value, spread
         for total, term in zip(sums, terms, strict=True):
-            total.value += simd.select(simd.first_lanes(values, values.size - at), term, 0.0)
-    for index, total in enumerate(sums):
-        out[index] = simd.sum_lanes(total.value)
+            total.value = simd.fma(weight, term, total.value)
+    return [simd.sum_lanes(total.value) for total in sums]
+
+
+@helper
+def _copies(weights: Array) -> tuple[float, float]:
+    """The total weight; and how many rows that stands for, which small weights do not lessen."""
+    total = 0.0
+    for row in range(len(weights)):
+        total += weights[row]
+    return total, max(total, len(weights))
+
+
+@helper
+def minimise_cross_entropy(values: Array, weights: Array, cut: int) -> tuple[float, float]:
+    """A and B in P(positive) = 1 / (1 + exp(A * value + B)); rows before `cut` are positive.
+
+    Newton's method, with the softened targets of Lin, Lin and Weng (Machine Learning 68, 2007).
+    """
+    if cut == 0 or cut == len(values):
+        return 0.0, math.log(LEAST_PROBABILITY) * ((cut > 0) - (cut < len(values)))
+    (positive, n_positive), (negative, n_negative) = _copies(weights[:cut]), _copies(weights[cut:])
+    targets = (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2)
+    unit = (positive + negative) / (n_positive + n_negative)  # the weight of one copy
+    slope, offset = 0.0, math.log((negative + unit) / (positive + unit))
+    least, descent, length, slope_step, offset_step = math.inf, 0.0, 1.0, 0.0, 0.0
+    for _ in range(200):
+        trial = slope + length * slope_step, offset + length * offset_step
+        sums = _cross_entropy(values, weights, cut, targets, trial[0], trial[1])
+        loss, by_slope, by_offset, slopes, mixed, offsets = (
+            sums[0] / unit,
+            sums[1] / unit,
+            sums[2] / unit,
+            sums[3] / unit * (1 + 1e-10) + 1e-12,
+            sums[4] / unit,
+            sums[5] / unit * (1 + 1e-10) + 1e-12,
+        )
+        if loss < least + 1e-4 * length * descent:
+            (slope, offset), least, length = trial, loss, 1.0
+            determinant = slopes * offsets - mixed * mixed
+            slope_step = (mixed * by_offset - offsets * by_slope) / determinant
+            offset_step = (mixed * by_slope - slopes * by_offset) / determinant
+            descent = by_slope * slope_step + by_offset * offset_step
+        else:
+            length /= 2
+        if not length * descent < -1e-11 * least:
+            break
+    return slope, offset
 
 
 @kernel
-def sigmoid_sums(values: Array, target: float, slope: float, offset: float, out: Array) -> None:
-    """Cross-entropy of 1 / (1 + exp(slope * value + offset)), its gradient and its Hessian."""
-    _sigmoid_sums(values, target, slope, offset, out)
+def fit_sigmoid(values: Array, weights: Array, cut: int) -> tuple[float, float]:
+    return minimise_cross_entropy(values, weights, cut)
 
 
 @kernel(fastmath=REORDER_SUMS)

@@ -14,7 +14,7 @@ import numpy as np
 from numba.core import types
 
 from fastclf._compute import Array, simd
-from fastclf._compute.jit import kernel
+from fastclf._compute.jit import helper, kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Memory, Value
 from fastclf.svm._kernels.functions import kernel_row
@@ -22,7 +22,7 @@ from fastclf.svm._kernels.panels import panel_width
 
 _LEAST_CURVATURE = 1e-12  # stands in where the kernel is flat or indefinite
 ROUNDOFF = 2.0**-24  # of float32
-DUST = 1e-11  # a coefficient within this share of a bound is there, but for rounding
+_SNAP_DISTANCE = 1e-11  # from a bound, as a share of the largest coefficient
 # The lines of `Workspace.lines`. The two gates are 0 where a row may move, else infinite.
 _RESIDUAL, _RISE_GATE, _FALL_GATE, DIAGONAL, ROUNDING = range(5)
 N_LINES = 5
@@ -221,8 +221,7 @@ def _extremes(dual: Dual, errors: Memory) -> list[Value]:
     for at in loop(0, count, simd.lanes(errors)):
         beta, lower, upper, residual = (simd.load_first(part, at, count - at) for part in dual)
         error = simd.load_first(errors, at, errors.size - at)
-        dust = simd.select(upper - lower < math.inf, (upper - lower) * DUST, 0.0)
-        is_free = (beta < upper - dust) & (beta > lower + dust)
+        is_free = (beta < upper) & (beta > lower)
         high.value = simd.maximum(
             simd.select(beta < upper, residual + error, -math.inf), high.value
         )
@@ -240,6 +239,25 @@ def extremes(dual: Dual, errors: Array) -> tuple[float, float, float, float]:
     Then the sum of the residuals of free rows (NaN if any row's is not finite), and their number.
     """
     return _extremes(dual, errors)
+
+
+@helper
+def snap_to_bounds(dual: Dual, out: Array) -> int:
+    """Copy the coefficients, with those that rounding keeps from a bound on it; count those."""
+    largest, count = 0.0, 0
+    for row in range(len(out)):
+        largest = max(largest, abs(dual.beta[row]))
+    for row in range(len(out)):
+        beta, lower, upper = dual.beta[row], dual.lower[row], dual.upper[row]
+        nearest = upper if upper - beta < beta - lower else lower
+        out[row] = nearest if abs(beta - nearest) < _SNAP_DISTANCE * largest else beta
+        count += out[row] != beta
+    return count
+
+
+@kernel
+def snap(dual: Dual, out: Array) -> int:
+    return snap_to_bounds(dual, out)
 
 
 @traced

@@ -2,14 +2,13 @@
 
 import ctypes
 import sys
-from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import cgutils, types
 
 from fastclf._compute import cpu
 from fastclf._compute.tracing import traced
-from fastclf._compute.values import Memory, Value, cast, emitter, llvm_call
+from fastclf._compute.values import Index, Memory, Value, cast, emitter, llvm_call
 
 # Cached code finds the system call by this name, since its address changes with each process.
 _YIELD_SYMBOL = "fastclf_yield_thread"
@@ -21,27 +20,27 @@ llvm.add_symbol(_YIELD_SYMBOL, ctypes.cast(_system_yield, ctypes.c_void_p).value
 
 
 @traced
-def read(array: Memory, at: Any) -> Value:
+def read(array: Memory, at: Index) -> Value:
     """Also sees everything that the writer did before writing."""
     size = array.dtype.bitwidth // 8
     return Value(array.dtype, emitter.builder.load_atomic(array.address(at), "acquire", size))
 
 
 @traced
-def write(array: Memory, at: Any, number: Any) -> None:
+def write(array: Memory, at: Index, number: Index) -> None:
     code = cast(number, array.dtype).code
     emitter.builder.atomic_rmw("xchg", array.address(at), code, "acq_rel")
 
 
 @traced
-def fetch_add(array: Memory, at: Any, amount: Any) -> Value:
+def fetch_add(array: Memory, at: Index, amount: Index) -> Value:
     """Add, and return the value from before."""
     code = cast(amount, array.dtype).code
     return Value(array.dtype, emitter.builder.atomic_rmw("add", array.address(at), code, "acq_rel"))
 
 
 @traced
-def compare_and_swap(array: Memory, at: Any, expected: Any, new: Any) -> Value:
+def compare_and_swap(array: Memory, at: Index, expected: Index, new: Index) -> Value:
     """Write `new` if the element is `expected`; return whether it was."""
     codes = (cast(number, array.dtype).code for number in (expected, new))
     outcome = emitter.builder.cmpxchg(array.address(at), *codes, "acq_rel", "acquire")

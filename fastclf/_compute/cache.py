@@ -4,26 +4,30 @@ Numba's own cache looks only at a function's file, so it serves stale code after
 changes, and its shared index does not survive truncation or racing processes.
 """
 
-import contextlib
 import functools
 import hashlib
+import logging
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, config, serialize, types
+from numba.core import base, caching, compiler, config, serialize, types
 
 from fastclf._compute import cpu
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_PACKAGE = Path(__file__).parents[1]
+# Parsing every module would add a tenth of a second to each start.
+_IMPORT = re.compile(rb"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
+_log = logging.getLogger("fastclf")
 
 
 def cache_folder() -> Path:
@@ -35,11 +39,26 @@ def cache_folder() -> Path:
 
 
 @functools.cache
-def _folder_digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(folder.glob("*.py")):
-        digest.update(path.name.encode() + path.read_bytes())
-    return digest.hexdigest()
+def _read_source(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's digest, and the files that it imports from fastclf or from its own folder."""
+    source, modules = path.read_bytes(), []
+    for parent, names, plain in _IMPORT.findall(source):
+        modules += [parent or plain, *(parent + b"." + n for n in re.findall(rb"\w+", names))]
+    imported: list[Path] = []
+    for first, *rest in (module.decode().split(".") for module in modules):
+        if first == "fastclf" or (first and _PACKAGE not in path.parents):
+            stem = (_PACKAGE if first == "fastclf" else path.parent / first).joinpath(*rest)
+            imported += filter(Path.is_file, [stem.with_suffix(".py"), stem / "__init__.py"])
+    return hashlib.sha256(source).digest(), imported
+
+
+@functools.cache
+def _sources_digest(path: Path) -> str:
+    """Of a file and all that it imports, directly or not."""
+    found = [path]
+    for source in found:
+        found += {imported for imported in _read_source(source)[1] if imported not in found}
+    return hashlib.sha256(b"".join(sorted(_read_source(s)[0] for s in found))).hexdigest()
 
 
 def _describe(kind: types.Type) -> str:
@@ -50,13 +69,12 @@ def _describe(kind: types.Type) -> str:
 
 
 class KernelCache(caching.NullCache):
-    """Keyed by every source file beside the kernel and in `_compute`. Any failure is a miss."""
+    """Keyed by the kernel's module and its imports. A file that cannot be used is a miss."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
         # Read at import, so that the key describes the code this process really holds.
-        folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
-        self._sources = [_folder_digest(folder) for folder in folders]
+        self._sources = _sources_digest(Path(function.__code__.co_filename))
 
     def _path(self, arguments: tuple[types.Type, ...]) -> Path:
         key = (
@@ -70,27 +88,39 @@ class KernelCache(caching.NullCache):
             cache_folder() / f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
         )
 
-    def load_overload(self, arguments: tuple[types.Type, ...], context: Any) -> Any:
+    def load_overload(
+        self, arguments: tuple[types.Type, ...], context: base.BaseContext
+    ) -> compiler.CompileResult | None:
+        path = self._path(arguments)
+        try:
+            stored = path.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            _log.info("Cannot read the kernel cache: %s", error)
+            return None
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != hashlib.sha256(payload).digest():
+            _log.warning("%s is damaged, and will be compiled again.", path)
+            return None
         # Kernels never allocate, so loading skips Numba's slow start of its runtime.
-        with contextlib.suppress(Exception):
-            stored = self._path(arguments).read_bytes()
-            checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-            if checksum == hashlib.sha256(payload).digest():
-                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
-        return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
-    def save_overload(self, arguments: tuple[types.Type, ...], compiled: Any) -> None:
+    def save_overload(
+        self, arguments: tuple[types.Type, ...], compiled: compiler.CompileResult
+    ) -> None:
         if compiled.library.has_dynamic_globals:
             raise TypeError(
                 f"{self._name} holds an address of this process; pass it as an argument"
             )
-        with contextlib.suppress(Exception):
-            payload = serialize.dumps(compiled._reduce())
-            path = self._path(arguments)
+        payload, path = serialize.dumps(compiled._reduce()), self._path(arguments)
+        draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
+        try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
             try:
                 draft.write_bytes(hashlib.sha256(payload).digest() + payload)
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
+        except OSError as error:
+            _log.info("Cannot write the kernel cache: %s", error)

@@ -5,8 +5,9 @@ cannot allocate: callers pass outputs and scratch space. Read-only and writable 
 one compilation, so nothing stops a kernel from writing to a read-only array; it must not.
 """
 
+import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from numba.core import types
@@ -15,6 +16,7 @@ from numba.core.registry import CPUDispatcher
 
 from fastclf._compute import clock
 from fastclf._compute.cache import KernelCache
+from fastclf._compute.tracing import Compiled, traced
 
 # For sums only. Full fast-math would also delete tests for NaN and infinity.
 REORDER_SUMS = frozenset({"reassoc", "contract"})
@@ -45,7 +47,9 @@ def _is_strided(kind: types.Type) -> bool:
 
 
 class _Helper(CPUDispatcher):
-    def get_call_template(self, args: Any, kws: Any) -> Any:
+    def get_call_template(
+        self, args: Iterable[types.Type], kws: Mapping[str, types.Type]
+    ) -> object:
         named = {name: _canonical(kind) for name, kind in dict(kws).items()}
         return super().get_call_template(tuple(map(_canonical, args)), named)
 
@@ -57,7 +61,7 @@ class _Helper(CPUDispatcher):
 
 
 class _Kernel(CPUDispatcher):
-    def compile(self, sig: Any) -> Any:
+    def compile(self, sig: Iterable[types.Type]) -> object:
         given = tuple(sig)
         if any(map(_is_strided, given)):
             raise TypeError(f"{self.__name__} takes C-contiguous arrays only, got {given}")
@@ -69,11 +73,13 @@ class _Kernel(CPUDispatcher):
                 self._insert([kind._code for kind in given], entry_point, False)
         return entry_point
 
-    def get_call_template(self, args: Any, kws: Any) -> Any:
+    def get_call_template(
+        self, args: Iterable[types.Type], kws: Mapping[str, types.Type]
+    ) -> object:
         raise TypeError(f"{self.__name__} is a kernel; compiled code may call only helpers")
 
 
-def _options(fastmath: frozenset[str], **others: bool) -> dict[str, Any]:
+def _options(fastmath: frozenset[str], **others: bool) -> dict[str, object]:
     return {
         "nopython": True,
         "error_model": "numpy",
@@ -85,12 +91,11 @@ def _options(fastmath: frozenset[str], **others: bool) -> dict[str, Any]:
 
 
 def kernel(
-    function: Callable[..., Any] | None = None, *, fastmath: frozenset[str] = frozenset()
+    function: Callable[..., object] | None = None, *, fastmath: frozenset[str] = frozenset()
 ) -> Any:
     """Compile a function on first call from Python, and keep the result on disk.
 
-    It returns nothing, a scalar or a tuple of scalars, and may use helpers and constants from
-    its own folder and from `_compute`: the cache watches those files only.
+    It returns nothing, a scalar or a tuple of scalars.
     """
     if function is None:
         return lambda function: kernel(function, fastmath=fastmath)
@@ -100,8 +105,21 @@ def kernel(
     return compiled
 
 
+def traced_kernel(function: Callable[..., object]) -> Compiled:
+    """A kernel whose whole body is traced. Integer arguments arrive as run-time values."""
+    arguments = ", ".join(inspect.signature(function).parameters)
+    source = f"def entry({arguments}): return _traced_body({arguments})"
+    scope: dict[str, Compiled] = {}
+    names = {"__name__": function.__module__, "_traced_body": traced(function)}
+    exec(compile(source, function.__code__.co_filename, "exec"), names, scope)
+    entry = scope["entry"]
+    entry.__name__, entry.__qualname__ = function.__name__, function.__qualname__
+    entry.__doc__ = function.__doc__
+    return kernel(entry)
+
+
 def helper(
-    function: Callable[..., Any] | None = None,
+    function: Callable[..., object] | None = None,
     *,
     fastmath: frozenset[str] = frozenset(),
     inline: bool = False,

@@ -4,14 +4,12 @@ The generator is SplitMix64 (Steele, Lea and Flood, OOPSLA 2014). A stream is a 
 one element, which a kernel starts with `stream[0] = derive_seed(seed, task)`.
 """
 
-from typing import Any
-
 from numba.core import types
 
 from fastclf._compute import Array
 from fastclf._compute.jit import helper
 from fastclf._compute.tracing import traced
-from fastclf._compute.values import Memory, Value, cast
+from fastclf._compute.values import Index, Memory, Value, cast
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
 
@@ -23,7 +21,7 @@ def _scramble(bits: Value) -> Value:
 
 
 @traced
-def derive_seed(seed: Any, task: Any) -> Value:
+def derive_seed(seed: Index, task: Index) -> Value:
     """An unrelated uint64 seed for each pair of integers."""
     return _scramble(_scramble(cast(seed, types.uint64) + _GOLDEN_GAMMA) + cast(task, types.uint64))
 
@@ -42,7 +40,7 @@ def next_uniform(stream: Memory) -> Value:
 
 
 @traced
-def next_below(stream: Memory, bound: Any) -> Value:
+def next_below(stream: Memory, bound: Index) -> Value:
     """An int64 in [0, bound), for a bound below 2 ** 32: the top of a 64 x 32-bit product."""
     bits, bound = next_bits(stream), cast(bound, types.uint64)
     carry = ((bits & 0xFFFFFFFF) * bound) >> 32

@@ -6,14 +6,13 @@ Every deal settles at least five bits, so the time is linear whatever the keys.
 NumPy's sort is level with this on AVX2, but five times slower on AMD's Zen 4.
 """
 
-from typing import Any
-
 import numpy as np
 from numba.core import types
 
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import helper, kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.values import Memory, Value
 
 _MOST_BITS = 16
 _SMALL_BUCKET = 16
@@ -22,11 +21,18 @@ _NO_WEIGHTS = np.empty(0)
 
 
 @traced
-def _deal(keys: Any, weights: Any, start: Any, stop: Any, scratch: Any, n_pending: Any) -> Any:
+def _deal(
+    keys: Memory,
+    weights: Memory | None,
+    start: Value,
+    stop: Value,
+    scratch: tuple[Memory, ...],
+    n_pending: Value,
+) -> Value:
     """Order keys[start:stop] by bucket; add the full buckets to `pending`, and return its size."""
     spare_keys, spare_weights, ends, pending = scratch
     low, high, top = Variable(keys[start]), Variable(keys[start]), Variable(n_pending)
-    for at in loop(start, stop):
+    for at in loop(start, stop, unroll=True):
         low.value, high.value = (
             simd.minimum(low.value, keys[at]),
             simd.maximum(high.value, keys[at]),
@@ -35,14 +41,14 @@ def _deal(keys: Any, weights: Any, start: Any, stop: Any, scratch: Any, n_pendin
     bits = simd.minimum(simd.bit_length(stop - start), _MOST_BITS)
     shift = simd.convert(simd.maximum(simd.bit_length(span) - bits, 0), types.uint64)
 
-    def bucket_of(key: Any) -> Any:
+    def bucket_of(key: Value) -> Value:
         return simd.convert(simd.convert(key - least, types.uint64) >> shift, types.int64)
 
     with when(span != 0):
         n_buckets = bucket_of(high.value) + 1
         for bucket in loop(0, n_buckets):
             ends[bucket] = 0
-        for at in loop(start, stop):
+        for at in loop(start, stop, unroll=True):
             spare_keys[at] = keys[at]
             if weights is not None:
                 spare_weights[at] = weights[at]

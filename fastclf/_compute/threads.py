@@ -1,18 +1,23 @@
 """One lazy pool of threads that run GIL-free kernels, with cancellation.
 
+`map_rows` and `reduce_rows` divide rows by their rough cost in nanoseconds, never by the number of
+threads, so results are the same bits on any. `run_tasks` is for work that is not a run of rows.
 Numba's own `parallel=True` aborts under concurrent callers and kills forked children.
 """
 
 import contextlib
 import functools
 import itertools
+import math
 import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
+from typing import Generic, TypedDict, TypeVar, Unpack
 
 import joblib
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastclf._compute import Array, clock
 
@@ -22,8 +27,15 @@ _TICK_SECONDS = 0.05
 _SHORTEST_CHUNK_NS = 60_000
 _LONGEST_CHUNK_NS = 30_000_000
 _USUAL_CHUNKS = 32
+_SMALL_JOB_NS = 100_000  # less runs on the calling thread, in one call
+_WATCHED_CHUNK_NS = 300_000_000
+_MOST_PARTS = 32
+_MOST_PART_CELLS = 2**24
+_PART_NS_PER_CELL = 20  # a part's work must outweigh clearing and adding up its own sums
 
 Task = Callable[[int, int], object]
+Report = Callable[[int], object]
+Result = TypeVar("Result")
 
 
 class Cancelled(BaseException):
@@ -235,3 +247,136 @@ def run_chunks(
         task(index * size, min((index + 1) * size, n_items), worker)
 
     run_tasks(run_chunk, -(-n_items // size), n_threads)
+
+
+class _Calls(Generic[Result]):
+    """Calls a task on a run of rows with its worker's scratch space, and counts the rows done."""
+
+    def __init__(
+        self,
+        task: Callable[..., Result],
+        scratch: Callable[[], object] | None,
+        report: Report | None,
+    ) -> None:
+        self._task, self._make_scratch, self._report = task, scratch, report
+        self._scratch: dict[int, object] = {}
+        self._done, self._reporting = 0, threading.Lock()
+
+    def __call__(self, worker: int, start: int, stop: int, *arguments: object) -> Result:
+        if self._make_scratch:
+            if worker not in self._scratch:
+                self._scratch[worker] = self._make_scratch()
+            arguments += (self._scratch[worker],)
+        result = self._task(start, stop, *arguments)
+        if self._report:
+            with self._reporting:
+                self._done += stop - start
+                self._report(self._done)
+        return result
+
+
+def map_rows(
+    task: Callable[..., Result],
+    n_rows: int,
+    row_ns: float,
+    n_jobs: int | None,
+    *,
+    multiple: int = 1,
+    least: int = 1,
+    most: int | None = None,
+    scratch: Callable[[], object] | None = None,
+    worst_row_ns: float = 0,
+    report: Report | None = None,
+) -> list[Result]:
+    """The results of `task(start, stop)` on consecutive chunks of rows, in order.
+
+    A chunk has a `multiple` of rows, and between `least` and `most`. With `scratch`, each thread
+    calls that once, and hands the result to its tasks as a third argument. Kernels that may take
+    `worst_row_ns` on unlucky rows must poll `cancel_flag()`. `report` is told the rows done.
+    """
+    is_small = n_rows * row_ns < _SMALL_JOB_NS
+    size = n_rows if is_small else max(chunk_size(n_rows, row_ns, multiple), least)
+    if most is not None and most < size:
+        size = most // multiple * multiple or max(most, 1)
+    elif size < n_rows:
+        size = -(-size // multiple) * multiple
+    is_watched = min(size, n_rows) * worst_row_ns > _WATCHED_CHUNK_NS
+    if 0 < n_rows <= size and not (is_watched or report):
+        only = task(0, n_rows, scratch()) if scratch else task(0, n_rows)
+        raise_if_cancelled()
+        return [only]
+    starts = range(0, n_rows, size or 1)
+    results: dict[int, Result] = {}
+    call = _Calls(task, scratch, report)
+
+    def run_chunk(index: int, worker: int) -> None:
+        results[index] = call(worker, starts[index], min(starts[index] + size, n_rows))
+
+    run_tasks(run_chunk, len(starts), 1 if is_small else thread_count(n_jobs), long=is_watched)
+    return [results[index] for index in range(len(starts))]
+
+
+def row_parts(
+    add: Callable[..., object],
+    n_rows: int,
+    row_ns: float,
+    shape: tuple[int, ...],
+    n_jobs: int | None,
+    *,
+    dtype: DTypeLike = np.float64,
+    multiple: int = 1,
+    scratch: Callable[[], object] | None = None,
+    report: Report | None = None,
+) -> list[Array]:
+    """Arrays of zeros, one for each run of rows, after `add(start, stop, part)` has seen all rows.
+
+    `add` accumulates: it gets a long run in several calls. The rest is as in `map_rows`.
+    """
+    cells = math.prod(shape)
+    affordable = int(n_rows * row_ns / (_SMALL_JOB_NS + _PART_NS_PER_CELL * cells))
+    call_rows = (int(_LONGEST_CHUNK_NS / max(row_ns, 1e-3)) // multiple + 1) * multiple
+    if affordable < 2 and 0 < n_rows <= call_rows and not report:
+        only = np.zeros(shape, dtype)
+        add(0, n_rows, only, scratch()) if scratch else add(0, n_rows, only)
+        raise_if_cancelled()
+        return [only]
+    # Few and long parts cost the least; an even number divides better between threads.
+    wanted = 1 << (affordable.bit_length() + 1) // 2
+    n_parts = min(wanted, affordable, _MOST_PARTS, max(_MOST_PART_CELLS // (cells or 1), 2))
+    n_parts = max(n_parts & ~1, 1)
+    part_rows = -(-n_rows // (n_parts * multiple)) * multiple
+    parts: dict[int, Array] = {}
+    call = _Calls(add, scratch, report)
+
+    def fill_part(index: int, worker: int) -> None:
+        parts[index] = np.zeros(shape, dtype)
+        end = min((index + 1) * part_rows, n_rows)
+        for start in range(index * part_rows, end, call_rows):
+            raise_if_cancelled()
+            call(worker, start, min(start + call_rows, end), parts[index])
+
+    run_tasks(fill_part, n_parts, thread_count(n_jobs))
+    return [parts[index] for index in range(n_parts)]
+
+
+class _PartOptions(TypedDict, total=False):
+    dtype: DTypeLike
+    multiple: int
+    scratch: Callable[[], object] | None
+    report: Report | None
+
+
+def reduce_rows(
+    add: Callable[..., object],
+    n_rows: int,
+    row_ns: float,
+    shape: tuple[int, ...],
+    n_jobs: int | None,
+    **options: Unpack[_PartOptions],
+) -> Array:
+    """The sum of `row_parts`, in order. It may overflow without a warning."""
+    total, *others = row_parts(add, n_rows, row_ns, shape, n_jobs, **options)
+    for part in others:
+        with np.errstate(over="ignore", invalid="ignore"):
+            total += part
+    return total

@@ -4,27 +4,27 @@ A family calls `multiply` from a traced function of its own and finishes the sum
 still in registers: that is how bias, activation, exp or a threshold are fused with the product.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 from fastclf._compute import cpu, simd
+from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Index, Memory, Value
 
 # The shape that suits a large product: TILE_ROWS rows by TILE_VECTORS vectors.
 TILE_ROWS = 6 if cpu.INSTRUCTION_SET != "plain" else 4
 TILE_VECTORS = cpu.VECTOR_REGISTERS // 8
-_LANES = cpu.VECTOR_BYTES // 8
-COLUMN_GROUP = min(4, _LANES)  # columns transposed at once
+COLUMN_GROUP = min(4, LANES)  # columns transposed at once
 
 
 def multiply(
     left: Memory,
-    left_starts: list[Any],
-    left_step: Any,
+    left_starts: Sequence[Index],
+    left_step: Index,
     right: Memory,
-    right_start: Any,
-    right_step: Any,
-    depth: Any,
+    right_start: Index,
+    right_step: Index,
+    depth: Index,
     vectors: int = TILE_VECTORS,
     initial: list[list[Value]] | None = None,
 ) -> list[list[Value]]:
@@ -40,7 +40,7 @@ def multiply(
     width = simd.lanes(right)
     initial = initial or [[simd.splat(right, 0)] * vectors for _ in left_starts]
     sums = [[Variable(start) for start in row] for row in initial]
-    for k in loop(0, depth):
+    for k in loop(0, depth, unroll=True):
         columns = [
             simd.load(right, right_start + k * right_step + v * width) for v in range(vectors)
         ]
@@ -54,12 +54,12 @@ def multiply(
 def column_group(X: Memory, at: Value) -> list[Value]:
     """To pack a right factor: `COLUMN_GROUP` columns from the cell `at` on, a row in each lane."""
     size = COLUMN_GROUP
-    rows = [simd.load(X, at + row * X.shape[1], size) for row in range(_LANES)]
-    if size < _LANES:
-        rows = [simd.shuffle(rows[r], rows[r + size], range(_LANES)) for r in range(size)]
+    rows = [simd.load(X, at + row * X.shape[1], size) for row in range(LANES)]
+    if size < LANES:
+        rows = [simd.shuffle(rows[r], rows[r + size], range(LANES)) for r in range(size)]
     for bit in (1, 2)[: size // 2]:
-        low = [_LANES + i - bit if i & bit else i for i in range(_LANES)]
-        high = [_LANES + i if i & bit else i + bit for i in range(_LANES)]
+        low = [LANES + i - bit if i & bit else i for i in range(LANES)]
+        high = [LANES + i if i & bit else i + bit for i in range(LANES)]
         rows = [
             simd.shuffle(rows[r & ~bit], rows[r | bit], high if r & bit else low)
             for r in range(size)

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config, types
+from numba.core import base, cgutils, config, datamodel, types
 from numba.extending import models, register_model
 from numba.np.numpy_support import from_dtype
 
@@ -26,7 +26,7 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
+    def __init__(self, manager: datamodel.DataModelManager, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
 
@@ -34,15 +34,15 @@ class _VectorModel(models.PrimitiveModel):
 class _Emitter:
     """Where instructions go. Numba's compiler lock keeps it to one thread."""
 
-    context: Any = None
-    builder: Any = None
+    context: base.BaseContext = None
+    builder: ir.IRBuilder = None
 
 
 emitter = _Emitter()
 
 
 @contextlib.contextmanager
-def emitting(context: Any, builder: ir.IRBuilder) -> Iterator[None]:
+def emitting(context: base.BaseContext, builder: ir.IRBuilder) -> Iterator[None]:
     outer = emitter.context, emitter.builder
     emitter.context, emitter.builder = context, builder
     try:
@@ -59,7 +59,7 @@ def llvm_type(kind: types.Type) -> ir.Type:
     return emitter.context.get_value_type(kind)
 
 
-def dtype_of(like: Any) -> types.Type:
+def dtype_of(like: Like) -> types.Type:
     """The element type of a value, an array or a dtype."""
     if isinstance(like, Value | Memory):
         return like.dtype
@@ -68,8 +68,13 @@ def dtype_of(like: Any) -> types.Type:
     return from_dtype(like.dtype if isinstance(like, np.ndarray) else np.dtype(like))
 
 
-def _arithmetic(real: str | None, signed: str | None, unsigned: str | None = None) -> Any:
-    def forward(left: Any, right: Any) -> Value:
+_Operator: TypeAlias = "Callable[[Operand, Operand], Value]"
+
+
+def _arithmetic(
+    real: str | None, signed: str | None, unsigned: str | None = None
+) -> tuple[_Operator, _Operator]:
+    def forward(left: Operand, right: Operand) -> Value:
         left, right = unify(left, right)
         name = real if left.is_real else signed if left.is_signed else unsigned or signed
         if name is None:
@@ -79,8 +84,22 @@ def _arithmetic(real: str | None, signed: str | None, unsigned: str | None = Non
     return forward, lambda right, left: forward(left, right)
 
 
-def _comparison(symbol: str) -> Callable[[Any, Any], Any]:
-    def compare(left: Any, right: Any) -> Value:
+_truncated_quotient = _arithmetic(None, "sdiv", "udiv")[0]
+
+
+def _floor_divide(left: Operand, right: Operand) -> Value:
+    """Of integers, rounding down as Python does."""
+    if isinstance(left, Value) and isinstance(right, int) and right > 0 == right & (right - 1):
+        return left >> right.bit_length() - 1
+    quotient = _truncated_quotient(left, right)
+    if not quotient.is_signed:
+        return quotient
+    remainder = left - quotient * right
+    return quotient - cast((remainder != 0) & ((remainder ^ right) < 0), quotient.dtype)
+
+
+def _comparison(symbol: str) -> _Operator:
+    def compare(left: Operand, right: Operand) -> Value:
         left, right = unify(left, right)
         builder = emitter.builder
         if left.is_real:
@@ -107,14 +126,22 @@ class Value:
     __sub__, __rsub__ = _arithmetic("fsub", "sub")
     __mul__, __rmul__ = _arithmetic("fmul", "mul")
     __truediv__, __rtruediv__ = _arithmetic("fdiv", None)
-    __floordiv__, __rfloordiv__ = _arithmetic(None, "udiv")  # for non-negative operands
     __and__, __rand__ = _arithmetic(None, "and_")
     __or__, __ror__ = _arithmetic(None, "or_")
     __xor__, __rxor__ = _arithmetic(None, "xor")
     __lshift__, __rlshift__ = _arithmetic(None, "shl")
     __rshift__, __rrshift__ = _arithmetic(None, "ashr", "lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = map(_comparison, ("==", "!="))
+    __eq__, __ne__ = map(_comparison, ("==", "!="))  # type: ignore[assignment]
+
+    def __floordiv__(self, other: Index) -> Value:
+        return _floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Index) -> Value:
+        return _floor_divide(other, self)
+
+    def __mod__(self, other: Index) -> Value:
+        return self - self // other * other
 
     def __neg__(self) -> Value:
         return Value(self.kind, emitter.builder.fneg(self.code)) if self.is_real else 0 - self
@@ -126,19 +153,24 @@ class Value:
         raise TypeError("a traced value is not known until run time: use `select` or `when`")
 
 
+Operand: TypeAlias = Value | float  # known at run time, or a constant
+Index: TypeAlias = Value | int
+Place: TypeAlias = Index | tuple[Index, ...]  # a flat offset, or an index for each dimension
+
+
 def constant(number: float, dtype: types.Type) -> Value:
     as_number = float if isinstance(dtype, types.Float) else int
     return Value(dtype, ir.Constant(llvm_type(dtype), as_number(number)))
 
 
-def as_value(number: Any) -> Value:
+def as_value(number: Operand) -> Value:
     if isinstance(number, Value):
         return number
     dtype = {bool: types.boolean, int: types.int64}.get(type(number), types.float64)
     return constant(number, dtype)
 
 
-def cast(value: Any, dtype: types.Type) -> Value:
+def cast(value: Operand, dtype: types.Type) -> Value:
     """Convert each lane as C would."""
     if not isinstance(value, Value):
         return constant(value, dtype)
@@ -169,7 +201,7 @@ def broadcast(value: Value, lanes: int | None) -> Value:
     return Value(kind, emitter.builder.shuffle_vector(first, blank, zeros))
 
 
-def unify(*operands: Any) -> list[Value]:
+def unify(*operands: Operand) -> list[Value]:
     """Bring operands to one type. Vectors must agree; scalar integers widen to 64 bits."""
     values = [operand for operand in operands if isinstance(operand, Value)]
     values = values or [as_value(operand) for operand in operands]
@@ -190,7 +222,7 @@ def unify(*operands: Any) -> list[Value]:
 
 
 class Memory:
-    """A C-contiguous array, addressed by flat offset whatever its dimensions."""
+    """A C-contiguous array. `X[row, column]` is a cell; so is `X[at]`, at a flat offset."""
 
     def __init__(self, kind: types.Array, code: ir.Value) -> None:
         if kind.layout != "C":
@@ -203,8 +235,12 @@ class Memory:
             for length in cgutils.unpack_tuple(emitter.builder, fields.shape)
         ]
 
-    def address(self, at: Any, count: Any = 1) -> ir.Value:
+    def address(self, at: Place, count: Index = 1) -> ir.Value:
         """A pointer to `count` elements, checked under NUMBA_BOUNDSCHECK=1."""
+        if isinstance(at, tuple):
+            indices, at = at, 0
+            for index, length in zip(indices, self.shape, strict=True):
+                at = at * length + index
         at = cast(at, types.int64)
         if config.BOUNDSCHECK:
             outside = (as_value(count) > 0) & ((at < 0) | (at + count > self.size))
@@ -213,17 +249,20 @@ class Memory:
                 emitter.context.call_conv.return_user_exc(emitter.builder, IndexError, message)
         return emitter.builder.gep(self._data, [at.code])
 
-    def __getitem__(self, at: Any) -> Value:
+    def __getitem__(self, at: Place) -> Value:
         code = emitter.builder.load(self.address(at))
         return cast(Value(self._stored_dtype, code), self.dtype)
 
-    def __setitem__(self, at: Any, value: Any) -> None:
+    def __setitem__(self, at: Place, value: Operand) -> None:
         stored = cast(cast(value, self.dtype), self._stored_dtype)
         emitter.builder.store(stored.code, self.address(at))
 
     @property
     def _stored_dtype(self) -> types.Type:
         return types.uint8 if self.dtype == types.boolean else self.dtype
+
+
+Like: TypeAlias = Value | Memory | np.ndarray | np.dtype | type | types.Type  # has an element type
 
 
 def llvm_suffix(kind: types.Type) -> str:
@@ -233,7 +272,9 @@ def llvm_suffix(kind: types.Type) -> str:
     return f"{'f' if isinstance(kind, types.Float) else 'i'}{getattr(kind, 'bitwidth', 1)}"
 
 
-def llvm_call(name: str, returns: types.Type | None, *arguments: Any, **options: Any) -> Any:
+def llvm_call(
+    name: str, returns: types.Type | None, *arguments: ir.Value | Value, **options: object
+) -> Any:
     """Call an LLVM intrinsic on values or raw LLVM operands."""
     codes = [argument.code if isinstance(argument, Value) else argument for argument in arguments]
     result = ir.VoidType() if returns is None else llvm_type(returns)

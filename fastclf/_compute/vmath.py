@@ -7,7 +7,7 @@ order of its additions, so a kernel compiled with `REORDER_SUMS` must not use th
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba.core import types
 
@@ -36,9 +36,9 @@ _FORMATS = {
 }
 
 
-def _polynomial(x: Value, coefficients: list[float]) -> Any:
+def _polynomial(x: Value, coefficients: list[float]) -> Value:
     """Horner's rule, lowest coefficient first."""
-    total: Any = coefficients[-1]
+    total = simd.convert(coefficients[-1], x)
     for coefficient in reversed(coefficients[:-1]):
         total = simd.fma(total, x, coefficient)
     return total

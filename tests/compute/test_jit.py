@@ -1,11 +1,14 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+import fastclf
 from fastclf._compute import simd
 from fastclf._compute.jit import helper, kernel
 
@@ -19,24 +22,27 @@ def advance(x):
 """
 CALLEE = """
 from fastclf._compute.jit import helper
+from shared.constants import STEP
 
 @helper
 def step(x):
-    return x + {}
+    return x + STEP
 """
 SCRIPT = "from caller import advance; print(advance({}), len(advance.stats.cache_misses))"
 
 
 class Project:
-    """Two modules of kernels, run in new processes that print (result, compilations)."""
+    """A kernel and its imports, run in new processes that print (result, compilations)."""
 
     def __init__(self, folder):
         self.folder, self.cache = folder, folder / "cache"
         (folder / "caller.py").write_text(CALLER)
+        (folder / "callee.py").write_text(CALLEE)
+        (folder / "shared").mkdir()
         self.set_step(1)
 
     def set_step(self, step):
-        (self.folder / "callee.py").write_text(CALLEE.format(step))
+        (self.folder / "shared" / "constants.py").write_text(f"STEP = {step}")
 
     def start(self, argument=10):
         return subprocess.Popen(
@@ -56,11 +62,23 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
-def test_second_process_compiles_nothing_until_a_callee_changes(project):
+def test_second_process_compiles_nothing_until_an_indirect_import_changes(project):
     assert project.run() == ["11", "1"]
+    (project.folder / "unrelated.py").write_text("STEP = 5")
     assert project.run() == ["11", "0"]
     project.set_step(2)
     assert project.run() == ["12", "1"]
+
+
+def test_editing_a_shared_helper_recompiles_its_users_only(project):
+    package = project.folder / "fastclf"
+    shutil.copytree(Path(fastclf.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+    (project.folder / "callee.py").write_text("from fastclf._compute.vmath import tanh as step")
+    assert project.run(0.0) == ["0.0", "1"]
+    for name, compilations in [("linalg", "0"), ("simd", "1")]:
+        with (package / "_compute" / f"{name}.py").open("a") as source:
+            source.write("# edited")
+        assert project.run(0.0) == ["0.0", compilations]
 
 
 def test_truncated_cache_costs_one_compile(project):

@@ -6,15 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
+from fastclf._data import Dense, Rows, checks
+from fastclf._data.rows import as_rows
 from fastclf._estimator import columns, features, labels, stored
 from fastclf._estimator.parameters import Rule, instance
 from fastclf._estimator.state import Labels, ListOf, Optional, Size, State, Values
+from fastclf._typing import MatrixLike
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -120,44 +124,55 @@ class Estimator(BaseEstimator):
     def _thread_count(self) -> int:
         return thread_count(self.n_jobs)
 
-    def _read_features(
+    def _read_rows(
         self,
-        X: Any,
+        X: MatrixLike,
         *,
         reset: bool = False,
         sparse: bool = False,
+        any_order: bool = False,
+        in_blocks: bool = False,
         allow_nan: bool = False,
         check_finite: bool = True,
-    ) -> Any:
-        """X as a numeric matrix for kernels; possibly the caller's own, so never write to it.
+    ) -> Rows:
+        """X as rows for kernels; possibly the caller's own memory, so never write to it.
 
         `reset` records its columns, as a new fit must; otherwise they must match the fit's.
-        Without `check_finite`, the first kernel must notice NaN and infinity itself, and its
-        caller then raises through `_check_finite`.
+        `Csr` explains `any_order`, `Dense` explains `in_blocks`, and `_data.checks` says what a
+        caller without `check_finite` must do.
         """
         state = self.__dict__
-        if not features.is_ready(X):
-            X = self._convert_features(X, reset, sparse)
-        elif reset or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
+        if features.is_ready(X):
+            rows: Rows = Dense(X)
+            if reset or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
+                if not reset:
+                    self._check_fitted()
+                self._check_columns(X, X, reset)
+        else:
             if not reset:
                 self._check_fitted()
-            self._check_columns(X, X, reset)
+            owner = type(self).__name__
+            table = None if features.is_plain(X) or issparse(X) else columns.as_table(X)
+            if table is not None:
+                self._check_columns(X, table, reset)
+                features.check_table_shape(table.shape)
+                X = columns.numeric_matrix(table, owner)
+            rows = features.read_rows(
+                X,
+                owner,
+                self.n_jobs,
+                accept_sparse=sparse,
+                any_order=any_order,
+                in_blocks=in_blocks,
+            )
+            if table is None:
+                self._check_columns(rows.values if isinstance(rows, Dense) else X, rows, reset)
         if check_finite:
-            self._check_finite(X, allow_nan)
-        return X
+            self._check_finite(rows, allow_nan)
+        return rows
 
-    def _convert_features(self, X: Any, reset: bool, sparse: bool) -> Any:
-        if not reset:
-            self._check_fitted()
-        owner = type(self).__name__
-        table = None if features.is_plain(X) else columns.as_table(X)
-        if table is None:
-            matrix = features.as_matrix(X, owner, sparse, self.n_jobs)
-            self._check_columns(matrix, matrix, reset)
-            return matrix
-        self._check_columns(X, table, reset)
-        features.check_table_shape(table.shape)
-        return features.as_matrix(columns.numeric_matrix(table, owner), owner, False, self.n_jobs)
+    def _read_features(self, X: Any, **options: bool) -> Any:
+        return Estimator._read_rows(self, X, **options).to_matrix()
 
     def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
         """Record or compare the number and names of the columns of `table`, which X was read as."""
@@ -183,9 +198,10 @@ class Estimator(BaseEstimator):
                 _check_order(list(map(repr, names)), list(map(repr, known)))
         validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _check_finite(self, X: Any, allow_nan: bool = False) -> None:
+    def _check_finite(self, X: Rows, allow_nan: bool = False) -> None:
+        X = X if isinstance(X, tuple) else as_rows(X)
         names = self.__dict__.get("feature_names_in_")
-        features.check_finite(X, names, allow_nan=allow_nan, n_jobs=self.n_jobs)
+        checks.check_finite(X, names, allow_nan=allow_nan, n_jobs=self.n_jobs)
 
     def _sweep(
         self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any

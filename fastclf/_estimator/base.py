@@ -149,13 +149,8 @@ class Estimator(BaseEstimator):
                     self._check_fitted()
                 self._check_columns(X, X, reset)
         else:
-            if not reset:
-                self._check_fitted()
-            owner = type(self).__name__
-            table = None if features.is_plain(X) or issparse(X) else columns.as_table(X)
+            owner, table = type(self).__name__, self._open_table(X, reset)
             if table is not None:
-                self._check_columns(X, table, reset)
-                features.check_table_shape(table.shape)
                 X = columns.numeric_matrix(table, owner)
             rows = features.read_rows(
                 X,
@@ -173,6 +168,18 @@ class Estimator(BaseEstimator):
 
     def _read_features(self, X: Any, **options: bool) -> Any:
         return Estimator._read_rows(self, X, **options).to_matrix()
+
+    def _open_table(self, X: Any, reset: bool) -> columns.Table | None:
+        """X as a table whose columns are recorded or match the fit's; None for a mere matrix."""
+        if not reset:
+            self._check_fitted()
+        if features.is_plain(X) or issparse(X):
+            return None
+        table = columns.as_table(X, self.__dict__.get("feature_names_in_"), reset)
+        if table is not None:
+            self._check_columns(table.native, table, reset)
+            features.check_table_shape(table.shape)
+        return table
 
     def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
         """Record or compare the number and names of the columns of `table`, which X was read as."""

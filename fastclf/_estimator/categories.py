@@ -1,63 +1,25 @@
-"""Which columns are categories, and their values as codes."""
+"""The values of a categorical column, and their codes."""
 
-import contextlib
-import decimal
-import re
-import warnings
-from typing import Any
+import functools
+import math
+import numbers
+from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._estimator.columns import Column, as_numbers, level_text
+from fastclf._estimator import cells
+from fastclf._estimator.cells import Cell, Column, Kind
+from fastclf._estimator.lookalikes import holds_categories as holds_categories
 
 MAX_CATEGORIES = 65_535
 
-_NUMBER_LIKE = re.compile(
-    r"[-+\u2212(]?[$€£¥]?\s?[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%$€£¥)-]?"
-)
-_DATE_LIKE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d|\d{4}))([ T]\d.*)?")
-_MISSING_MARKS = {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
-_SILENCE = "If they are categories, give the column a categorical dtype."
+Category: TypeAlias = str | int | float
+ColumnChoice: TypeAlias = Iterable[str | int] | None  # "from_dtype", names, positions or a mask
 
 
-def _mostly(pattern: re.Pattern[str], texts: list[str]) -> bool:
-    matches = sum(bool(pattern.fullmatch(text)) for text in texts)
-    return matches >= 2 and matches >= 0.75 * len(texts)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=6)
-
-
-def holds_categories(column: Column) -> bool:
-    """Decide from the column's type, with a warning for text that looks like something else."""
-    if column.declared_categorical or not column.is_text:
-        return column.declared_categorical
-    levels = [level for level in column.levels or () if level is not None]
-    texts = [text for text in map(str.strip, levels) if text.lower() not in _MISSING_MARKS]
-    if _mostly(_DATE_LIKE, texts):
-        _warn(
-            f"X has what look like dates, such as {texts[0]!r}, in {column.title}; each is read as"
-            f" a category. Turn them into numbers, or drop the column. {_SILENCE}"
-        )
-    elif _mostly(_NUMBER_LIKE, texts):
-        try:
-            as_numbers(column, "")
-        except ValueError:
-            odd = next(level for level in levels if _as_number(level) is None)
-            _warn(
-                f"X has what look like numbers in {column.title}, but text such as {odd!r} makes"
-                f" them {len(levels)} categories. Read the file with the right decimal, thousands"
-                f" and missing-value marks. {_SILENCE}"
-            )
-        else:
-            _warn(f"X has digits as text in {column.title}; they are read as numbers. {_SILENCE}")
-            return False
-    return True
-
-
-def chosen_columns(choice: Any, n_columns: int, names: Array | None) -> Array:
+def chosen_columns(choice: ColumnChoice, n_columns: int, names: Array | None) -> Array:
     """The mask for a `categorical_features` of None, booleans, positions or names."""
     mask = np.zeros(n_columns, bool)
     chosen = [] if choice is None else list(choice)
@@ -79,47 +41,81 @@ def chosen_columns(choice: Any, n_columns: int, names: Array | None) -> Array:
     return mask
 
 
-def _as_number(level: Any) -> Any:
-    if not isinstance(level, str | decimal.Decimal):
-        return level
-    with contextlib.suppress(ValueError):
-        return float(level)
-    return None
+def _folded(text: str) -> str:
+    return text.strip().casefold()
 
 
-def _comparable_levels(column: Column, known: Array | None) -> list[Any]:
-    """The levels as text or as numbers, like the known ones: each file is typed by its content."""
-    as_text = column.is_text if known is None or not len(known) else known.dtype == object
-    convert = level_text if as_text else _as_number
-    levels = [None if level is None else convert(level) for level in column.levels or ()]
-    if np.inf in levels or -np.inf in levels:
-        raise ValueError(
-            f"Input X contains infinity in {column.title}; replace it or drop the row."
-        )
-    return [None if level != level else level for level in levels]
+def with_spelling_twins(categories: Array, is_kept: Array) -> Array:
+    """Add those that differ from a kept one only in case or blanks, or they would match it."""
+    if not is_kept.any() or is_kept.all() or not isinstance(categories[0], str):
+        return is_kept
+    keys = list(map(_folded, categories.tolist()))
+    kept = {keys[code] for code in np.flatnonzero(is_kept).tolist()}
+    return np.fromiter(map(kept.__contains__, keys), bool)
 
 
-def learn_categories(column: Column, known: Array | None = None) -> Array:
-    """The known categories, then the column's new ones in sorted order."""
-    earlier = [] if known is None else known.tolist()
-    values = earlier + sorted(set(_comparable_levels(column, known)) - {None, *earlier})
-    if len(values) > MAX_CATEGORIES:
-        raise ValueError(
-            f"X has {len(values):,} categories in {column.title}, over the limit of"
-            f" {MAX_CATEGORIES:,}. Drop it if it is an identifier, or group its rare values."
-        )
-    return np.array(values, object if values and isinstance(values[0], str) else None)
+class Vocabulary(dict[Category, float]):
+    """A column's codes by value. Looking up any other cell gives its code too, or an error."""
 
+    def __init__(self, title: str, kind: Kind, known: Array, unseen: float = math.nan) -> None:
+        super().__init__(zip(known.tolist(), range(len(known)), strict=True))
+        self.title, self.kind, self.unseen = title, kind, unseen
+        self.read = self.__getitem__
 
-def category_codes(column: Column, categories: Array) -> Array:
-    """Each cell's position in `categories` as a float; NaN if it is missing or unseen."""
-    positions = {value: code for code, value in enumerate(categories.tolist())}
-    levels = _comparable_levels(column, categories)
-    codes = np.array([positions.get(level, np.nan) for level in levels], np.float64)
-    present = [level for level in column.levels or () if level is not None]
-    if len(column.cells) >= 20 and len(present) > 1 and len(categories) and np.isnan(codes).all():
-        _warn(
-            f"No value in {column.title} was seen in fit, so all count as missing: it has"
-            f" {present[0]!r} where the fit had {categories[0]!r}. Check spelling and spaces."
-        )
-    return codes[column.cells]
+    def category(self, cell: Cell) -> Category:
+        """The form in which a cell that is not missing is listed."""
+        kind = cells.kind_of(type(cell), self.title)
+        if kind is not self.kind and self.kind is not Kind.MIXED:
+            raise ValueError(
+                f"X has {cell!r} in {self.title}, where the fit had {self.kind.noun}; give the"
+                " column the type that it had then."
+            )
+        if self.kind in (Kind.TEXT, Kind.MIXED):
+            return cells.level_text(cell)
+        if kind.is_time:
+            return cells.seconds(cell)
+        if cell in (math.inf, -math.inf):
+            raise ValueError(
+                f"Input X contains infinity in {self.title}; replace it or drop the row."
+            )
+        if isinstance(cell, numbers.Integral | float | np.bool_):
+            return cell.item() if isinstance(cell, np.generic) else cell
+        return int(cell) if cell == int(cell) else float(cell)
+
+    @functools.cached_property
+    def _by_spelling(self) -> dict[str, float]:
+        codes: dict[str, float] = {}
+        for text, code in self.items():
+            key = _folded(str(text))
+            codes[key] = self.unseen if key in codes else code
+        return codes
+
+    def __missing__(self, cell: Cell) -> float:
+        if type(cell) is str and self.kind is Kind.TEXT:
+            return self._by_spelling.get(_folded(cell), self.unseen)
+        if cells.is_missing(cell):
+            return math.nan
+        value = self.category(cell)
+        if isinstance(value, str) and value not in self:
+            return self._by_spelling.get(_folded(value), self.unseen)
+        return self.get(value, self.unseen)
+
+    def _categories(self, column: Column) -> Iterable[Category]:
+        is_listed_form = self.kind is Kind.TEXT and set(map(type, column.present)) == {str}
+        return column.present if is_listed_form else map(self.category, column.present)
+
+    def extended(self, column: Column, limit: int) -> Array:
+        """The known categories, then the column's new ones in sorted order."""
+        values = [*self, *sorted(set(self._categories(cells.with_levels(column))) - self.keys())]
+        if len(values) > limit:
+            raise ValueError(
+                f"X has {len(values):,} categories in {self.title}, over the limit of {limit:,}."
+                " Drop it if it is an identifier, or group its rare values."
+            )
+        listed = np.array(values, object if values and isinstance(values[0], str) else None)
+        return listed if listed.tolist() == values else np.array(values, object)
+
+    def read_column(self, column: Column) -> Array:
+        """Each cell's code as a float: NaN if it is missing, `unseen` if it is not listed."""
+        column = cells.with_levels(column)
+        return np.fromiter(map(self.read, column.levels or ()), np.float64)[column.cells]

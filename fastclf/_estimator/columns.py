@@ -1,171 +1,285 @@
-"""Data frames and arrays of objects, read column by column."""
+"""Data frames, lists of dicts and arrays of objects behind one interface."""
 
-import contextlib
-import datetime
-import decimal
-import numbers
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import collections
+import operator
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._estimator.labels import is_missing
+from fastclf._estimator import cells
+from fastclf._estimator.cells import Cell, Column, Kind, NumberReader
+from fastclf._estimator.cells import level_text as level_text
 
-_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+Native: TypeAlias = Any  # an object of pandas, polars or Arrow, none of which need be installed
 
-
-class Column(NamedTuple):
-    """Row i holds `levels[cells[i]]`, or `cells[i]` if the column's type is a numeric one."""
-
-    title: str
-    cells: Array
-    levels: list[Any] | None = None  # all numbers or all strings, and None for a missing cell
-    declared_categorical: bool = False
-
-    @property
-    def is_text(self) -> bool:
-        return any(isinstance(level, str) for level in self.levels or ())
+_BLOCK_ROWS = 4096
 
 
-class _NumericFrame:
-    """A pandas frame of plain numbers. Wrapping it would cost ten one-row predictions."""
+class Table:
+    """A table's names, shape and cells. `native` is what scikit-learn can read the names from."""
 
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        self.columns, self.shape = frame.columns.tolist(), frame.shape
-        self.to_numpy = frame.to_numpy
+    native: Native
+    columns: list[Any] | None
+    shape: tuple[int, int]
+    rows_keep_nanoseconds = True
 
-    def iter_columns(self) -> Iterator[Any]:
-        return nw.from_native(self._frame).iter_columns()
+    def title(self, at: int) -> str:
+        return f"column {at if self.columns is None else self.columns[at]!r}"
 
+    def column(self, at: int) -> Column:
+        raise NotImplementedError
 
-def _is_numeric_pandas(X: Any) -> bool:
-    pandas = nw.dependencies.get_pandas()
-    if pandas is None or type(X) is not pandas.DataFrame or not X.columns.is_unique:
-        return False
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in X.dtypes.tolist())
+    def rows(self) -> Iterable[Sequence[Cell]]:
+        """Python objects, for a table so short that typing each column would cost more."""
+        raise NotImplementedError
 
-
-def _as_cell_array(X: Any) -> Array | None:
-    cells = np.asarray(X, dtype=object)
-    if cells.ndim != 2 or not cells.size:
+    def numbers(self) -> Array | None:
+        """The whole table as a matrix, if its columns have plain numeric types."""
         return None
-    with contextlib.suppress(TypeError, ValueError):
-        if not any(isinstance(cell, _TIMES) for cell in cells[0]):
-            cells.astype(np.float64)
+
+    def to_numpy(self) -> Array | None:
+        return self.numbers()
+
+
+class _CellTable(Table):
+    def __init__(self, matrix: Array) -> None:
+        self.native, self.columns, self.shape = matrix, None, (len(matrix), matrix.shape[1])
+
+    def column(self, at: int) -> Column:
+        return cells.from_array(self.title(at), self.native[:, at])
+
+    def rows(self) -> Iterable[Sequence[Cell]]:
+        return self.native if self.native.dtype.kind in "mM" else self.native.tolist()
+
+    def numbers(self) -> Array | None:
+        is_plain = cells.PLAIN_NUMBERS.issuperset(map(type, self.native.flat))
+        return cells.exact_floats(self.native) if is_plain else None
+
+
+class _RecordTable(Table):
+    """Dicts keyed by column name, in any key order."""
+
+    def __init__(self, records: Sequence[Mapping[str, Cell]], names: list[str]) -> None:
+        self.native, self.columns, self.shape = records, names, (len(records), len(names))
+        keys = set(names)
+        for at, record in enumerate(records):
+            if not isinstance(record, Mapping):
+                raise ValueError(f"X is a list of dicts, but its row {at} is {record!r}.")
+            if record.keys() != keys:
+                absent = [name for name in names if name not in record]
+                extra = [name for name in record if name not in keys]
+                raise ValueError(
+                    f"Row {at} of X lacks the keys {absent[:10]}; give None for a missing value."
+                    + (f" It has the unknown keys {extra[:10]}." if extra else "")
+                    if absent
+                    else f"Row {at} of X has the unknown keys {extra[:10]}; leave them out."
+                )
+        self._names = names
+
+    def column(self, at: int) -> Column:
+        values = list(map(operator.itemgetter(self._names[at]), self.native))
+        return cells.from_cells(self.title(at), values)
+
+    def rows(self) -> Iterable[Sequence[Cell]]:
+        return [[record[name] for name in self._names] for record in self.native]
+
+    def numbers(self) -> Array | None:
+        types = {type(cell) for record in self.native for cell in record.values()}
+        return cells.exact_floats(list(self.rows())) if types <= cells.PLAIN_NUMBERS else None
+
+
+def _refuse_twins(names: list[Any]) -> None:
+    if len(set(names)) < len(names):
+        name = collections.Counter(names).most_common(1)[0][0]
+        raise ValueError(f"X has several columns named {name!r}; give them unique column names.")
+
+
+def _text_column(title: str, codes: Array, levels: list[Cell], declared: bool) -> Column:
+    """A text column with no value yet is categorical too, since later rows will bring text."""
+    return cells.from_codes(title, codes, levels, declared or not levels)
+
+
+class _PandasTable(Table):
+    def __init__(self, frame: Native) -> None:
+        self.native, self.shape = frame, frame.shape
+        self._names = self.columns = np.asarray(frame.columns).tolist()
+        _refuse_twins(self._names)
+
+    def column(self, at: int) -> Column:
+        title, series = self.title(at), self.native[self._names[at]]
+        dtype, values = series.dtype, series.array
+        if isinstance(dtype, np.dtype):
+            return cells.from_array(title, series.to_numpy())
+        if hasattr(dtype, "categories"):
+            return cells.from_codes(title, values.codes, dtype.categories.to_numpy(object), True)
+        if hasattr(dtype, "pyarrow_dtype"):
+            return _arrow_column(title, values.__arrow_array__())
+        if hasattr(dtype, "tz"):
+            return cells.from_array(title, series.dt.tz_convert(None).to_numpy())
+        if dtype.kind in "fiub":
+            floats = cells.exact_floats(series.astype(np.float64).to_numpy())
+            if floats is not None:
+                return Column(title, floats)
+        codes, levels = values.factorize()
+        return _text_column(title, codes, np.asarray(levels, object).tolist(), False)
+
+    def rows(self) -> Iterable[Sequence[Cell]]:
+        return self.native.to_numpy(object).tolist()
+
+    def numbers(self) -> Array | None:
+        dtypes = self.native.dtypes.tolist()
+        is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
+        return self.native.to_numpy() if is_plain else None
+
+
+def _nullable_column(title: str, values: Array, is_integer: bool) -> Column | None:
+    """None where nulls have made floats of integers too large for them."""
+    if is_integer and values.dtype.kind == "f" and cells.exact_floats(values) is None:
+        return None
+    return cells.from_array(title, values)
+
+
+class _PolarsTable(Table):
+    rows_keep_nanoseconds = False
+
+    def __init__(self, frame: Native) -> None:
+        self.native, self.columns, self.shape = frame, frame.columns, frame.shape
+
+    @staticmethod
+    def _is_plain(dtype: Native) -> bool:
+        return dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype))
+
+    def column(self, at: int) -> Column:
+        pl = sys.modules["polars"]
+        title, series = self.title(at), self.native.to_series(at)
+        dtype = series.dtype
+        if dtype in (pl.String, pl.Categorical, pl.Enum):
+            text = series.cast(pl.String)
+            levels = text.drop_nulls().unique(maintain_order=True)
+            codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
+            return _text_column(title, codes.to_numpy(), levels.to_list(), dtype != pl.String)
+        column = None
+        if self._is_plain(dtype) or dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Duration):
+            column = _nullable_column(title, series.to_numpy(), dtype.is_integer())
+        return column or cells.from_cells(title, series.to_list())
+
+    def rows(self) -> Iterable[Sequence[Cell]]:
+        return self.native.rows()
+
+    def numbers(self) -> Array | None:
+        return self.native.to_numpy() if all(map(self._is_plain, self.native.dtypes)) else None
+
+
+def _arrow_column(title: str, values: Native) -> Column:
+    pa = sys.modules["pyarrow"]
+    dtype, types = values.type, pa.types
+    if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
+        coded = values.cast(pa.large_string()).combine_chunks().dictionary_encode()
+    elif types.is_dictionary(dtype):
+        coded = values.combine_chunks()
+    else:
+        column = None
+        if types.is_primitive(dtype) and not types.is_time(dtype) and not types.is_interval(dtype):
+            column = _nullable_column(title, values.to_numpy(), types.is_integer(dtype))
+        return column or cells.from_cells(title, values.to_pylist())
+    codes = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+    return _text_column(title, codes, coded.dictionary.to_pylist(), types.is_dictionary(dtype))
+
+
+class _ArrowTable(Table):
+    rows_keep_nanoseconds = False
+
+    def __init__(self, table: Native) -> None:
+        self.native, self.columns, self.shape = table, table.column_names, table.shape
+        _refuse_twins(table.column_names)
+
+    def column(self, at: int) -> Column:
+        return _arrow_column(self.title(at), self.native.column(at))
+
+    def rows(self) -> Iterable[Sequence[Cell]]:
+        return zip(*(values.to_pylist() for values in self.native.columns), strict=True)
+
+    def numbers(self) -> Array | None:
+        types = sys.modules["pyarrow"].types
+        if not all(types.is_integer(t) or types.is_floating(t) for t in self.native.schema.types):
             return None
-    return cells
+        return np.array([values.to_numpy() for values in self.native.columns]).T
 
 
-def as_table(X: Any) -> Any:
-    """A frame as narwhals's, a matrix with other cells than numbers as objects; else None."""
-    if _is_numeric_pandas(X):
-        return _NumericFrame(X)
-    if type(X) is dict or (isinstance(X, np.ndarray) and X.dtype.names):
-        raise TypeError("X is a dict or a record array; make a data frame of it first.")
-    if isinstance(X, np.ndarray):
-        if X.dtype.kind in "mM":
-            _refuse_times("every column")
-        return _as_cell_array(X) if X.dtype.kind in "OUT" else None
+def _is_from(X: object, library: str, name: str) -> bool:
+    return isinstance(X, getattr(sys.modules.get(library), name, ()))
+
+
+def _as_records(records: Sequence[Mapping[str, Cell]], names: Array | None, is_new: bool) -> Table:
+    if is_new and not all(isinstance(key, str) for key in records[0]):
+        raise ValueError("X is a list of dicts, whose keys must be strings: the column names.")
+    if not is_new and names is None:
+        raise ValueError("X is a list of dicts, but the fit had no column names; give plain rows.")
+    return _RecordTable(records, list(records[0]) if is_new or names is None else names.tolist())
+
+
+def as_table(X: Any, names: Array | None = None, is_new: bool = True) -> Table | None:
+    """X as a table, or None if it is none, as a numeric or sparse matrix is not.
+
+    Unless the table `is_new`, dicts are read in the order of `names`, the columns of the fit.
+    """
     if isinstance(X, list | tuple):
-        return _as_cell_array(X)
+        if X and isinstance(X[0], Mapping):
+            return _as_records(X, names, is_new)
+        X = np.asarray(X, dtype=object)
+    if type(X) is dict or (isinstance(X, np.ndarray) and X.dtype.names):
+        raise TypeError(
+            "X is a dict or a record array; make a data frame of it first, or put one record in a"
+            " list."
+        )
+    if isinstance(X, np.ndarray):
+        return _CellTable(X) if X.dtype.kind in "OUTmM" and X.ndim == 2 and X.size else None
+    if _is_from(X, "pandas", "DataFrame"):
+        return _PandasTable(X)
+    if _is_from(X, "polars", "DataFrame"):
+        return _PolarsTable(X)
+    if _is_from(X, "pyarrow", "Table") or _is_from(X, "pyarrow", "RecordBatch"):
+        return _ArrowTable(sys.modules["pyarrow"].table(X))
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame; load it first, with collect() or compute().")
-    return frame if isinstance(frame, nw.DataFrame) else None
+    return _PandasTable(frame.to_pandas()) if isinstance(frame, nw.DataFrame) else None
 
 
-def _refuse_times(title: str) -> None:
-    raise ValueError(
-        f"X has dates or times in {title}. Turn them into numbers, such as days since a start,"
-        " or drop the column."
-    )
+def all_numeric(table: Table) -> bool:
+    return table.numbers() is not None
 
 
-def level_text(level: Any) -> str:
-    """A cell as text, so that 3, 3.0 and "3" are one category."""
-    is_whole = isinstance(level, float | np.floating) and level.is_integer()
-    return str(int(level) if is_whole else level)
+def columns_of(table: Table) -> Iterator[Column]:
+    return map(table.column, range(table.shape[1]))
 
 
-def _from_cells(title: str, cells: list[Any], declared: bool = False) -> Column:
-    try:
-        positions = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
-    except TypeError as error:
-        raise TypeError(
-            f"Each cell of the X argument must be a string or a number, but {title} holds"
-            f" something else ({error}); flatten or drop it."
-        ) from error
-    levels = [None if is_missing(cell) else cell for cell in positions]
-    present = [level for level in levels if level is not None]
-    if not declared and any(isinstance(level, _TIMES) for level in present):
-        _refuse_times(title)
-    if not all(isinstance(level, _NUMBERS) for level in present):
-        if any(isinstance(level, complex | np.complexfloating) for level in present):
-            raise ValueError(f"Complex data not supported in {title}; split it into two columns.")
-        levels = [None if level is None else level_text(level) for level in levels]
-    codes = np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells))
-    return Column(title, codes, levels, declared)
-
-
-def from_numbers(title: str, cells: Array) -> Column:
-    """A numeric column with its distinct values listed."""
-    levels, codes = np.unique(cells, return_inverse=True)
-    return Column(title, codes, [None if level != level else level for level in levels.tolist()])
-
-
-def _from_series(series: Any) -> Column:
-    title, dtype = f"column {series.name!r}", series.dtype
-    if dtype.is_temporal():
-        _refuse_times(title)
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        cells = series.to_numpy()
-        if cells.dtype.kind in "fiub":
-            return Column(title, cells)
-    return _from_cells(title, series.to_list(), dtype in (nw.Categorical, nw.Enum))
-
-
-def columns_of(table: Any) -> Iterator[Column]:
-    """The columns of a narwhals frame or of a matrix of objects."""
-    if isinstance(table, np.ndarray):
-        return (_from_cells(f"column {at}", cells.tolist()) for at, cells in enumerate(table.T))
-    return map(_from_series, table.iter_columns())
-
-
-def all_numeric(table: Any) -> bool:
-    if isinstance(table, np.ndarray | _NumericFrame):
-        return isinstance(table, _NumericFrame)
-    return all(dtype.is_integer() or dtype.is_float() for dtype in table.schema.values())
+def stack_columns(vectors: Sequence[Array]) -> Array:
+    """C-ordered float64 rows. Writing by blocks keeps each row in cache until it is whole."""
+    matrix = np.empty((len(vectors[0]), len(vectors)))
+    for start in range(0, len(matrix), _BLOCK_ROWS):
+        block = matrix[start : start + _BLOCK_ROWS]
+        for at, vector in enumerate(vectors):
+            block[:, at] = vector[start : start + _BLOCK_ROWS]
+    return matrix
 
 
 def as_numbers(column: Column, cure: str) -> Array:
-    """The column's numbers, with NaN for missing cells; `cure` ends the error for text."""
-    if column.levels is None:
-        return column.cells
-    values = np.full(len(column.levels), np.nan)
-    for at, level in enumerate(column.levels):
-        try:
-            values[at] = np.nan if level is None else float(level)
-        except ValueError:
-            raise ValueError(
-                f"X has text in {column.title} (could not convert string to float: {level!r})."
-                f" {cure}"
-            ) from None
-    return values[column.cells]
+    """The column's numbers, with NaN for missing cells; `cure` ends the error for other cells."""
+    return NumberReader(column.title, Kind.NUMBERS, cure).read_column(column)
 
 
-def numeric_matrix(table: Any, owner: str) -> Array:
+def numeric_matrix(table: Table, owner: str) -> Array:
     """A table for an estimator that takes numbers only."""
-    if all_numeric(table):
-        return table.to_numpy()
+    if (matrix := table.numbers()) is not None:
+        return matrix
     cure = (
-        f"{owner} takes numbers only: one-hot encode the column (OneHotEncoder, or"
-        " pandas.get_dummies), or use a tree or a forest, which take text as it is."
+        f"{owner} takes numbers only: put fastclf.TablePreparer before it in a pipeline, which"
+        " will one-hot encode text and turn dates into numbers, or use a tree, a forest or"
+        " boosting, which take both as they are."
     )
-    matrix = np.empty(table.shape)
-    for at, column in enumerate(columns_of(table)):
-        matrix[:, at] = as_numbers(column, cure)
-    return matrix
+    return stack_columns([as_numbers(column, cure) for column in columns_of(table)])

@@ -1,18 +1,34 @@
 """Class labels to int32 codes and back."""
 
-import warnings
+import functools
+import operator
 from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
 
 from fastclf._compute import Array
-from fastclf._compute.threads import chunk_size, run_chunks
+from fastclf._compute.threads import map_rows
+from fastclf._data.rows import contiguous
 from fastclf._estimator._kernels import scan
-from fastclf._estimator.features import contiguous
+from fastclf._estimator.cells import is_missing
+from fastclf._warnings import warn
 
 _FEW_LABELS = 500  # up to here, sorting is as quick as hashing and needs no compilation
 _MOST_HASHED = 4096
+
+
+def as_array(y: Any) -> Array:
+    """NumPy's own conversion gives a null in Arrow's dictionaries the value of some class."""
+    if not type(y).__module__.startswith(("pyarrow", "polars")):
+        return np.asarray(y)
+    if hasattr(y, "columns"):
+        columns = y.get_columns() if hasattr(y, "get_columns") else y.columns
+        return np.column_stack([as_array(column) for column in columns])
+    if hasattr(y, "to_pylist"):
+        y = y.cast(y.type.value_type) if hasattr(y.type, "index_type") else y
+        return np.array(y.to_pylist(), object) if y.null_count else np.asarray(y)
+    return np.array(y.to_list(), object) if "128" in str(y.dtype) else np.asarray(y)
 
 
 def as_labels(y: Any, name: str = "y") -> Array:
@@ -29,7 +45,7 @@ def as_labels(y: Any, name: str = "y") -> Array:
         # Converting pandas' own text or categories would make a new string for every row.
         codes, values = y.factorize(use_na_sentinel=False)
         return np.asarray(values).take(codes)
-    labels = np.asarray(y)
+    labels = as_array(y)
     if labels.dtype.kind in "US" and isinstance(y, list | tuple):
         # NumPy would turn the number or the NaN in a list of strings into text.
         objects = np.asarray(y, dtype=object)
@@ -54,17 +70,14 @@ def _refuse_missing(name: str, row: int, label: object) -> None:
 def _code_small_integers(labels: Array, n_threads: int) -> tuple[Array, Array] | None:
     wide = contiguous(labels, np.int64)
     codes = np.empty(len(wide), np.int32)
-    if n_threads == 1:
-        seen = scan.copy_small_labels(wide, 0, len(wide), codes)
-    else:
-        found: list[int] = []
-        run_chunks(
-            lambda start, stop, _: found.append(scan.copy_small_labels(wide, start, stop, codes)),
-            len(wide),
-            chunk_size(len(wide), 0.25, 16),
-            n_threads,
-        )
-        seen = int(np.bitwise_or.reduce([0, *found]))
+    found: list[int] = map_rows(
+        lambda start, stop: scan.copy_small_labels(wide, start, stop, codes),
+        len(wide),
+        0.25,
+        n_threads,
+        multiple=16,
+    )
+    seen = functools.reduce(operator.or_, found, 0)
     if seen < 0:
         return None
     values = [value for value in range(seen.bit_length()) if seen >> value & 1]
@@ -99,14 +112,6 @@ def _code_any(labels: Array, name: str) -> tuple[Array, Array]:
         return classes, ranks.astype(np.int32, copy=False)
     scan.recode(codes, ranks.astype(np.int32))
     return classes, codes
-
-
-def is_missing(cell: object) -> bool:
-    """None, NaN, NaT and pandas' NA, which alone has no truth value."""
-    try:
-        return cell is None or bool(cell != cell)
-    except TypeError:
-        return True
 
 
 def _code_objects(labels: Array, name: str, rows: Array | None) -> tuple[Array, Array]:
@@ -155,10 +160,9 @@ def encode_labels(labels: Array, name: str = "y", n_threads: int = 1) -> tuple[A
 
 def warn_if_mostly_distinct(classes: Array, n_rows: int) -> None:
     if n_rows > 20 and len(classes) > round(n_rows / 2):
-        warnings.warn(
+        warn(
             f"The number of unique classes is greater than 50% of the number of samples"
-            f" ({len(classes)} in {n_rows}): y may hold identifiers or a regression target.",
-            stacklevel=5,
+            f" ({len(classes)} in {n_rows}): y may hold identifiers or a regression target."
         )
 
 

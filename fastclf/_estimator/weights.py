@@ -1,15 +1,15 @@
 """Sample and class weights."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._estimator.features import contiguous
+from fastclf._data.rows import contiguous
+from fastclf._typing import ClassWeight, VectorLike
 
 
-def as_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
+def as_sample_weight(sample_weight: VectorLike | None, n_rows: int) -> Array | None:
     """Finite, non-negative float64 weights, not all zero. May be the caller's own array."""
     if sample_weight is None:
         return None
@@ -40,7 +40,19 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
-def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array:
+def weighted_median(values: Array, weights: Array | None) -> float:
+    """With whole weights, the median of that many copies of each value. None may be zero."""
+    if weights is None:
+        return float(np.median(values))
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    middle = [np.searchsorted(totals, totals[-1] / 2, side) for side in ("left", "right")]
+    return float(values[order[middle]].mean())
+
+
+def class_weights(
+    class_weight: ClassWeight, classes: Array, codes: Array, weights: Array | None
+) -> Array:
     """One factor per class. "balanced" gives every class the same total weight."""
     if class_weight is None:
         return np.ones(len(classes))
@@ -63,7 +75,7 @@ def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Arra
 
 
 def row_weights(
-    sample_weight: Any, class_weight: Any, classes: Array, codes: Array
+    sample_weight: VectorLike | None, class_weight: ClassWeight, classes: Array, codes: Array
 ) -> Array | None:
     """Sample weights times class weights, or None when every row counts once."""
     weights = as_sample_weight(sample_weight, len(codes))

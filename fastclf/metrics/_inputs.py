@@ -10,7 +10,7 @@ from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks, thread_count
 from fastclf._estimator._kernels.scan import recode
 from fastclf._estimator.features import contiguous
-from fastclf._estimator.labels import as_labels, encode_labels
+from fastclf._estimator.labels import as_array, as_labels, encode_labels
 from fastclf.metrics._kernels.count import number_few
 
 _FEW_ROWS, _MANY_ROWS = 4000, 100_000
@@ -38,7 +38,7 @@ def read_target(y: Any, name: str) -> Array:
     else:
         is_table = getattr(y, "ndim", None) == 2 or hasattr(y, "columns")
     if is_table and not np.ma.is_masked(y):
-        table = np.asarray(y)
+        table = as_array(y)
         target = table[:, 0] if table.shape[1:] == (1,) else _as_indicator(table, name)
     else:
         target = as_labels(y, name)

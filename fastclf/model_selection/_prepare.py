@@ -1,30 +1,47 @@
 """One step that turns a table into the complete, scaled numbers that most families need."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
-from fastclf._estimator.features import column_title
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.categories import ColumnChoice
+from fastclf._estimator.features import MAX_LENGTH
+from fastclf._estimator.state import Floats, Integers, ListOf, State, expect
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
+from fastclf._estimator.weights import as_sample_weight, weighted_median
+from fastclf._typing import MatrixLike, Sparse, VectorLike
 
-_MISSING = -1
+_MISSING, _RARE = -1, -2
+_FEW_VALUES = 20
 
 
-def _codes(column: Array) -> Array:
-    return np.nan_to_num(column, nan=_MISSING).astype(np.int64)
+class _Layout(NamedTuple):
+    """Where the input columns go. Code c of categorical column j sets `slots[starts[j] + c]`."""
+
+    numeric: Array
+    categorical: Array
+    starts: Array
+    slots: Array  # -1 for a code without an indicator
+    width: int
+
+
+def _codes(columns: Array) -> Array:
+    return np.where(np.isnan(columns), _MISSING, columns).astype(np.int64)
 
 
 class TablePreparer(TransformerMixin, TableEstimator):
     """Fill, standardise and one-hot encode a table: the step that `compare` adds.
 
-    Numeric columns come first, with missing cells set to the median. Each categorical column
-    then gives an indicator for each of its commonest values, of which "missing" may be one.
+    Numeric columns come first, with dates and times as seconds and missing cells set to the
+    median. Each categorical column then gives an indicator for each of its commonest values, of
+    which "missing" may be one. Only those values are kept in the model.
     Sparse input stays sparse: missing cells become zero, and columns are scaled by their largest
     magnitude instead of being centred.
 
@@ -33,7 +50,8 @@ class TablePreparer(TransformerMixin, TableEstimator):
     scale : bool, default=True
         Bring numeric columns to mean 0 and standard deviation 1.
     max_categories : int, default=64
-        Indicators per column. Rarer values set none of them.
+        Indicators per column. Rarer values set none of them, nor do values seen only once in a
+        column that has more values than this, or that looks like an identifier.
     categorical_features : "from_dtype", None or array-like, default="from_dtype"
         The categorical columns, by name, position or mask.
     n_jobs : int, default=None
@@ -54,13 +72,22 @@ class TablePreparer(TransformerMixin, TableEstimator):
         "categorical_features": CATEGORICAL_FEATURES,
         "n_jobs": rules.N_JOBS,
     }
+    _state = State(
+        fill_=Floats("numeric"),
+        offset_=Floats("numeric"),
+        scale_=Floats("numeric"),
+        _indicated=ListOf(Integers(None, least=_MISSING)),
+    )
+    _max_categories = MAX_LENGTH
+    _dropped_code = _RARE
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
 
     def __init__(
         self,
         *,
         scale: bool = True,
         max_categories: int = 64,
-        categorical_features: Any = "from_dtype",
+        categorical_features: ColumnChoice = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
         self.scale = scale
@@ -69,46 +96,81 @@ class TablePreparer(TransformerMixin, TableEstimator):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn medians, scales and categories; `y` is not used."""
-        matrix = self._read_table(
+    def fit(self, X: MatrixLike, y: object = None, sample_weight: VectorLike | None = None) -> Self:
+        """Learn medians, scales and categories, each row counting for its weight; y is not used."""
+        matrix = self._read_table_rows(
             X, reset=True, categorical_features=self.categorical_features, sparse=True
-        )
-        n_numeric = np.count_nonzero(~self.is_categorical_)
-        self.fill_, self.offset_ = np.zeros(n_numeric), np.zeros(n_numeric)
-        spread = np.zeros(n_numeric)
+        ).to_matrix()
+        weights = as_sample_weight(sample_weight, matrix.shape[0])
+        if weights is not None and not weights.all():
+            matrix, weights = matrix[weights > 0], weights[weights > 0]
+        numeric = np.flatnonzero(~self.is_categorical_).tolist()
+        self.fill_, self.offset_, spread = (np.zeros(len(numeric)) for _ in range(3))
         if sparse.issparse(matrix):
             np.fmax.at(spread, matrix.indices, np.abs(matrix.data))
         else:
-            for slot, at in enumerate(np.flatnonzero(~self.is_categorical_)):
-                column = matrix[:, at].astype(np.float64)
-                if (np.abs(column) > np.finfo(np.float64).max / 4).any():
-                    title = column_title(int(at), self.__dict__.get("feature_names_in_"))
-                    raise ValueError(f"X has values too large to centre in {title}; rescale it.")
-                spread[slot] = self._learn_column(slot, column)
+            for slot, at in enumerate(numeric):
+                self.fill_[slot], mean, spread[slot] = self._moments(at, matrix[:, at], weights)
+                self.offset_[slot] = mean * self.scale
         self.scale_ = np.where((spread > 0) & self.scale, spread, 1.0)
-        self._indicated = []
-        for at in np.flatnonzero(self.is_categorical_):
-            codes, counts = np.unique(_codes(matrix[:, at]), return_counts=True)
-            commonest = np.argsort(-counts, kind="stable")[: self.max_categories]
-            self._indicated.append(np.sort(codes[commonest]))
+        self._learn_indicators(matrix, weights)
         return self
 
-    def _learn_column(self, slot: int, column: Array) -> float:
-        missing = np.isnan(column)
-        if missing.all():
-            return 0.0
-        column[missing] = self.fill_[slot] = np.median(column[~missing])
+    def _moments(self, at: int, column: Array, weights: Array | None) -> tuple[float, float, float]:
+        """The median, and the mean and standard deviation once it has filled the missing cells."""
+        column = column.astype(np.float64)
+        if (np.abs(column) > np.finfo(np.float64).max / 4).any():
+            raise ValueError(f"X has values too large to centre in {self._title(at)}; rescale it.")
+        present = ~np.isnan(column)
+        if not present.any():
+            return 0.0, 0.0, 0.0
+        median = weighted_median(column[present], None if weights is None else weights[present])
         # Working from the median, in units of the range, keeps constants and 1e300 exact enough.
-        column -= self.fill_[slot]
+        column = np.where(present, column - median, 0)
         unit = np.abs(column).max() or 1.0
         column /= unit
-        self.offset_[slot] = (self.fill_[slot] + column.mean() * unit) * self.scale
-        return column.std() * unit
+        shares = None if weights is None else weights / weights.max()
+        mean = np.average(column, weights=shares)
+        variance = np.average((column - mean) ** 2, weights=shares)
+        return median, median + mean * unit, np.sqrt(variance) * unit
 
-    def transform(self, X: Any) -> Any:
+    def _learn_indicators(self, matrix: Array, weights: Array | None) -> None:
+        chosen, has_rare = {}, np.zeros(self.n_features_in_, bool)
+        for at in np.flatnonzero(self.is_categorical_).tolist():
+            places = _codes(matrix[:, at]) - _MISSING
+            rows, totals = np.bincount(places), np.bincount(places, weights)
+            is_offered, is_single = rows > 0, (rows == 1) & (totals < 2)
+            n_values, n_single = np.count_nonzero(is_offered), np.count_nonzero(is_single)
+            if n_values > self.max_categories or n_single > max(_FEW_VALUES, n_values * 0.9):
+                is_offered &= ~is_single  # an indicator of one row only gives that row away
+            ranking = np.argsort(-totals, kind="stable")
+            commonest = ranking[is_offered[ranking]][: self.max_categories]
+            chosen[at] = np.sort(commonest) + _MISSING
+            has_rare[at] = np.count_nonzero(rows[1:]) > np.count_nonzero(commonest)
+        new_codes = self._keep_categories({at: codes[codes >= 0] for at, codes in chosen.items()})
+        self._indicated = [
+            np.append(new_codes[at], _MISSING)[codes].astype(np.int64)
+            for at, codes in chosen.items()
+        ]
+        self._is_abridged = has_rare  # values seen only at weight 0 are unseen, not rare
+
+    def _layout(self) -> _Layout:
+        if "layout" not in self._derived:
+            sizes = [len(known) - _RARE for known in self.categories_ if known is not None]
+            starts = np.cumsum([0, *sizes])[:-1] - _RARE
+            slots, width = np.full(sum(sizes), -1), len(self.fill_)
+            for start, codes in zip(starts, self._indicated, strict=True):
+                slots[start + codes] = width + np.arange(len(codes))
+                width += len(codes)
+            numeric, categorical = map(
+                np.flatnonzero, (~self.is_categorical_, self.is_categorical_)
+            )
+            self._derived["layout"] = _Layout(numeric, categorical, starts, slots, width)
+        return self._derived["layout"]
+
+    def transform(self, X: MatrixLike) -> Array | Sparse:
         """The prepared matrix: float32 for float32 input, else float64."""
-        matrix = self._read_table(X, sparse=True)
+        matrix = self._read_table_rows(X, sparse=True).to_matrix()
         if sparse.issparse(matrix):
             if not self.offset_.any():
                 scaled = matrix.copy()
@@ -116,13 +178,18 @@ class TablePreparer(TransformerMixin, TableEstimator):
                 scaled.data[:] = filled / self.scale_[matrix.indices]
                 return scaled
             matrix = matrix.toarray()
-        numeric = matrix[:, ~self.is_categorical_]
-        parts = [(np.where(np.isnan(numeric), self.fill_, numeric) - self.offset_) / self.scale_]
-        for at, codes in zip(np.flatnonzero(self.is_categorical_), self._indicated, strict=True):
-            parts.append(_codes(matrix[:, at])[:, None] == codes)
-        return np.ascontiguousarray(np.hstack(parts, dtype=matrix.dtype))
+        layout = self._layout()
+        prepared = np.zeros((len(matrix), layout.width), matrix.dtype)
+        numbers = matrix.take(layout.numeric, axis=1)
+        numbers = np.where(np.isnan(numbers), self.fill_, numbers) - self.offset_
+        np.divide(numbers, self.scale_, out=prepared[:, : len(self.fill_)])
+        if len(layout.starts):
+            slots = layout.slots[_codes(matrix.take(layout.categorical, axis=1)) + layout.starts]
+            is_set = slots >= 0
+            prepared[is_set.nonzero()[0], slots[is_set]] = 1
+        return prepared
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The numeric columns' names, then "column=value" for each indicator."""
         self._check_fitted()
         unnamed = [f"x{at}" for at in range(self.n_features_in_)]
@@ -135,20 +202,20 @@ class TablePreparer(TransformerMixin, TableEstimator):
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}.")
         titles = [names[at] for at in np.flatnonzero(~self.is_categorical_)]
         for at, codes in zip(np.flatnonzero(self.is_categorical_), self._indicated, strict=True):
-            values = [*np.asarray(self.categories_[at]).tolist(), "missing"]
+            known = np.asarray(self.categories_[at]).tolist()
+            values = [*(self._time_text(at, value) or value for value in known), "missing"]
             titles += [f"{names[at]}={values[code]}" for code in codes]
         return np.array(titles, dtype=object)
 
-    def _check_state(self) -> None:
-        self._check_table_state()
-        n_categorical = int(np.count_nonzero(self.is_categorical_))
-        for name in ("fill_", "offset_", "scale_"):
-            expect_array(getattr(self, name), name, (self.n_features_in_ - n_categorical,))
-        expect(len(self._indicated) == n_categorical, "each categorical column has indicators")
-        for codes in self._indicated:
-            expect_array(codes, "a column's indicators", (None,), np.int64)
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        sizes = [len(known) for known in self.categories_ if known is not None]
+        expect(len(sizes) + len(self.fill_) == self.n_features_in_, "numeric columns have a fill")
+        expect(len(sizes) == len(self._indicated), "each categorical column has indicators")
+        for size, codes in zip(sizes, self._indicated, strict=True):
+            expect((codes < size).all(), "indicators name known categories")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -68,7 +68,7 @@ class OneVsRestClassifier(Wrapper):
         is_multilabel = target is not None
         if is_multilabel:
             self._forget_fit()
-            X = self._read_rows(X, reset=True)
+            X = self._read_input(X, reset=True)
             if target.shape[0] != count_rows(X):
                 raise ValueError(
                     f"X and y have inconsistent numbers of samples: [{count_rows(X)},"

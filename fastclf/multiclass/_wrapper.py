@@ -67,7 +67,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
             get_tags(self.estimator).input_tags.pairwise
         )
 
-    def _read_rows(self, X: Any, reset: bool) -> Any:
+    def _read_input(self, X: Any, reset: bool) -> Any:
         """X in a form whose rows can be picked, its columns recorded or compared."""
         X = indexable(X)[0]
         if isinstance(X, np.ndarray) and X.dtype.kind == "c":
@@ -83,12 +83,12 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         """X for predicting. Members check it themselves, if there are any and they see it all."""
         self._check_fitted()
         if self.__dict__.get("pairwise_indices_") or self._real_member() is None:
-            return self._read_rows(X, reset=False)
+            return self._read_input(X, reset=False)
         return X if type(X) is np.ndarray else indexable(X)[0]
 
     def _start_fit(self, X: Any, y: Any) -> tuple[Any, Array]:
         self._forget_fit()
-        X = self._read_rows(X, reset=True)
+        X = self._read_input(X, reset=True)
         return X, self._read_labels(y, count_rows(X))
 
     def _start_partial_fit(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:
@@ -97,7 +97,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         classes = self._partial_fit_classes(classes)
         if len(classes) < 2:
             raise ValueError(f"partial_fit needs at least two classes, got {classes.tolist()}.")
-        X = self._read_rows(X, reset="estimators_" not in self.__dict__)
+        X = self._read_input(X, reset="estimators_" not in self.__dict__)
         return X, self._read_labels(y, count_rows(X), classes)
 
     def _fit_members(

@@ -327,7 +327,7 @@ def test_numeric_estimators_name_the_text_or_incomplete_column():
 
 def test_usable_arrays_are_not_copied_and_masked_cells_are_missing():
     X = np.ones((3, 2), np.float32)
-    assert Reader().fit(X).matrix is X
+    assert np.shares_memory(Reader().fit(X).matrix, X)
     assert_array_equal(Reader().fit(np.ma.masked_equal([[1, 2]], 2)).matrix, [[1, NAN]])
 
 

@@ -38,6 +38,22 @@ def test_trees_agree_on_thresholds_and_missing_cells(dtype):
     assert np.mean(twin.apply(X) == forest.apply(X)) > 0.995
 
 
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "RandomForestClassifier"])
+@pytest.mark.parametrize("n_stripes", [2, 130])
+@pytest.mark.parametrize(
+    ("offset", "spread", "is_refused"), [(1.7e9, 1e4, True), (0, 1, False), (50, 10, False)]
+)
+def test_a_twin_that_float32_would_mislead_is_refused(name, n_stripes, offset, spread, is_refused):
+    noise = np.random.default_rng(0).random((2000, 4))
+    frame = pd.DataFrame(noise, columns=["time", *"abc"]).assign(time=offset + spread * noise[:, 0])
+    model = make(name, max_features=None).fit(frame, np.floor(noise[:, 0] * n_stripes) % 2)
+    if is_refused:
+        with pytest.raises(ValueError, match=r"float32.*column 'time'"):
+            model.to_sklearn()
+    else:
+        assert np.mean(model.to_sklearn().predict(frame) == model.predict(frame)) >= 0.999
+
+
 def test_our_own_options_fall_back_to_defaults():
     model = fastclf.DecisionTreeClassifier(criterion="gain_ratio", max_depth=2).fit(*sample())
     assert (model.to_sklearn().criterion, model.to_sklearn().max_depth) == ("gini", 2)

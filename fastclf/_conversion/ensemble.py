@@ -11,7 +11,7 @@ from fastclf.ensemble import RandomForestClassifier
 def _forest(model: RandomForestClassifier) -> BaseEstimator:
     twin = twin_of(model, ("n_classes_", "n_outputs_"))
     twin.estimator_ = twin.estimator
-    twin.estimators_ = [convert_tree(tree) for tree in model.estimators_]
+    twin.estimators_ = [convert_tree(tree, model) for tree in model.estimators_]
     for tree in twin.estimators_:  # its forest hands the trees bare arrays and class numbers
         vars(tree).pop("feature_names_in_", None)
         tree.classes_ = np.arange(len(model.classes_), dtype=np.float64)

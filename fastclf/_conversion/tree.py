@@ -6,27 +6,64 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from fastclf._compute import Array
 from fastclf._conversion.twins import refusal, twin_of
+from fastclf._data.checks import column_title
+from fastclf._estimator.base import Estimator
 from fastclf.tree import DecisionTreeClassifier
 
 _LEAF, _UNDEFINED = -1, -2
+_MOST_MISROUTED = 1e-3  # share of the rows, as estimated
+_WIDEST_GUESS = 1000
 _TREES_KNOW_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 
 
-def _float32_thresholds(model: DecisionTreeClassifier, features: Array, thresholds: Array) -> Array:
-    """scikit-learn rounds its input to float32, so round alike what was learnt from float64."""
-    with np.errstate(over="ignore"):
-        nearest = thresholds.astype(np.float32)
-    is_finite = np.isfinite(thresholds)
-    below = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
-    before, after = (
-        len(np.unique(np.c_[features, cuts][is_finite], axis=0)) for cuts in (thresholds, below)
-    )
-    if np.isinf(nearest[is_finite]).any() or after < 0.75 * before:
+def _widths(model: DecisionTreeClassifier, splits: Array, spreads: Array | None) -> Array:
+    """Roughly how far the rows of each split's node spread along its column."""
+    tree = model.tree_
+    feature, threshold = tree.feature, tree.threshold
+    columns, cuts = feature[splits], threshold[splits]
+    low, high = np.full((2, model.n_features_in_), [[np.inf], [-np.inf]])
+    np.minimum.at(low, columns, cuts)
+    np.maximum.at(high, columns, cuts)
+    widths = np.fmax((high - low)[columns], 0 if spreads is None else spreads[columns])
+    # A lone threshold tells nothing, so trust its column as far as float32 holds whole numbers.
+    widths = np.where(widths > 0, widths, np.minimum(abs(cuts), _WIDEST_GUESS))
+    parent, inner = np.full(tree.node_count, -1), np.flatnonzero(tree.children_left != _LEAF)
+    parent[tree.children_left[inner]] = parent[tree.children_right[inner]] = inner
+    at, above = np.arange(len(splits)), splits
+    while len(at):
+        above = parent[above]
+        at, above = at[above >= 0], above[above >= 0]
+        same = feature[above] == columns[at]
+        bounded = at[same]
+        widths[bounded] = np.fmin(widths[bounded], 2 * abs(cuts[bounded] - threshold[above[same]]))
+    return widths
+
+
+def _check_float32_serves(model: DecisionTreeClassifier, spreads: Array | None) -> None:
+    """scikit-learn rounds X to float32, which carries rows near a threshold across it."""
+    tree = model.tree_
+    is_finer = tree.threshold.view(np.int64) & (2**28 - 1) != 0  # than a midpoint of float32s
+    splits = np.flatnonzero((tree.children_left != _LEAF) & is_finer)
+    cuts, widths = abs(tree.threshold[splits]), _widths(model, splits, spreads)
+    with np.errstate(over="ignore", invalid="ignore"):
+        carried = np.fmin(0.5 * np.spacing(cuts.astype(np.float32)) / widths, 1)
+    shares = carried * tree.n_node_samples[splits] / tree.n_node_samples[0]
+    if shares.sum() > _MOST_MISROUTED:
+        column = int(np.bincount(tree.feature[splits], shares).argmax())
         raise refusal(
             model,
-            "its trees read X as float32, which cannot tell these thresholds apart. Centre and"
-            " scale the columns, and fit again.",
+            "its trees read X as float32, which is too coarse for the thresholds on"
+            f" {column_title(column, getattr(model, 'feature_names_in_', None))}. Centre and scale"
+            " that column and fit again, or use fastclf.to_onnx.",
         )
+
+
+def _float32_thresholds(model: DecisionTreeClassifier, thresholds: Array) -> Array:
+    """Round what was learnt from float64 as scikit-learn rounds its input."""
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(np.float32)
+    if (np.isinf(nearest) != np.isinf(thresholds)).any():
+        raise refusal(model, "a threshold is too large for float32. Scale X, and fit again.")
     # A midpoint of two float32 values ends in many zero bits.
     return np.where(thresholds.view(np.int64) & 0xFFFFF, nearest, thresholds)
 
@@ -40,9 +77,7 @@ def _tree(model: DecisionTreeClassifier) -> Tree:
         nodes[field] = getattr(ours, field)
     nodes["missing_go_to_left"] = ours.missing_go_to_left
     nodes["threshold"] = _UNDEFINED
-    nodes["threshold"][is_split] = _float32_thresholds(
-        model, ours.feature[is_split], ours.threshold[is_split]
-    )
+    nodes["threshold"][is_split] = _float32_thresholds(model, ours.threshold[is_split])
     shape = [model.n_features_in_, np.array([len(model.classes_)], np.intp), 1]
     if _TREES_KNOW_CATEGORIES:
         nodes["split_kind"][~is_split] = _LEAF
@@ -53,9 +88,11 @@ def _tree(model: DecisionTreeClassifier) -> Tree:
     return tree
 
 
-def convert_tree(model: DecisionTreeClassifier) -> BaseEstimator:
+def convert_tree(model: DecisionTreeClassifier, owner: Estimator | None = None) -> BaseEstimator:
+    """`owner` is the forest that the tree belongs to."""
     twin = twin_of(model, ("max_features_", "n_classes_", "n_outputs_"))
     twin.tree_ = _tree(model)
+    _check_float32_serves(model, vars(model if owner is None else owner).get("_spreads"))
     return twin
 
 

@@ -1,41 +1,45 @@
 """The model file: an uncompressed ZIP archive of `model.json` and NumPy arrays."""
 
+import errno
 import io
 import json
 import math
 import os
-import uuid
 import zipfile
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 import fastclf
 from fastclf._compute import Array
 from fastclf._estimator import stored
 from fastclf._storage.decode import Decoder
 from fastclf._storage.encode import ARRAY_KINDS, Encoder
+from fastclf._storage.files import check_regular, replacing
 
 _MANIFEST = "model.json"
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a file that this and every later release can load.
 
-    The file holds arrays and JSON, no pickle. It appears at `path` only once it is complete.
+    The file holds arrays and JSON, no pickle. It appears at `path` only once it is complete,
+    with the permissions of the file that it replaces. A symbolic link is followed.
 
     Parameters
     ----------
     model : estimator
-        A fitted fastclf estimator or wrapper, or a `Pipeline` of such steps.
+        A fitted fastclf estimator, alone or among scikit-learn's usual steps and wrappers.
     path : str or path-like
         The file to write or replace.
 
     Raises
     ------
     TypeError
-        If the model holds a function or another library's estimator; use pickle for those.
+        If the model holds your own function or class, or an unlisted one; use pickle for those.
+    OSError
+        If `path` is read-only, or a folder, pipe or device.
     """
     encoder = Encoder()
     manifest = {
@@ -44,22 +48,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "written_by": fastclf.__version__,
         "model": encoder.encode_model(model),
     }
-    target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: make the folder {target.parent} first.")
-    try:
-        with draft.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
-                for number, array in enumerate(encoder.arrays):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
 
 
 def _read_array(content: bytes) -> Array:
@@ -75,7 +68,7 @@ def _read_array(content: bytes) -> Array:
     return values.reshape(shape).astype(dtype.newbyteorder("="))
 
 
-def _read_model(file: IO[bytes]) -> Any:
+def _read_model(file: IO[bytes]) -> BaseEstimator:
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         is_compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
@@ -110,12 +103,18 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is truncated, altered, no model file, or from a newer release.
     """
+    check_regular(path, os.stat(path))
     with open(path, "rb") as file:
         try:
             return _read_model(file)
+        except (MemoryError, ImportError, Warning):
+            raise  # no fault of the file's
         except ValueError as error:
             raise ValueError(f"Cannot load {path}. {error}") from error
         except Exception as error:  # a damaged file can make the readers raise anything
+            # A damaged offset makes a seek invalid; other failures of the system are its own.
+            if isinstance(error, OSError) and error.errno != errno.EINVAL:
+                raise
             raise ValueError(
                 f"Cannot load {path}: it is truncated, altered or not written by fastclf.save"
                 f" ({type(error).__name__}: {error}). Restore it, or save the model again."

@@ -1,46 +1,31 @@
 """An estimator's state as JSON and a list of arrays; docs/model-files.md has the format."""
 
-import inspect
 import math
+from collections import UserList
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn import model_selection
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.validation import check_is_fitted
 
 from fastclf._compute import Array
 from fastclf._estimator import stored
+from fastclf._estimator.base import Estimator
+from fastclf._storage import foreign
 
+Node: TypeAlias = "bool | int | float | str | list[Node] | dict[str, Node] | None"
 ARRAY_KINDS = "biufUSmM"
-# scikit-learn's classes whose whole state is their constructor's arguments.
-PLAIN_CLASSES = {
-    kind.__name__: kind
-    for kind in (
-        Pipeline,
-        model_selection.GroupKFold,
-        model_selection.GroupShuffleSplit,
-        model_selection.KFold,
-        model_selection.LeaveOneGroupOut,
-        model_selection.LeaveOneOut,
-        model_selection.PredefinedSplit,
-        model_selection.RepeatedKFold,
-        model_selection.RepeatedStratifiedKFold,
-        model_selection.ShuffleSplit,
-        model_selection.StratifiedGroupKFold,
-        model_selection.StratifiedKFold,
-        model_selection.StratifiedShuffleSplit,
-        model_selection.TimeSeriesSplit,
-    )
-}
 
 
-def _changed_arguments(instance: Any) -> dict[str, Any]:
-    """Those that differ from their defaults, so that another scikit-learn accepts them too."""
-    given = {**getattr(instance, "cvargs", {}), **vars(instance)}
-    parameters = inspect.signature(type(instance)).parameters
-    return {name: given[name] for name, p in parameters.items() if given[name] is not p.default}
+def check_model_is_fitted(model: BaseEstimator) -> None:
+    if isinstance(model, Estimator):
+        model._check_fitted()
+    else:
+        check_is_fitted(model)
 
 
 class Encoder:
@@ -48,42 +33,40 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: list[Array] = []
+        self._has_ours = False
 
-    def encode_model(self, model: Any) -> Any:
-        last = model[-1] if type(model) is Pipeline else model
-        if not stored.is_ours(last):
+    def encode_model(self, model: BaseEstimator) -> Node:
+        node = self._encode(model, "model") if hasattr(model, "fit") else None
+        if not self._has_ours:
             raise TypeError(
-                f"save takes a fitted fastclf estimator and then a path, got {type(last)}."
-                " Use pickle for other models."
+                "save takes a fitted fastclf estimator, or a pipeline or wrapper around one, and"
+                f" then a path; got {type(model)}. Use pickle for other models."
             )
-        last._check_fitted()
-        return self._encode(model, "model")
+        check_model_is_fitted(model)
+        return node
 
-    def _encode(self, value: Any, place: str) -> Any:
+    def _encode(self, value: Any, place: str) -> Node:
         if value is None or type(value) in (bool, int, str):
             return value
         if type(value) is float and math.isfinite(value):
             return value
-        if type(value) is list:
+        if type(value) is list or isinstance(value, UserList):
             return [self._encode(member, place) for member in value]
-        kind, content = self._describe(value, place)
+        if hasattr(type(value), "to_list"):  # an index or a series, given as an argument
+            return self._encode(value.to_list(), place)
+        if isinstance(value, MetadataRequest):
+            return self._encode(foreign.describe_requests(value), place)
+        kind, content = self._describe_data(value, place) or self._describe_object(value, place)
         return {"type": kind, "value": content}
 
-    def _describe(self, value: Any, place: str) -> tuple[str, Any]:
-        def each(*members: Any) -> list[Any]:
+    def _describe_data(self, value: Any, place: str) -> tuple[str, Node] | None:
+        def each(*members: object) -> list[Node]:
             return [self._encode(member, place) for member in members]
 
-        def named(members: Mapping[str, Any]) -> dict[str, Any]:
-            return {key: self._encode(member, f"{place}.{key}") for key, member in members.items()}
-
-        name = type(value).__name__
-        if stored.is_ours(value):
-            state = value.__getstate__()
-            del state[stored.VERSION_KEY]
-            return "estimator", [name, named(state)]
-        if type(value) is PLAIN_CLASSES.get(name):
-            return "sklearn", [name, named(_changed_arguments(value))]
         if isinstance(value, np.generic):
+            # A vocabulary has a million of these, too many for an array each.
+            if value.dtype.kind in "biuf" and value.itemsize <= 8:
+                return "number", each(value.dtype.name, value.item())
             return "scalar", each(np.asarray(value))
         if isinstance(value, float):
             return "float", repr(value)
@@ -100,20 +83,44 @@ class Encoder:
             kind = "csr_matrix" if sparse.isspmatrix(value) else "csr_array"
             return kind, each(rows.data, rows.indices, rows.indptr, *map(int, rows.shape))
         if isinstance(value, Mapping):
-            return "dict", [each(*item) for item in value.items()]
+            kind = "bunch" if isinstance(value, Bunch) else "dict"
+            return kind, [each(*item) for item in value.items()]
         if isinstance(value, np.random.RandomState):
             return "random_state", each(*value.get_state())
-        if isinstance(value, range):
-            return "range", [value.start, value.stop, value.step]
-        if isinstance(value, type) and value in (np.float32, np.float64, float):
-            return "float_type", np.dtype(value).name
-        if isinstance(value, np.dtype) and value.kind == "f":
-            return "float_type", value.name
-        if isinstance(value, tuple):
-            return "tuple", each(*value)
-        if hasattr(value, "to_list"):  # an index or a series, given as an argument
-            return "tuple", each(*value.to_list())
+        if isinstance(value, range | slice):
+            return type(value).__name__, each(value.start, value.stop, value.step)
+        if isinstance(value, np.dtype) and value.kind in f"{ARRAY_KINDS}O":
+            return "dtype", value.str
+        if isinstance(value, set | frozenset):
+            return type(value).__name__, each(*sorted(value, key=repr))
+        return ("tuple", each(*value)) if isinstance(value, tuple) else None
+
+    def _describe_object(self, value: Any, place: str) -> tuple[str, Node]:
+        name = type(value).__name__
+
+        def named(members: Mapping[str, object]) -> list[Node]:
+            return [name, {key: self._encode(v, f"{place}.{key}") for key, v in members.items()}]
+
+        if stored.is_ours(value):
+            self._has_ours = True
+            if stored.is_fitted(vars(value)):
+                value._check_stored()  # so that no file is written that `load` would refuse
+            state = value.__getstate__()
+            del state[stored.VERSION_KEY]
+            return "estimator", named(state)
+        if foreign.is_listed(value, foreign.PLAIN_CLASSES):
+            return "sklearn", named(foreign.changed_arguments(value))
+        if foreign.is_listed(value, foreign.FITTED_CLASSES):
+            state = value.__getstate__() or {}
+            foreign.check_attributes(name, state)
+            return "sklearn_fitted", named(state)
+        if callable(value) and (path := foreign.callable_path(value)):
+            return "callable", path
+        if name in ("rv_continuous_frozen", "rv_discrete_frozen"):
+            law = value.dist
+            if type(law) is type(foreign.find_distribution(law.name)):
+                return "distribution", self._encode([law.name, value.args, value.kwds], place)
         raise TypeError(
-            f"Cannot save {place}, a {name}: a model file holds only data and fastclf's"
-            " estimators. Use pickle or joblib.dump for this model."
+            f"Cannot save {place}, a {name}: a model file holds only data, fastclf's estimators"
+            " and scikit-learn's usual steps and wrappers. Use pickle for this model."
         )

@@ -48,7 +48,7 @@ class _Plane(NamedTuple):
 
 def _read_plane(X: Any, feature_names: Any) -> _Plane:
     table = columns.as_table(X)
-    frame = None if table is None or isinstance(table, np.ndarray) else nw.from_native(X)
+    frame = None if getattr(table, "columns", None) is None else nw.from_native(X)
     shape = np.shape(X) if table is None else table.shape
     if len(shape) != 2 or shape[1] != 2 or shape[0] == 0:
         raise ValueError(f"X has shape {shape}. {_TWO_NUMBERS}")

@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import pickle
 import zipfile
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import SplineTransformer
 
 import fastclf
 from fastclf._estimator.base import Estimator, declared_state
@@ -108,20 +107,9 @@ def test_what_cannot_be_saved_is_named_and_the_old_file_stays(path):
         fastclf.save(fastclf.GaussianNB(), path)
     with pytest.raises(TypeError, match=r"model\.weights.*pickle"):
         fastclf.save(fastclf.KNeighborsClassifier(weights=np.ones_like).fit(X, y), path)
-    with pytest.raises(TypeError, match=r"StandardScaler.*pickle"):
-        fastclf.save(make_pipeline(StandardScaler(), fastclf.GaussianNB()).fit(X, y), path)
+    with pytest.raises(TypeError, match=r"SplineTransformer.*pickle"):
+        fastclf.save(make_pipeline(SplineTransformer(), fastclf.GaussianNB()).fit(X, y), path)
     assert path.read_bytes() == b"earlier"
-
-
-def test_a_failed_write_leaves_the_old_file_and_no_draft(path, monkeypatch):
-    def disk_full(_):
-        raise OSError("No space left")
-
-    path.write_bytes(b"earlier")
-    monkeypatch.setattr(os, "fsync", disk_full)
-    with pytest.raises(OSError, match="No space"):
-        fastclf.save(fastclf.GaussianNB().fit(X, y), path)
-    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"earlier"]
 
 
 def test_truncated_and_flipped_files_are_refused(path):

@@ -14,6 +14,9 @@ from llvmlite import ir
 from numba.core import base, cgutils, config, datamodel, types
 from numba.extending import models, register_model
 from numba.np.numpy_support import from_dtype
+from typing_extensions import TypeVar
+
+from fastclf._compute import Array
 
 
 class Vector(types.Type):
@@ -262,6 +265,8 @@ class Memory:
         return types.uint8 if self.dtype == types.boolean else self.dtype
 
 
+# For a named tuple of arrays: `Tree` in Python, and `Tree[Memory]` in traced code.
+Cells = TypeVar("Cells", Array, Memory, default=Array)
 Like: TypeAlias = Value | Memory | np.ndarray | np.dtype | type | types.Type  # has an element type
 
 

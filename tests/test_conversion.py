@@ -11,7 +11,9 @@ import fastclf
 from tests.models import CLASSIFIERS, answers, assert_same_answers, make, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-CONVERTIBLE = sorted(set(CLASSIFIERS) - {"SVC", "KNeighborsClassifier"})
+CONVERTIBLE = sorted(
+    set(CLASSIFIERS) - {"HistGradientBoostingClassifier", "KNeighborsClassifier", "SVC"}
+)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.utils.validation import has_fit_parameter
 
 from tests.models import CLASSIFIERS, ESTIMATORS, answers, assert_same_answers, make, sample
 
@@ -12,11 +13,13 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 X, y = sample()
 
 
-def assert_sound_or_refused(model, X, y, **fit):
+def assert_sound(model, X, y, may_refuse=False, **fit):
     before = X.copy()
     try:
         given = answers(model.fit(X, y, **fit), X)
     except (ValueError, NotImplementedError) as error:
+        if not may_refuse:
+            raise
         raiser = pytest.ExceptionInfo.from_exception(error).traceback[-1].frame.f_globals
         assert raiser["__name__"].startswith(("fastclf.", "sklearn.")), error
         assert len(str(error).split()) > 5, error
@@ -32,6 +35,35 @@ def assert_sound_or_refused(model, X, y, **fit):
     return True
 
 
+# Whatever these sets do not excuse must fit.
+_DISCRIMINANTS = {"LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"}
+_FOLDING = {"GridSearchCV", "LogisticRegressionCV", "RandomizedSearchCV"}
+_NEIGHBOURS = {"KNeighborsClassifier", "NearestNeighbors"}
+_ONLINE = {"Perceptron", "SGDClassifier"}
+_NEED_TWO_CLASSES = {
+    *_DISCRIMINANTS,
+    *_ONLINE,
+    *("LinearSVC", "LogisticRegression", "LogisticRegressionCV", "OneVsOneClassifier", "SVC"),
+}
+_SQUARING = {
+    *_DISCRIMINANTS,
+    *("GaussianNB", "GridSearchCV", "HierarchicalClassifier", "RandomizedSearchCV", "SVC"),
+}
+_NO_LARGE_VALUES = {"CategoricalNB", "MLPClassifier"}
+_NO_NEGATIVES = {"ComplementNB", "MultinomialNB"}
+MAY_REFUSE = {
+    "one row": _NEED_TWO_CLASSES | _FOLDING | _NEIGHBOURS,
+    "one row per class": _DISCRIMINANTS | _FOLDING,
+    "one class": _NEED_TWO_CLASSES,
+    "huge": _SQUARING | _NO_LARGE_VALUES,
+    "largest": _SQUARING | _NO_LARGE_VALUES | _NO_NEGATIVES | {"TablePreparer"},
+    "large": _NO_LARGE_VALUES,
+    "large float32": _NO_LARGE_VALUES,
+    "tiny": _SQUARING | {"CategoricalNB"},
+    "denormal": _SQUARING | {"CategoricalNB"},
+    "mixed scales": _NO_LARGE_VALUES,
+    "hundreds of classes": {"HierarchicalClassifier"},
+}
 EDGES = {
     "no rows": (X[:0], y[:0]),
     "no columns": (X[:, :0], y),
@@ -56,13 +88,13 @@ EDGES = {
 @pytest.mark.parametrize("edge", EDGES)
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_edges(name, edge):
-    model = make(name)
+    X, y = EDGES[edge]
     if edge == "hundreds of classes" and name in ("OneVsOneClassifier", "SVC"):
-        X, y = EDGES[edge]
-        assert assert_sound_or_refused(model, X[y < 30], y[y < 30])  # the pairs grow as a square
+        X, y = X[y < 30], y[y < 30]  # the pairs grow as a square
+    if edge.startswith("no "):
+        assert not assert_sound(make(name), X, y, may_refuse=True)
     else:
-        is_fitted = assert_sound_or_refused(model, *EDGES[edge])
-        assert not (is_fitted and edge.startswith("no "))
+        assert_sound(make(name), X, y, name in MAY_REFUSE.get(edge, ()))
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
@@ -78,7 +110,17 @@ def test_edges(name, edge):
 def test_any_shape(name, shape, n_classes, n_values, scale, dtype, seed):
     generator = np.random.default_rng(seed)
     X = (generator.integers(n_values, size=shape) * scale).astype(dtype)
-    assert_sound_or_refused(make(name), X, generator.integers(n_classes, size=len(X)))
+    y = generator.integers(n_classes, size=len(X))
+    counts = np.unique(y, return_counts=True)[1]
+    may_refuse = (
+        (len(counts) < 2 and name in _NEED_TWO_CLASSES)
+        or (counts.min() < 2 and name in _DISCRIMINANTS | _FOLDING)
+        or (len(X) < 3 and name in _NEIGHBOURS)
+        or (scale > 1 and name in _NO_LARGE_VALUES)
+        or (scale < 1 and name == "CategoricalNB")
+        or (scale > 1 and name == "QuadraticDiscriminantAnalysis")  # reg_param is rounded away
+    )
+    assert_sound(make(name), X, y, may_refuse)
 
 
 def unaligned(X):
@@ -122,20 +164,26 @@ def test_extreme_arguments(name):
         for value in [0, -1, 1, 1e-300, 1e300, np.nan, np.inf, None, "?", [], *large]:
             model = make(name, **{parameter: value})
             try:
-                assert_sound_or_refused(model, X, y)
+                assert_sound(model, X, y, may_refuse=True)
             except Exception as error:
                 error.add_note(f"with {parameter}={value!r}")
                 raise
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize(
+    "name", [n for n in CLASSIFIERS if has_fit_parameter(make(n), "sample_weight")]
+)
 def test_extreme_weights(name):
-    if "sample_weight" not in make(name).fit.__wrapped__.__code__.co_varnames:
-        pytest.skip("takes no weights")
-    steps = np.arange(len(X))
-    for weights in (1e300, 1e308, 1e-300, 10.0 ** (steps * 4 - 120), steps == 0, y != "bee", 0):
+    def fits(weights, may_refuse):
         weights = np.broadcast_to(weights, len(X)).astype(float)
-        assert_sound_or_refused(make(name), X, y, sample_weight=weights)
+        return assert_sound(make(name), X, y, may_refuse, sample_weight=weights)
+
+    steps = np.arange(len(X))
+    for weights in (1e300, 10.0 ** (steps * 4 - 120), y != "bee"):
+        fits(weights, False)
+    fits(1e-300, name == "MLPClassifier")  # whose penalty is divided by the total weight
+    fits(steps == 0, name in _NEED_TWO_CLASSES | _NEIGHBOURS)
+    assert not fits(0, True) and not fits(1e308, True)
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
@@ -147,9 +195,10 @@ def test_bad_queries_are_named_and_far_ones_answered(name):
         model.predict(X[:, :2])
     for size in (1e30, 1e200, 1.7e308):
         try:
-            assert not np.isnan(model.predict_proba([[size, 1, size]])).any()
+            given = answers(model, [[size, 1, size]])
+            assert not np.isnan(given.get("predict_proba", given.get("decision_function"))).any()
         except ValueError as error:
-            assert "X" in str(error)
+            assert "X" in str(error) and (size > 1e30 or name in _NO_LARGE_VALUES)
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

@@ -100,7 +100,8 @@ def kernel(
     if function is None:
         return lambda function: kernel(function, fastmath=fastmath)
     compiled = _Kernel(function, targetoptions=_options(fastmath, nogil=True))
-    compiled._cache = KernelCache(function)
+    if os.path.isfile(function.__code__.co_filename):  # not so for one typed at a prompt
+        compiled._cache = KernelCache(function)
     compiled._aliases = set()
     return compiled
 

@@ -56,6 +56,16 @@ def test_a_twin_that_float32_would_mislead_is_refused(name, n_stripes, offset, s
         assert np.mean(model.to_sklearn().predict(frame) == model.predict(frame)) >= 0.999
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_standardised_counts_convert(dtype):
+    """Their thresholds can differ by rounding alone, which is no sign of a fine column."""
+    generator = np.random.default_rng(0)
+    X = generator.poisson(generator.exponential(3, 30), (1000, 30))
+    X, y = ((X - X.mean(0)) / (X.std(0) + 0.1)).astype(dtype), generator.integers(2, size=1000)
+    forest = fastclf.RandomForestClassifier(50, max_depth=5, random_state=0).fit(X, y)
+    assert np.mean(forest.to_sklearn().predict(X) == forest.predict(X)) > 0.98
+
+
 def test_our_own_options_fall_back_to_defaults():
     model = fastclf.DecisionTreeClassifier(criterion="gain_ratio", max_depth=2).fit(*sample())
     assert (model.to_sklearn().criterion, model.to_sklearn().max_depth) == ("gini", 2)

@@ -13,6 +13,7 @@ from fastclf.tree import DecisionTreeClassifier
 _LEAF, _UNDEFINED = -1, -2
 _MOST_MISROUTED = 1e-3  # share of the rows, as estimated
 _WIDEST_GUESS = 1000
+_ROUNDING = 1e-4  # relative, with room for values that were centred in float32
 _TREES_KNOW_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 
 
@@ -24,9 +25,12 @@ def _widths(model: DecisionTreeClassifier, splits: Array, spreads: Array | None)
     low, high = np.full((2, model.n_features_in_), [[np.inf], [-np.inf]])
     np.minimum.at(low, columns, cuts)
     np.maximum.at(high, columns, cuts)
-    widths = np.fmax((high - low)[columns], 0 if spreads is None else spreads[columns])
-    # A lone threshold tells nothing, so trust its column as far as float32 holds whole numbers.
-    widths = np.where(widths > 0, widths, np.minimum(abs(cuts), _WIDEST_GUESS))
+    # Midpoints of evenly spaced values may differ by rounding alone. Such thresholds, like a lone
+    # one, tell nothing: trust their column as far as float32 holds whole numbers.
+    widths = (high - low)[columns]
+    widths = np.where(widths > _ROUNDING * abs(cuts), widths, np.minimum(abs(cuts), _WIDEST_GUESS))
+    if spreads is not None:
+        widths = np.where(spreads[columns] > 0, np.fmax(spreads, high - low)[columns], widths)
     parent, inner = np.full(tree.node_count, -1), np.flatnonzero(tree.children_left != _LEAF)
     parent[tree.children_left[inner]] = parent[tree.children_right[inner]] = inner
     at, above = np.arange(len(splits)), splits

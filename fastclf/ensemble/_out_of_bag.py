@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks, thread_count
+from fastclf._data.rows import as_rows
 from fastclf.tree._bags import Bootstrap
 from fastclf.tree._predict import Predictor
 
@@ -24,7 +25,7 @@ def drawn_bits(draws: Bootstrap, seeds: Array, n_jobs: int | None) -> Array:
 
 def shares(predictor: Predictor, X: Any, drawn: Array, n_jobs: int | None) -> Array:
     """Each row's class probabilities by the trees that left it out; zeros if none did."""
-    votes = predictor.shares(X, n_jobs, drawn)
+    votes = predictor.shares(as_rows(X), n_jobs, drawn)
     totals = votes.sum(axis=1, keepdims=True)
     return np.divide(votes, totals, out=votes, where=totals > 0)
 
@@ -39,7 +40,7 @@ def permutation_importances(
         rows = np.flatnonzero(np.unpackbits(~drawn[tree], count=len(codes), bitorder="little"))
         if len(rows):
             donors = np.random.default_rng(seeds[tree]).permutation(rows)
-            losses = predictor.losses(tree, X, codes, rows, donors)
+            losses = predictor.losses(tree, as_rows(X), codes, rows, donors)
             falls[tree] = np.flatnonzero(losses), losses[losses != 0] / len(rows)
 
     run_tasks(judge, len(seeds), thread_count(n_jobs), long=True)

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fastclf._compute import Array
+from fastclf._data.rows import as_rows
 from fastclf._estimator import features
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import Classifier, fitting
@@ -19,12 +20,13 @@ from fastclf._estimator.parameters import NONE, fraction, integer, one_of, real
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import expect, expect_array
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
+from fastclf._trees.walker import InfiniteCell
 from fastclf.tree import _prune
 from fastclf.tree._bags import Training
 from fastclf.tree._grow import grow_trees
 from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._nodes import Model, Nodes
-from fastclf.tree._plan import InfiniteCell, Plan, Settings
+from fastclf.tree._plan import Plan, Settings
 from fastclf.tree._predict import Predictor
 from fastclf.tree._trees import batches_of, check_trees, some_trees
 
@@ -166,7 +168,7 @@ class BaseTrees(Classifier, TableEstimator):
     def _walk(self, method: Callable[..., Array], X: Any) -> Array:
         predictor, matrix = self._predictor(), self._read_rows(X)
         try:
-            return method(predictor, matrix, self.n_jobs)
+            return method(predictor, as_rows(matrix), self.n_jobs)
         except InfiniteCell:
             self._check_finite(matrix, allow_nan=True)
             raise

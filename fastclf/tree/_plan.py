@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._trees.walker import InfiniteCell
 from fastclf.tree._bags import Bag, Training
 from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns, Extras, Rules, Work
@@ -34,10 +35,6 @@ class Settings(NamedTuple):
     max_leaves: int | None
     directions: Array | None
     is_categorical: Array
-
-
-class InfiniteCell(Exception):
-    """For the estimator, which knows the columns' names, to report."""
 
 
 def _entropy_terms(total: int) -> Array:

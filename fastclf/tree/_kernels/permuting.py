@@ -12,28 +12,20 @@ from fastclf._compute.atomics import is_cancelled
 from fastclf._compute.jit import kernel
 from fastclf._compute.tracing import Variable, traced, when
 from fastclf._compute.values import Memory, Value, cast
+from fastclf._data.access import is_sparse
+from fastclf._trees._kernels.table import Table, cell_key, feature_at, is_leaf, leading_output, step
 from fastclf.tree._kernels.flow import each, repeat_while
-from fastclf.tree._kernels.walking import (
-    CLASS_BITS,
-    SparseRows,
-    Table,
-    cell_key,
-    feature_at,
-    is_leaf,
-    step,
-)
 
 
 def _cell(X: Any, row: Value, feature: Value) -> Value:
-    if isinstance(X, Memory):
-        return X[row * X.shape[1] + feature]
-    X = SparseRows(*X)
-    low, high, value = Variable(X.row_starts[row]), Variable(X.row_starts[row + 1]), Variable(0.0)
+    if not is_sparse(X):
+        return X.values[row, feature]
+    low, high, value = Variable(X.indptr[row]), Variable(X.indptr[row + 1]), Variable(0.0)
     with repeat_while(lambda: low.value < high.value):
         middle = (low.value + high.value) >> 1
-        column = X.columns[middle]
+        column = X.indices[middle]
         value.value = simd.select(
-            column == feature, cast(X.values[middle], types.float64), value.value
+            column == feature, cast(X.data[middle], types.float64), value.value
         )
         low.value = simd.select(column <= feature, middle + 1, low.value)
         high.value = simd.select(column >= feature, middle, high.value)
@@ -52,8 +44,7 @@ def _add_losses(
             feature = feature_at(table, place.value)
             value = _cell(X, simd.select(feature == shuffled, donor, row), feature)
             place.value = step(table, place.value, cell_key(value))
-        label = cast(table.words[place.value], types.int64) & (1 << CLASS_BITS) - 1
-        return cast(label == codes[row], types.int64)
+        return cast(leading_output(table, place.value) == codes[row], types.int64)
 
     for at in each(0, rows.size):
         row, place = rows[at], Variable(root)

@@ -7,17 +7,17 @@ import math
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import gammainc, gammaincinv
 
-from fastclf._compute import Array
+from fastclf._compute import Array, blas
+from fastclf._compute.linalg import TILE_WIDTH
 from fastclf._compute.simd import aligned_empty, round_up
-from fastclf._compute.threads import raise_if_cancelled, run_chunks
-from fastclf.svm._gram import DenseGram, even_chunks, single_sum
-from fastclf.svm._kernels.newton import TILE_WIDTH, transform
-from fastclf.svm._series import EXACT_TAIL, Series, gaussian_choices
+from fastclf._compute.threads import map_rows, raise_if_cancelled
+from fastclf.svm._dense import DenseGram, single_sum
+from fastclf.svm._kernels.newton import transform
+from fastclf.svm._routes import MOST_RANK
+from fastclf.svm._series import EXACT_TAIL, Series, gaussian_choices, map_panels
 
-MOST_RANK = 1500
 NO_SPREADS = np.empty(0)
 _DENSITY_TAIL = 1e-4
 _LEAST_PIVOT = 1e-7
@@ -28,7 +28,6 @@ _STORED_CELLS = 10**8
 class FeatureMap:
     """The monomials of a linear or polynomial kernel, which reproduce it exactly."""
 
-    route = "feature_map"
     spreads = NO_SPREADS
 
     def __init__(self, series: Series) -> None:
@@ -43,10 +42,10 @@ class FeatureMap:
     def features(self, rows: Array, n_threads: int) -> Array:
         out = np.empty((len(rows), self.size))
 
-        def fill(start: int, stop: int, _: int) -> None:
+        def fill(start: int, stop: int) -> None:
             self.series.list_terms(rows[start:stop], self.entries, self.scales, out[start:stop])
 
-        run_chunks(fill, len(rows), even_chunks(len(rows), 2 * self.size), n_threads)
+        map_panels(fill, len(rows), 2 * self.size, n_threads)
         return out
 
     def values(self, rows: Array, weights: Array, n_threads: int) -> Array:
@@ -54,7 +53,7 @@ class FeatureMap:
         packed[0, self.terms] = weights * self.scales
         return self.series.add_values(self.series.points.X, rows, packed, out, n_threads)[0]
 
-    def pull(self, rows: Array, beta: Array, n_threads: int) -> Array:
+    def combine(self, rows: Array, beta: Array, n_threads: int) -> Array:
         """The sum of beta[i] * features(rows[i])."""
         return self.series.moments(rows, beta, n_threads)[self.terms] * self.scales
 
@@ -62,13 +61,12 @@ class FeatureMap:
 class Landmarks:
     """The span of a few rows under the Gaussian kernel (Fine and Scheinberg, JMLR 2, 2001)."""
 
-    route = "low_rank"
     most_band_rows = math.inf
 
     def __init__(self, gram: DenseGram, rows: Array, factor: Array, spreads: Array) -> None:
         self.gram, self.rows, self.size = gram, rows, len(rows) + 1
         self.spreads = spreads  # for each row, how much less sure its value is than a usual one
-        self.inverse = np.tril(lapack.dtrtri(factor, lower=1)[0])
+        self.inverse = blas.invert_lower(factor)
         self._upper = aligned_empty((len(rows), round_up(len(rows), TILE_WIDTH)), np.float64)
         self._upper[:, : len(rows)], self._upper[:, len(rows) :] = self.inverse.T, 0
         self._panels, self._sources = gram.exact.panels(rows), gram.exact.sources(rows)
@@ -85,7 +83,7 @@ class Landmarks:
         degrees, _, costs = gaussian_choices(gram.X.shape[1], EXACT_TAIL)
         own_tails = gammainc(degrees + 1, 2 * gram.norms[self.rows].max())
         reaches = gammaincinv(degrees + 1, tail**2 / np.maximum(own_tails, 2 * tail**2)) / 2
-        costs = costs + direct_ns * ((gram.norms[sample] > reaches[:, None]) @ shares)
+        costs = costs + direct_ns * ((gram.norms[sample] > reaches[:, None]) * shares).sum(axis=1)
         if costs[best := costs.argmin()] < direct_ns:
             self._series = gram.gaussian_series(int(degrees[best]))
             np.greater(gram.norms, reaches[best], out=self._is_beyond)
@@ -96,16 +94,21 @@ class Landmarks:
     def fill(self, rows: Array, out: Array, n_threads: int) -> None:
         """Write the features of the rows."""
 
-        def fill(start: int, stop: int, _: int) -> None:
-            transform(self.gram.block(rows[start:stop], self._panels), self._upper, out[start:stop])
+        def fill(start: int, stop: int) -> None:
+            block = aligned_empty((stop - start, self._panels[:, 0].size), np.float64)
+            self.gram.exact.fill(rows[start:stop], np.arange(len(block)), self._panels, block, 1)
+            transform(block, self._upper, out[start:stop])
             out[start:stop, -1] = 1
 
-        run_chunks(fill, len(rows), min(len(rows) // 2 + 48, 192), n_threads)
+        size = min(len(rows) // 2 + 48, 192)
+        map_rows(
+            fill, len(rows), self.size * (3 + self.size / 20), n_threads, least=size, most=size
+        )
 
     def values(
         self, rows: Array, weights: Array, n_threads: int, beyond: Array | None = None
     ) -> Array:
-        beta, gram, series = weights[:-1] @ self.inverse, self.gram, self._series
+        beta, gram, series = blas.matmul(weights[:-1], self.inverse), self.gram, self._series
         out = np.full((1, len(rows)), weights[-1])
         if series is not None:
             packed = series.moments(self.rows, beta, 1) * series.factors
@@ -117,7 +120,7 @@ class Landmarks:
             out[0, beyond] = direct[0] + weights[-1]
         return out[0]
 
-    def pull(self, rows: Array, beta: Array, n_threads: int) -> Array:
+    def combine(self, rows: Array, beta: Array, n_threads: int) -> Array:
         gram, series, beyond = self.gram, self._series, self.beyond_series(rows)
         sums = gram.times(self.rows, rows[beyond], beta[beyond], False, n_threads)[0]
         if series is not None:
@@ -125,20 +128,10 @@ class Landmarks:
             within[beyond] = 0
             packed = series.moments(rows, within, n_threads) * series.factors
             series.add_values(gram.X, self.rows, packed[None], sums[None], 1)
-        return np.append(self.inverse @ sums, beta.sum())
+        return np.append(blas.matmul(self.inverse, sums), beta.sum())
 
 
 Basis: TypeAlias = FeatureMap | Landmarks
-
-
-def map_rank(gram: DenseGram) -> int | None:
-    """The length of the kernel's exact feature map, if it has a real one that is short enough."""
-    kernel, depth = gram.kernel, gram.X.shape[1]
-    if gram.power is None or (kernel.name == "poly" and kernel.coef0 < 0):
-        return None
-    has_lower_terms = kernel.name == "poly" and kernel.coef0 > 0
-    rank = math.comb(depth + gram.power - 1 + has_lower_terms, gram.power)
-    return rank if rank <= MOST_RANK else None
 
 
 def _pivot(points: Array, gamma: float, least: float, most: int) -> tuple[Array, Array] | None:
@@ -151,12 +144,12 @@ def _pivot(points: Array, gamma: float, least: float, most: int) -> tuple[Array,
         if residuals[pivot] <= least:
             return pivots[:rank], factor[:rank, pivots[:rank]].T
         distances = np.square(columns - columns[:, pivot, None]).sum(axis=0)
-        line = np.exp(-gamma * distances) - factor[:rank, pivot] @ factor[:rank]
+        line = np.exp(-gamma * distances) - blas.matmul(factor[:rank, pivot], factor[:rank])
         residuals -= np.square(np.divide(line, math.sqrt(line[pivot]), out=factor[rank]))
     return None
 
 
-def find_landmarks(gram: DenseGram, rows: Array, cap: float, n_threads: int) -> Landmarks | None:
+def find_landmarks(gram: DenseGram, rows: Array, cost: float, n_threads: int) -> Landmarks | None:
     """Landmarks that span the rows, by pivoted Cholesky; None if that takes too many."""
     most = min(int(2.5 * math.sqrt(len(rows))), MOST_RANK)
     sample = rows[:: len(rows) // _DENSITY_ROWS + 1].copy()
@@ -167,7 +160,7 @@ def find_landmarks(gram: DenseGram, rows: Array, cap: float, n_threads: int) -> 
     totals = rarity.cumsum()
     marks = np.linspace(0, totals[-1], min(3 * most, most + 1000), endpoint=False)
     pool = np.union1d(rows[np.searchsorted(totals, marks)], sample)
-    least = _LEAST_PIVOT / min(max(cap, 1), 1e4)  # large coefficients magnify what is left out
+    least = _LEAST_PIVOT / min(max(cost, 1), 1e4)  # large coefficients magnify what is left out
     # A pool with few rows to spare would say nothing about the others.
     found = _pivot(gram.X[pool], gram.kernel.gamma, least, min(most, 3 * len(pool) // 5))
     if found is None:

@@ -3,38 +3,36 @@
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
-from fastclf._compute.threads import run_chunks, thread_count
-from fastclf._estimator.features import contiguous
-from fastclf.svm._gram import (
-    ALL_ROWS,
-    RESCALE,
-    DenseGram,
-    Form,
-    Kernel,
-    densified,
-    even_chunks,
-    keep_columns,
-    sparse_norms,
-    typical_row,
-)
-from fastclf.svm._kernels import votes
+from fastclf._compute.simd import aligned_empty, round_up
+from fastclf._compute.threads import map_rows, thread_count
+from fastclf._data import Csr, Dense, Rows
+from fastclf._data.checks import as_csr
+from fastclf._data.inverted import PANEL
+from fastclf._data.rows import as_rows, contiguous
+from fastclf._linear.dual import project_rows, squared_norms
+from fastclf._typing import Sparse
+from fastclf.svm._dense import ALL_ROWS, DenseGram, Form, typical_row
+from fastclf.svm._function import RESCALE, Kernel
+from fastclf.svm._kernels import blocks, votes
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, Terms
 from fastclf.svm._kernels.panels import Points
-from fastclf.svm._series import Series
+from fastclf.svm._series import LEAST_CHUNK_NS, Series
+from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns
 
 _FEW_OPERATIONS = 1_000_000  # up to here, rows are taken singly
 _FEW_ROWS = 4
 _CHUNK_CELLS = 2**19
+_MOST_COLUMNS = 2**22  # of sparse rows; more are renumbered, so that no table is as wide as they
 _NO_DUAL = np.empty((0, 0))
 
 
-def pair_coefficients(dual: Array, starts: Array) -> Any:
+def pair_coefficients(dual: Array, starts: Array) -> sparse.csr_array:
     """LIBSVM's layout as a sparse matrix of pairs by support vectors."""
     n_classes = len(starts) - 1
     levels, columns = np.nonzero(dual)
@@ -46,23 +44,21 @@ def pair_coefficients(dual: Array, starts: Array) -> Any:
     return sparse.csr_array((dual[levels, columns], (pairs, columns)), shape)
 
 
-def linear_weights(coefficients: Any, vectors: Any) -> Any:
+def linear_weights(coefficients: sparse.csr_array, vectors: Array) -> Array:
     """Each pair's weight vector. Coefficients that sum to zero cancel any offset exactly."""
-    if sparse.issparse(vectors):
-        return coefficients @ vectors
     centre, sums = typical_row(vectors), coefficients.sum(axis=1)
     sums[np.abs(sums) <= 1e-9 * abs(coefficients).sum(axis=1)] = 0
     return coefficients @ (vectors - centre) + sums[:, None] * centre
 
 
-def _as_terms(coefficients: Any) -> Terms:
+def _as_terms(coefficients: sparse.csr_array) -> Terms:
     entries = coefficients.tocoo()
     order = np.argsort(entries.col // BLOCK_SOURCES, kind="stable")
     outputs = entries.row[order].astype(np.int64)
-    blocks, places = np.divmod(entries.col[order].astype(np.int64), BLOCK_SOURCES)
-    runs = np.flatnonzero(np.diff(blocks * coefficients.shape[0] + outputs, prepend=-1))
+    turns, places = np.divmod(entries.col[order].astype(np.int64), BLOCK_SOURCES)
+    runs = np.flatnonzero(np.diff(turns * coefficients.shape[0] + outputs, prepend=-1))
     n_blocks = -(-coefficients.shape[1] // BLOCK_SOURCES)
-    block_starts = np.searchsorted(blocks[runs], np.arange(n_blocks + 1))
+    block_starts = np.searchsorted(turns[runs], np.arange(n_blocks + 1))
     run_starts = np.append(runs, len(order))
     return Terms(block_starts, run_starts, outputs[runs], places, entries.data[order])
 
@@ -87,42 +83,48 @@ class Decider:
         self.no_bounds = np.zeros(self.n_pairs)
 
     @functools.cached_property
-    def coefficients(self) -> Any:
+    def coefficients(self) -> sparse.csr_array:
         return pair_coefficients(self.dual, self.starts)
 
-    def quick_values(self, X: Any) -> Array | None:
+    def quick_values(self, X: Rows) -> Array | None:
         """The values of a small and finite X, without any set-up."""
         return None
 
-    def values(self, X: Any) -> Array:
+    def values(self, X: Rows) -> Array:
         raise NotImplementedError
 
-    def screen(self, X: Any) -> tuple[Array, Array]:
+    def screen(self, X: Rows) -> tuple[Array, Array]:
         """Cheaper values, and a bound on each pair's error."""
         return self.values(X), self.no_bounds
 
-    def chunk_rows(self, n_rows: int, n_threads: int) -> int:
-        return _CHUNK_CELLS // (self.dual.shape[1] + self.n_pairs) + 1
+    def chunking(self, X: Rows, n_threads: int) -> tuple[float, int]:
+        """The rough cost of a row, and the most rows whose values may be held at once."""
+        row_ns = self.dual.shape[1] * (2 + len(self.dual) / 4) + 4 * self.n_pairs
+        return row_ns, 4 * BLOCK_CELLS // (self.dual.shape[1] + self.n_pairs) + 1
 
-    def each_chunk(self, X: Any, task: Callable[[Any, slice], None], n_jobs: int | None) -> None:
-        n_threads = thread_count(n_jobs)
-        run_chunks(
-            lambda start, stop, _: task(X[start:stop], slice(start, stop)),
-            X.shape[0],
-            self.chunk_rows(X.shape[0], n_threads),
-            n_threads,
-        )
+    def each_chunk(self, X: Rows, task: Callable[[Rows, slice], None], n_jobs: int | None) -> None:
+        def run(start: int, stop: int) -> None:
+            task(X.take(slice(start, stop)), slice(start, stop))
+
+        row_ns, most = self.chunking(X, thread_count(n_jobs))
+        least = int(LEAST_CHUNK_NS / row_ns)
+        map_rows(run, X.shape[0], row_ns, n_jobs, multiple=64, least=least, most=most)
+
+    def _sum_pairs(self, block: Array) -> Array:
+        out = np.empty((self.n_pairs, len(block)))
+        votes.sum_pairs(block, self.dual, self.starts, out)
+        return out
 
     def elect(self, values: Array, intercepts: Array, labels: Array) -> Array:
         if votes.vote(values, intercepts, self.no_bounds, self.n_classes, labels):
             raise_overflow()
         return labels
 
-    def labels(self, X: Any, intercepts: Array, n_jobs: int | None) -> Array:
+    def labels(self, X: Rows, intercepts: Array, n_jobs: int | None) -> Array:
         """Screen all rows, and evaluate in full those whose label the bounds leave open."""
         labels, doubts = np.empty(X.shape[0], np.int64), []
 
-        def screen(part: Any, span: slice) -> None:
+        def screen(part: Rows, span: slice) -> None:
             values, bounds = self.screen(part)
             if votes.vote(values, intercepts, bounds, self.n_classes, labels[span]):
                 doubts.append(span.start + np.flatnonzero(labels[span] == votes.UNDECIDED))
@@ -132,10 +134,10 @@ class Decider:
             rows = np.sort(np.concatenate(doubts))
             settled = np.empty(len(rows), np.int64)
 
-            def settle(part: Any, span: slice) -> None:
+            def settle(part: Rows, span: slice) -> None:
                 self.elect(self.values(part), intercepts, settled[span])
 
-            self.each_chunk(X[rows], settle, n_jobs)
+            self.each_chunk(X.take(rows), settle, n_jobs)
             labels[rows] = settled
         return labels
 
@@ -149,30 +151,51 @@ class PrecomputedDecider(Decider):
         super().__init__(dual, starts)
         self.support = support
 
-    def values(self, X: Any) -> Array:
-        return np.ascontiguousarray(self.coefficients @ X.take(self.support, axis=1).T)
+    def values(self, X: Rows) -> Array:
+        rows, block = np.arange(X.shape[0]), np.empty((X.shape[0], len(self.support)))
+        blocks.copy_rows(X.to_array(), rows, self.support, rows, block)
+        return self._sum_pairs(block)
 
 
 class SparseDecider(Decider):
-    def __init__(self, dual: Array, starts: Array, kernel: Kernel, vectors: Any) -> None:
+    """Under a linear kernel the weight vectors stand in for the support vectors."""
+
+    def __init__(self, dual: Array, starts: Array, kernel: Kernel, vectors: Csr) -> None:
         super().__init__(dual, starts)
-        self.kernel, self.columns = kernel, np.unique(vectors.indices)
-        self.norms = sparse_norms(vectors)
-        vectors = keep_columns(vectors, self.columns)
-        if kernel.name == "linear":
-            vectors = self.coefficients @ vectors
-        self.transposed = vectors.T.tocsr()
+        self.is_linear, self.n_columns, self.columns = (
+            kernel.name == "linear",
+            vectors.n_columns,
+            None,
+        )
+        if vectors.n_columns > _MOST_COLUMNS:
+            self.columns = np.unique(vectors.indices)
+            vectors = keep_columns(vectors, self.columns)
+        if self.is_linear:
+            weights = self.coefficients @ vectors.to_matrix()
+            weights.sort_indices()
+            vectors = Csr.of(weights)
+        self.kernel, self.vectors = kernel, vectors.densified() if self.is_linear else vectors
 
-    def chunk_rows(self, n_rows: int, n_threads: int) -> int:
-        return _CHUNK_CELLS // (self.transposed.shape[1] + self.n_pairs) + 1
+    @functools.cached_property
+    def _against(self) -> SparseKernel:
+        assert isinstance(self.vectors, Csr)
+        return SparseKernel(self.kernel, self.vectors)
 
-    def values(self, X: Any) -> Array:
-        X = sparse.csr_array(X)
-        products = (keep_columns(X, self.columns) @ self.transposed).toarray().T
-        if self.kernel.name != "linear":
-            block = self.kernel.from_products(products, self.norms[:, None], sparse_norms(X))
-            products = self.coefficients @ block
-        return np.ascontiguousarray(products)
+    def chunking(self, X: Rows, n_threads: int) -> tuple[float, int]:
+        if self.is_linear:
+            return self.n_pairs * (4 + X.row_cells), 4 * BLOCK_CELLS // (self.n_pairs + 8) + 1
+        return super().chunking(X, n_threads)
+
+    def values(self, X: Rows) -> Array:
+        X = X if isinstance(X, Csr) else Csr.of(sparse.csr_array(X.values))
+        rows, squares = np.arange(X.shape[0]), None
+        if self.columns is not None:  # distances also count the columns that no vector has
+            X, squares = keep_columns(X, self.columns), squared_norms(X)
+        if isinstance(self.vectors, Dense):
+            return np.array([project_rows(X, rows, weights) for weights in self.vectors.values])
+        block = aligned_empty((len(rows), round_up(self.vectors.shape[0], PANEL)), np.float64)
+        self._against.filler(X, squares)(rows, rows, block, 1)
+        return block[:, : self.n_pairs].T.copy() if self.is_linear else self._sum_pairs(block)
 
 
 class DenseDecider(Decider):
@@ -240,58 +263,53 @@ class DenseDecider(Decider):
             series, weights, gram.exact.sources(others), _as_terms(coefficients[:, others])
         )
 
-    def quick_values(self, X: Any) -> Array | None:
+    def quick_values(self, X: Rows) -> Array | None:
         if X.shape[0] > self.few_rows:
             return None
-        X = X if type(X) is np.ndarray else X.toarray()
-        panels, out = self._panels, np.empty((self.n_pairs, len(X)))
+        cells = X.values if type(X) is Dense else X.to_array()
+        panels, out = self._panels, np.empty((self.n_pairs, len(cells)))
         line = np.empty(len(panels) * panels.shape[2])
         is_finite = votes.decide_rows(
-            self.function, X, panels, self.row_dual, self.starts, line, out
+            self.function, cells, panels, self.row_dual, self.starts, line, out
         )
         return out if is_finite else None
 
-    def chunk_rows(self, n_rows: int, n_threads: int) -> int:
+    def chunking(self, X: Rows, n_threads: int) -> tuple[float, int]:
         self._n_threads = n_threads  # for the summary, which is made here and not in every task
         row_ns = (len(self.vectors) + 8) * self._plain.value_ns() / 2 + self.n_pairs
         if (summary := self._summary) is not None:
             row_ns = (
                 summary.series.row_ns * self.n_pairs + len(summary.sources) * self._plain.value_ns()
             )
-        fitting = _CHUNK_CELLS // max(self.n_pairs * 8, self.vectors.shape[1]) // 64 * 64
-        return min(even_chunks(n_rows, row_ns, 64), max(fitting, 64))
+        return row_ns, max(_CHUNK_CELLS // max(self.n_pairs * 8, self.vectors.shape[1]), 64)
 
     def _expand(self, form: Form, sources: Array, terms: Terms, X: Array) -> Array:
         form = Form(form.function, Points(X, *form.points[1:]), form.dtype)
         return form.expand(ALL_ROWS, sources, terms, np.empty((self.n_pairs, len(X))), 1)
 
-    def values(self, X: Any) -> Array:
-        X = as_dense(X)
+    def values(self, X: Rows) -> Array:
+        cells = X.to_array()
         if (summary := self._summary) is None:
-            return self._expand(*self._exact, self._terms, X)
+            return self._expand(*self._exact, self._terms, cells)
         if len(summary.sources):
-            out = self._expand(self._gram.exact, summary.sources, summary.terms, X)
+            out = self._expand(self._gram.exact, summary.sources, summary.terms, cells)
         else:
-            out = np.zeros((self.n_pairs, len(X)))
-        return summary.series.add_values(X, ALL_ROWS, summary.weights, out, 1)
+            out = np.zeros((self.n_pairs, len(cells)))
+        return summary.series.add_values(cells, ALL_ROWS, summary.weights, out, 1)
 
-    def screen(self, X: Any) -> tuple[Array, Array]:
+    def screen(self, X: Rows) -> tuple[Array, Array]:
         if self._summary is not None or self._rough is None:
             return super().screen(X)
         form, sources, bounds = self._rough
-        return self._expand(form, sources, self._terms, as_dense(X)), bounds
-
-
-def as_dense(matrix: Any) -> Any:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+        return self._expand(form, sources, self._terms, X.to_array()), bounds
 
 
 def make_decider(
-    kernel: Kernel, dual: Array, starts: Array, vectors: Any, support: Array
+    kernel: Kernel, dual: Array, starts: Array, vectors: Array | Sparse, support: Array
 ) -> Decider:
     if kernel.name == "precomputed":
-        return PrecomputedDecider(dual, starts, support)
-    vectors = densified(vectors)
-    if sparse.issparse(vectors):
-        return SparseDecider(dual, starts, kernel, sparse.csr_array(vectors))
-    return DenseDecider(dual, starts, kernel, contiguous(vectors, np.float64))
+        return PrecomputedDecider(dual, starts, support.astype(np.int64))
+    rows = compressed(as_rows(vectors))
+    if isinstance(rows, Dense):
+        return DenseDecider(dual, starts, kernel, contiguous(rows.values, np.float64))
+    return SparseDecider(dual, starts, kernel, as_csr(rows.to_matrix()))

@@ -1,6 +1,5 @@
 """The predicting half of `SVC`: everything that reads its fitted attributes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,93 +9,133 @@ from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from fastclf._compute import Array
+from fastclf._compute import Array, linalg
+from fastclf._compute.threads import map_rows
+from fastclf._data import Dense, Rows
+from fastclf._data.rows import contiguous
 from fastclf._estimator import features
+from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import Classifier
-from fastclf._estimator.features import contiguous
 from fastclf._estimator.labels import decode_labels
-from fastclf._estimator.state import expect, expect_array
-from fastclf.svm._decision import (
-    Decider,
-    as_dense,
-    linear_weights,
-    make_decider,
-    raise_overflow,
+from fastclf._estimator.state import (
+    DATA,
+    INDICES,
+    Floats,
+    Integers,
+    Labels,
+    ListOf,
+    Optional,
+    Record,
+    Size,
+    State,
+    Values,
+    expect,
 )
-from fastclf.svm._gram import Kernel
-from fastclf.svm._kernels import votes
-from fastclf.svm._platt import class_probabilities
+from fastclf._typing import MatrixLike, Sparse
+from fastclf.svm._decision import Decider, linear_weights, make_decider, raise_overflow
+from fastclf.svm._function import Kernel
+from fastclf.svm._kernels import platt, votes
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 MAX_DEGREE = 2**31 - 1
 _FLOAT64 = np.dtype(np.float64)
 
 
-def as_configured(matrix: Any) -> Any:
+def as_configured(matrix: Array | Sparse) -> Sparse:
     """As CSR, of the kind that scikit-learn's `sparse_interface` asks for."""
     wants_array = get_config().get("sparse_interface") == "sparray"
     return (sparse.csr_array if wants_array else sparse.csr_matrix)(matrix)
 
 
+def _as_dense(matrix: Array | Sparse) -> Array:
+    return matrix.toarray() if isinstance(matrix, sparse.sparray | sparse.spmatrix) else matrix
+
+
 def _count_rows(X: Any) -> int:
+    """Of a callable kernel's input, which may be any sequence."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def _wants_probability(model: Any) -> bool:
+def class_probabilities(values: Array, sigmoids: Array, out: Array) -> None:
+    """Fill (rows, classes) from (pairs, rows) decision values."""
+    with np.errstate(over="ignore"):
+        pairwise = 1 / (1 + np.exp(values * sigmoids[0, :, None] + sigmoids[1, :, None]))
+    np.clip(pairwise, platt.LEAST_PROBABILITY, 1 - platt.LEAST_PROBABILITY, out=pairwise)
+    n_rows, n_classes = out.shape
+    if n_classes == 2:
+        out[:, 0], out[:, 1] = pairwise[0], 1 - pairwise[0]
+        return
+    system = np.zeros(linalg.cholesky_room(n_classes))
+
+    def couple(start: int, stop: int) -> None:
+        platt.couple(np.ascontiguousarray(pairwise[:, start:stop]), system, out[start:stop])
+
+    map_rows(couple, n_rows, n_classes**3 / 30, 1)
+
+
+def _freeze(matrix: Array | Sparse) -> None:
+    (matrix if isinstance(matrix, np.ndarray) else matrix.data).flags.writeable = False
+
+
+def _wants_probability(model: "FittedSVC") -> bool:
     if model.probability == "deprecated" or not model.probability:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
 
 class FittedSVC(Classifier):
+    _state = State(
+        n_features_in_=Optional(Size("features")),  # a callable kernel's input has none
+        classes_=Labels(2),
+        class_weight_=Floats("classes", least=0),
+        shape_fit_=ListOf(rules.integer(0)),
+        support_=Integers("vectors", dtype=INDICES),
+        n_support_=Integers("classes", dtype=INDICES, most=2**31),
+        support_vectors_=Floats(None, None, sparse=True),
+        dual_coef_=Floats("classes - 1", "vectors", sparse=True),
+        intercept_=Floats("pairs"),
+        n_iter_=Integers("pairs", dtype=INDICES),
+        route_=Values("pairs"),
+        violation_=Floats("pairs", least=0, inf=True),
+        fit_status_=rules.integer(0, 1),
+        _kernel=Record(
+            Kernel,
+            name=rules.one_of(*KERNELS),
+            gamma=rules.real(0),
+            coef0=rules.real(),
+            degree=rules.integer(0, MAX_DEGREE),
+        ),
+        _sigmoids=Floats(2, "pairs") | Floats(2, 0),
+        _training_input=DATA,
+    )
     support_: Array
-    support_vectors_: Any
+    support_vectors_: Array | Sparse
     n_support_: Array
-    dual_coef_: Any
+    dual_coef_: Array | Sparse
     intercept_: Array
     shape_fit_: tuple[int, ...]
-    _kernel: tuple[str, float, float, int]  # as fitted, whatever `set_params` has done since
+    _kernel: Kernel  # as fitted, whatever `set_params` has done since
     _sigmoids: Array
-    _training_input: Any  # for a callable kernel: all rows, or the support vectors in order
+    _training_input: MatrixLike | None  # a callable kernel's: all rows, or the support vectors
 
     def _check_fitted(self) -> None:
         if "support_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
 
-    def _check_state(self) -> None:
-        name, gamma, coef0, degree = self._kernel
-        expect(name in KERNELS, "the kernel is a known one")
-        expect(
-            all(isinstance(v, float) and math.isfinite(v) for v in (gamma, coef0)),
-            "gamma and coef0 are finite",
-        )
-        expect(gamma >= 0, "gamma is not negative")
-        expect(type(degree) is int and 0 <= degree <= MAX_DEGREE, "degree is a whole number")
-        expect(
-            np.ndim(self.classes_) == 1 and len(self.classes_) > 1, "there are two classes or more"
-        )
-        n_classes, integers = len(self.classes_), (np.int32, np.int64)
-        n_pairs, n_rows = n_classes * (n_classes - 1) // 2, self.shape_fit_[0]
-        expect_array(self.n_support_, "n_support_", (n_classes,), integers, within=(0, 2**31))
-        count = int(self.n_support_.sum(dtype=np.int64))
-        expect_array(self.support_, "support_", (count,), integers, within=(0, n_rows - 1))
-        expect(np.shape(self.dual_coef_) == (n_classes - 1, count), "dual_coef_ matches n_support_")
-        expect_array(as_dense(self.dual_coef_), "dual_coef_", (n_classes - 1, count))
-        expect_array(self.intercept_, "intercept_", (n_pairs,))
-        expect_array(self._sigmoids, "the sigmoids", (2, None))
-        expect(self._sigmoids.shape[1] in (0, n_pairs), "every pair has a sigmoid")
-        if name == "precomputed":
-            expect(getattr(self, "n_features_in_", n_rows) == n_rows, "the kernel was square")
-            return
-        shape, vectors = (count, self.n_features_in_), self.support_vectors_
-        if sparse.issparse(vectors):
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        count, n_rows = len(self.support_), self.shape_fit_[0] if self.shape_fit_ else 0
+        expect(self.n_support_.sum(dtype=np.int64) == count, "n_support_ counts support_")
+        expect(self.support_.max(initial=0) < n_rows, "support_ names training rows")
+        n_columns = getattr(self, "n_features_in_", None)
+        if self._kernel.name == "precomputed":
             expect(
-                vectors.format == "csr" and vectors.shape == shape, f"the vectors are CSR {shape}"
+                n_columns == (n_rows if self._training_input is None else None),
+                "the kernel was square",
             )
-            vectors.check_format(full_check=True)
-            expect_array(vectors.data, "support_vectors_", (None,))
         else:
-            expect_array(vectors, "support_vectors_", shape)
+            expect(self.support_vectors_.shape == (count, n_columns), "the vectors match support_")
+            expect(self._training_input is None, "only a callable kernel keeps its input")
 
     def _decider(self) -> Decider:
         """Rebuilt whenever one of the attributes that it was built from has been replaced."""
@@ -113,15 +152,14 @@ class FittedSVC(Classifier):
         self._check_state()
         sources = self.dual_coef_, self.support_vectors_, self.n_support_, self.support_
         for source in sources:  # an edit in place would go unnoticed
-            cells: Any = source.data if sparse.issparse(source) else source
-            cells.flags.writeable = False
-        dual = contiguous(as_dense(self.dual_coef_))
+            _freeze(source)
+        dual = contiguous(_as_dense(self.dual_coef_))
         columns, given = self.support_, self._training_input
         if given is not None and (n_given := _count_rows(given)) != self.shape_fit_[0]:
             expect(n_given == len(columns), "the kernel's input holds the support vectors")
             columns = columns.argsort().argsort()
         decider = make_decider(
-            Kernel(*self._kernel),
+            self._kernel,
             -dual if len(dual) == 1 else dual,
             np.append(0, np.cumsum(self.n_support_, dtype=np.int64)),
             self.support_vectors_,
@@ -134,14 +172,16 @@ class FittedSVC(Classifier):
         """Positive for a pair's first class; the attribute of a binary model is the opposite."""
         given = self.intercept_
         if type(given) is not np.ndarray or given.shape != (n_pairs,) or given.dtype != _FLOAT64:
-            given = expect_array(np.array(given, float, ndmin=1), "intercept_", (n_pairs,))
+            given = np.array(given, float, ndmin=1)
+            Floats(n_pairs).check(given, "intercept_", {})
         return -given if n_pairs == 1 else given.copy()
 
-    def _call_kernel(self, X: Any, training_input: Any) -> Array:
+    def _call_kernel(self, X: MatrixLike, training_input: MatrixLike) -> Array:
         """The user's kernel function, on input that need not be numeric."""
         if not callable(self.kernel):
             raise ValueError("This SVC was fitted with a callable kernel; restore it, or fit anew.")
-        matrix = features.as_matrix(as_dense(self.kernel(X, training_input)), type(self).__name__)
+        found = _as_dense(self.kernel(X, training_input))
+        matrix = features.read_rows(found, type(self).__name__).to_array()
         shape = _count_rows(X), _count_rows(training_input)
         if matrix.shape != shape:
             raise ValueError(
@@ -152,22 +192,26 @@ class FittedSVC(Classifier):
             raise ValueError("kernel(X, Y) returned NaN or infinity; check it, and X.")
         return matrix
 
-    def _read_queries(self, X: Any, decider: Decider) -> Any:
-        if self._training_input is None:
-            X = self._read_features(X, sparse=self._kernel[0] != "precomputed", check_finite=False)
-        else:
-            X = self._call_kernel(X, self._training_input)
-        if decider.n_columns not in (None, X.shape[1]):
-            raise ValueError(f"X has {X.shape[1]} features, but the model has {decider.n_columns}.")
-        return X
+    def _read_queries(self, X: MatrixLike, decider: Decider) -> Rows:
+        if self._training_input is not None:
+            return Dense(self._call_kernel(X, self._training_input))
+        name = self._kernel.name
+        rows = self._read_rows(
+            X, sparse=name != "precomputed", any_order=name == "linear", check_finite=False
+        )
+        if decider.n_columns not in (None, rows.shape[1]):
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but the model has {decider.n_columns}."
+            )
+        return rows
 
     def _map_values(
-        self, X: Any, n_columns: int, finish: Callable[[Array, Array], object]
+        self, X: MatrixLike, n_columns: int, finish: Callable[[Array, Array], object]
     ) -> Array:
         """Have `finish(values, out)` turn (pairs, rows) decision values into rows of output."""
         decider = self._decider()
-        X, intercepts = self._read_queries(X, decider), self._intercepts(decider.n_pairs)
-        out = np.empty((X.shape[0], n_columns))
+        rows, intercepts = self._read_queries(X, decider), self._intercepts(decider.n_pairs)
+        out = np.empty((rows.shape[0], n_columns))
 
         def convert(values: Array, span: slice) -> None:
             values += intercepts[:, None]
@@ -175,16 +219,16 @@ class FittedSVC(Classifier):
                 raise_overflow()
             finish(values, out[span])
 
-        if (values := decider.quick_values(X)) is not None:
+        if (values := decider.quick_values(rows)) is not None:
             convert(values, slice(None))
         else:
-            self._check_finite(X)
+            self._check_finite(rows)
             decider.each_chunk(
-                X, lambda part, span: convert(decider.values(part), span), self.n_jobs
+                rows, lambda part, span: convert(decider.values(part), span), self.n_jobs
             )
         return out
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: MatrixLike) -> Array:
         """Signed scores of the rows of X.
 
         Parameters
@@ -207,7 +251,7 @@ class FittedSVC(Classifier):
             )
         return self._map_values(X, decider.n_classes, votes.score_classes)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """The class that wins the most pairs, for each row of X.
 
         Parameters
@@ -225,14 +269,15 @@ class FittedSVC(Classifier):
                 raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
             if decider.n_classes > 2:
                 return decode_labels(self.classes_, self.decision_function(X).argmax(axis=1))
-        X, intercepts = self._read_queries(X, decider), self._intercepts(decider.n_pairs)
-        if (values := decider.quick_values(X)) is not None:
-            return self.classes_[decider.elect(values, intercepts, np.empty(X.shape[0], np.int64))]
-        self._check_finite(X)
-        return decode_labels(self.classes_, decider.labels(X, intercepts, self.n_jobs))
+        rows, intercepts = self._read_queries(X, decider), self._intercepts(decider.n_pairs)
+        if (values := decider.quick_values(rows)) is not None:
+            labels = np.empty(values.shape[1], np.int64)
+            return self.classes_[decider.elect(values, intercepts, labels)]
+        self._check_finite(rows)
+        return decode_labels(self.classes_, decider.labels(rows, intercepts, self.n_jobs))
 
     @available_if(_wants_probability)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: MatrixLike) -> Array:
         """Calibrated class probabilities; their largest need not be the class of `predict`.
 
         Parameters
@@ -249,13 +294,12 @@ class FittedSVC(Classifier):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        slopes, offsets = self._sigmoids
         return self._map_values(
-            X, n_classes, lambda values, out: class_probabilities(values, slopes, offsets, out)
+            X, n_classes, lambda values, out: class_probabilities(values, self._sigmoids, out)
         )
 
     @available_if(_wants_probability)
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`.
 
         Parameters
@@ -269,16 +313,20 @@ class FittedSVC(Classifier):
         return np.log(self.predict_proba(X))
 
     @property
-    def coef_(self) -> Any:
+    def coef_(self) -> Array | Sparse:
         """The weights of a linear kernel, a row for each pair of classes; read-only."""
         self._check_fitted()
-        if self._kernel[0] != "linear":
+        if self._kernel.name != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        coefficients = self._decider().coefficients
-        weights = linear_weights(coefficients, self.support_vectors_)
-        weights = -weights if weights.shape[0] == 1 else weights
-        weights = as_configured(weights) if sparse.issparse(weights) else weights
-        (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
+        coefficients, vectors = self._decider().coefficients, self.support_vectors_
+        coefficients = -coefficients if coefficients.shape[0] == 1 else coefficients
+        is_dense = isinstance(vectors, np.ndarray)
+        weights = (
+            linear_weights(coefficients, vectors)
+            if is_dense
+            else as_configured(coefficients @ vectors)
+        )
+        _freeze(weights)
         return weights
 
     @property

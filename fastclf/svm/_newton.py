@@ -1,23 +1,23 @@
 """The solver for kernels of low rank: Newton's method on the primal problem
 
-    minimise |w|^2 / 2 + sum of cap[i] * loss(1 - sign[i] * (w . features[i] + bias)),
+    minimise |w|^2 / 2 + sum of cost[i] * loss(1 - sign[i] * (w . features[i] + bias)),
 
 where the loss is the hinge with its corner rounded over some width (Chapelle, Neural Computation
 19, 2007). The slopes of the losses at the minimum are feasible dual coefficients, and violate the
 optimality conditions of the true hinge by at most that width. So the width shrinks below `tol`.
 
 A subsample gives the start. From there only a band of rows near the margin takes part in
-the steps; the others are held at 0 or their cap, and a pass over all rows checks each such guess.
+the steps; the others are held at 0 or their cost, and a pass over all rows checks each such guess.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastclf._compute import Array
-from fastclf._compute.threads import raise_if_cancelled, run_chunks
+from fastclf._compute import Array, blas, linalg
+from fastclf._compute.threads import map_rows, raise_if_cancelled
 from fastclf._estimator.progress import Report
 from fastclf.svm._bands import Band, make_band
 from fastclf.svm._bases import Basis
@@ -29,16 +29,17 @@ _WIDEST = 4.0  # at zero weights every row is then free: the first step is least
 _NARROWING = 4.0
 _REACH = 4.0  # of the band, in widths
 _PASS_ROWS = 2**16
+Result = TypeVar("Result")
 
 
-class GaveWay(Exception):
+class NewtonFailed(Exception):
     """Newton's method has run out of steps, memory or range; SMO takes over."""
 
 
 class Sample(NamedTuple):
     rows: Array
     signs: Array
-    caps: Array
+    costs: Array
     spreads: Array
 
 
@@ -70,20 +71,20 @@ class Newton:
         """The weights, and all gaps and coefficients, at the minimum for the width `goal`."""
         basis, n_rows, n_threads = self.basis, len(sample.rows), self.n_threads
         weights, width = start.weights, max(start.width, goal)
-        whole = _Rows(sample, n_threads)
+        whole = _Gaps(sample, n_threads)
         if weights.any():
             whole.advance(basis.values(sample.rows, weights, n_threads), 1.0)
-        pull, least = np.zeros(basis.size), 0.5 * math.sqrt((basis.size + 200) * n_rows)
-        most = basis.most_band_rows
+        implied = np.zeros(basis.size)  # the weights that the held coefficients imply
+        least, most = 0.5 * math.sqrt((basis.size + 200) * n_rows), basis.most_band_rows
         while True:
             self.report(width)
             reach = max(_REACH * width, whole.reach_of(least))
             if n_rows > most:  # the band must fit in memory, but hold every free row
                 reach = max(width, min(reach, whole.reach_of(most / 2.1)))
             near, changed, change = whole.split(reach)
-            pull += basis.pull(sample.rows[changed], change, n_threads)
+            implied += basis.combine(sample.rows[changed], change, n_threads)
             if len(near) > most:
-                raise GaveWay
+                raise NewtonFailed
             band = whole.part(near)
             # A large band is worth choosing anew part of the way.
             is_large = len(near) > 3 * least and len(near) * basis.size > 30_000 + 2 * n_rows
@@ -93,7 +94,7 @@ class Newton:
             step, width, is_minimum = self._descend(
                 make_band(basis, sample.rows[near], n_threads),
                 band,
-                (weights, pull),
+                (weights, implied),
                 (width, target),
                 exactly and target == goal,
                 limit if len(near) < n_rows else math.inf,
@@ -103,7 +104,7 @@ class Newton:
             if len(strays):
                 moving = np.concatenate([near, strays])
                 length = _best_length(
-                    whole.part(moving), shifts[moving], width, weights, pull, step
+                    whole.part(moving), shifts[moving], width, weights, implied, step
                 )
             weights = weights + length * step
             is_settled = not len(strays) or (not exactly and length > 0.8)
@@ -127,33 +128,33 @@ class Newton:
         exactly: bool,
         limit: float,
     ) -> tuple[Array, float, bool]:
-        """Minimise over the band while narrowing, from the weights and the other rows' pull.
+        """Minimise over the band while narrowing, from the weights and what the others imply.
 
         Returns the step, the width, and False if it stopped as its squared gaps passed `limit`.
         """
         (width, goal), n_rows, size = widths, len(band.gaps), self.basis.size
         lists, changes, step = np.empty((2, n_rows), np.int64), np.empty(n_rows), np.empty(size)
-        weights, pull, free_width, calm = start[0].copy(), start[1].copy(), width, 0
-        system = np.zeros(size * size + size + newton.TILE_WIDTH)
+        weights, implied, free_width, calm = start[0].copy(), start[1].copy(), width, 0
+        system = np.zeros(linalg.cholesky_room(size))
         curvature = system[: size * size].reshape(size, size)
         while True:
             raise_if_cancelled()
             self.n_steps += 1
             if self.n_steps > self.most_steps:
-                raise GaveWay
+                raise NewtonFailed
             n_free, n_changed, mass = newton.assign(band, width, free_width, lists, changes)
             if calm == 2:
                 return weights - start[0], width, True
-            pull += products.pull(lists[1, :n_changed], changes[:n_changed])
+            implied += products.combine(lists[1, :n_changed], changes[:n_changed])
             if n_free:
                 free = lists[0, :n_free]
-                products.curvature(free, band.caps[free], exactly and width == goal, curvature)
+                curvature[:] = products.curvature(free, band.costs[free], exactly and width == goal)
             else:  # the bias has no curvature; the line search finds its scale
                 curvature.fill(0)
-                curvature[-1, -1] = mass = band.caps.max(initial=1e-300)
-            decrement, square = newton.find_direction(system, width, weights, pull, step)
+                curvature[-1, -1] = mass = band.costs.max(initial=1e-300)
+            decrement, square = newton.find_direction(system, width, weights, implied, step)
             if not math.isfinite(decrement + square):
-                raise GaveWay
+                raise NewtonFailed
             shifts = products.project(step)
             length = newton.search_line(band, shifts, width, decrement, square)
             crossed, squares = newton.advance(band, shifts, length, width)
@@ -172,32 +173,27 @@ class Newton:
                 width = max(width / _NARROWING, goal)
 
 
-class _Rows:
+class _Gaps:
     """Threaded passes over the gaps and held coefficients of all rows of a sample."""
 
     def __init__(self, sample: Sample, n_threads: int) -> None:
         self.n_rows, self.spreads, self.n_threads = len(sample.rows), sample.spreads, n_threads
-        self.hinges = Hinges(sample.signs, sample.caps, np.ones(self.n_rows), np.zeros(self.n_rows))
+        self.hinges = Hinges(
+            sample.signs, sample.costs, np.ones(self.n_rows), np.zeros(self.n_rows)
+        )
         self._lists, self._changes = np.empty((2, self.n_rows), np.int64), np.empty(self.n_rows)
 
-    def part(self, positions: Array) -> Hinges:
+    def part(self, positions: Array | slice) -> Hinges:
         return Hinges(*(array[positions] for array in self.hinges))
 
-    def _collect(self, scan: Callable[[int, int], tuple[Array, ...]]) -> tuple[Array, ...]:
-        found = {}
-
-        def keep(start: int, stop: int, _: int) -> None:
-            found[start] = scan(start, stop)
-
-        run_chunks(keep, self.n_rows, _PASS_ROWS, self.n_threads)
-        return tuple(map(np.concatenate, zip(*map(found.get, sorted(found)), strict=True)))
+    def _map(self, task: Callable[[int, int], Result]) -> list[Result]:
+        return map_rows(task, self.n_rows, 2, self.n_threads, least=_PASS_ROWS)
 
     def advance(self, shifts: Array, length: float) -> None:
-        def advance(start: int, stop: int, _: int) -> None:
-            part = Hinges(*(array[start:stop] for array in self.hinges))
-            newton.advance(part, shifts[start:stop], length, 1.0)
+        def advance(start: int, stop: int) -> None:
+            newton.advance(self.part(slice(start, stop)), shifts[start:stop], length, 1.0)
 
-        run_chunks(advance, self.n_rows, _PASS_ROWS, self.n_threads)
+        self._map(advance)
 
     def reach_of(self, count: float) -> float:
         """About how far from the margin a band must reach to hold `count` rows."""
@@ -219,7 +215,7 @@ class _Rows:
             near, changed = (slice(start, start + count) for count in counts)
             return lists[0, near], lists[1, changed], changes[changed]
 
-        return self._collect(scan)
+        return tuple(map(np.concatenate, zip(*self._map(scan), strict=True)))
 
     def pin(self, strays: Array, shifts: Array, most: int) -> None:
         """Keep in every later band those strays that the shifts took to the margin first."""
@@ -233,42 +229,43 @@ class _Rows:
         """The rows outside the band `near` that the shifts would take from where they are held."""
         scratch, gaps = self._lists[0], self.hinges.gaps
 
-        def scan(start: int, stop: int) -> tuple[Array, ...]:
+        def scan(start: int, stop: int) -> Array:
             count = newton.list_strays(self.hinges, shifts, width, (start, stop), scratch)
-            return (scratch[start : start + count],)
+            return scratch[start : start + count]
 
         kept, gaps[near] = gaps[near], -np.inf  # rightly held at 0, whatever the shift
-        (strays,) = self._collect(scan)
+        strays = np.concatenate(self._map(scan))
         gaps[near] = kept
         return strays
 
 
 def _thin(sample: Sample, stride: int) -> Sample:
-    """One row in `stride`, but more of the unsure ones, with caps that make up for the rest."""
-    rows, signs, caps, spreads = sample
+    """One row in `stride`, but more of the unsure ones, with costs that make up for the rest."""
+    rows, signs, costs, spreads = sample
     if not len(spreads):
         return Sample(
-            rows[::stride].copy(), signs[::stride].copy(), caps[::stride] * stride, spreads
+            rows[::stride].copy(), signs[::stride].copy(), costs[::stride] * stride, spreads
         )
-    chances = np.clip(spreads, 1, stride)
-    turns = np.cumsum(chances * (1 / stride)).astype(np.int64)
+    rates = np.clip(spreads, 1, stride)
+    turns = np.cumsum(rates * (1 / stride)).astype(np.int64)
     kept = np.flatnonzero(turns[1:] != turns[:-1]) + 1
-    chances = chances[kept]
+    rates = rates[kept]
     return Sample(
-        rows[kept], signs[kept], caps[kept] * stride / chances, spreads[kept] / np.sqrt(chances)
+        rows[kept], signs[kept], costs[kept] * stride / rates, spreads[kept] / np.sqrt(rates)
     )
 
 
 def _squares(vector: Array) -> float:
-    return float(vector @ vector)
+    return blas.dot(vector, vector)
 
 
 def _best_length(
-    hinges: Hinges, shifts: Array, width: float, weights: Array, pull: Array, step: Array
+    hinges: Hinges, shifts: Array, width: float, weights: Array, implied: Array, step: Array
 ) -> float:
     """How much of a step to take, given all rows whose coefficients it may change."""
-    beta = hinges.signs * hinges.caps * np.clip(hinges.gaps / width + 0.5, 0, 1)
-    decrement = float(pull @ step - weights[:-1] @ step[:-1] + (beta - hinges.beta) @ shifts)
+    beta = hinges.signs * hinges.costs * np.clip(hinges.gaps / width + 0.5, 0, 1)
+    decrement = blas.dot(implied, step) - blas.dot(weights[:-1], step[:-1])
+    decrement += blas.dot(beta - hinges.beta, shifts)
     square = _squares(step[:-1])
     return min(
         newton.search_line(hinges._replace(beta=beta), shifts, width, decrement, square), 1.0

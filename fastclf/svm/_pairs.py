@@ -2,101 +2,79 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._estimator.progress import Report
 from fastclf.svm._binary import BinaryProblem, share_threads
+from fastclf.svm._classes import Classes
 from fastclf.svm._gram import Gram
-from fastclf.svm._kernels.platt import fit_sigmoid
-from fastclf.svm._platt import draw_folds
-from fastclf.svm._smo import Settings, Solver
-
-
-class Classes(NamedTuple):
-    """The rows of positive weight, grouped by class."""
-
-    rows: Array
-    starts: Array
-    weights: Array | None  # the factors on C
-    sample_weights: Array | None  # without the classes' factors
-
-
-class Solution(NamedTuple):
-    """For one C. `dual` is LIBSVM's layout, with a column for each of `Classes.rows`."""
-
-    dual: Array
-    intercepts: Array
-    violations: Array
-    n_iter: Array
-    routes: list[str]
-    sigmoids: Array
-
-
-def group_by_class(
-    codes: Array, n_classes: int, weights: Array | None, sample_weights: Array | None
-) -> Classes:
-    keys = codes.astype(np.min_scalar_type(n_classes))  # narrow keys get a radix sort
-    if weights is not None:
-        keys[weights == 0] = n_classes
-    rows = np.argsort(keys, kind="stable")
-    starts = np.searchsorted(keys, np.arange(n_classes + 1, dtype=keys.dtype), sorter=rows)
-    rows = rows[: starts[-1]]
-    return Classes(rows, starts, *(w if w is None else w[rows] for w in (weights, sample_weights)))
+from fastclf.svm._kernels import platt
+from fastclf.svm._kernels.small_pairs import Solution
+from fastclf.svm._small_pairs import solve_small_pairs
+from fastclf.svm._smo import Solver, SolverOptions
 
 
 def solve_pairs(
     gram: Gram,
     classes: Classes,
     path: Sequence[float],
-    settings: Settings,
-    fold_seed: int | None,
+    options: SolverOptions,
     n_threads: int,
     report: Report,
 ) -> list[Solution]:
-    """A solution for each C of an ascending path; with sigmoids if there is a `fold_seed`."""
+    """A solution for each C of an ascending path."""
     spans = list(itertools.starmap(slice, itertools.pairwise(classes.starts.tolist())))
-    pairs = list(itertools.combinations(range(len(spans)), 2))
+    n_pairs, sizes = len(spans) * (len(spans) - 1) // 2, np.diff(classes.starts)
     solutions = [
         Solution(
             dual=np.zeros((len(spans) - 1, len(classes.rows))),
-            intercepts=np.zeros(len(pairs)),
-            violations=np.zeros(len(pairs)),
-            n_iter=np.zeros(len(pairs), np.int64),
-            routes=[""] * len(pairs),
-            sigmoids=np.zeros((2, 0 if fold_seed is None else len(pairs))),
+            intercepts=np.zeros(n_pairs),
+            violations=np.full(n_pairs, np.inf),
+            n_iter=np.zeros(n_pairs, np.int64),
+            routes=np.zeros(n_pairs, np.int8),
+            sigmoids=np.zeros((2, 0 if options.fold_seed is None else n_pairs)),
         )
         for _ in path
     ]
-    finished: list[int] = []
-    sizes = np.diff(classes.starts).tolist()
+    steps, finished = list(zip(path, solutions, strict=True)), [0]
 
-    def solve_pair(index: int, n_threads: int) -> None:
-        first, second = pairs[index]
-        solver = Solver(gram, settings, n_threads, lambda gap: report(len(finished), violation=gap))
+    def count_pairs(count: int) -> None:
+        finished[0] += count
+        report(finished[0])
+
+    solve_small_pairs(gram, classes, steps, options, n_threads, count_pairs)
+    unsolved = np.flatnonzero(np.max([s.violations for s in solutions], axis=0) > options.tol)
+    count_pairs(n_pairs - len(unsolved) - finished[0])
+    if not len(unsolved):
+        return solutions
+    firsts, seconds = (side[unsolved] for side in np.nonzero(~np.tri(len(spans), dtype=bool)))
+
+    def solve_pair(turn: int, n_threads: int) -> None:
+        index, first, second = int(unsolved[turn]), firsts[turn], seconds[turn]
+        solver = Solver(gram, options, n_threads, lambda gap: report(finished[0], violation=gap))
 
         def of_pair(array: Array) -> Array:
             return np.concatenate([array[spans[first]], array[spans[second]]])
 
-        weights = None if classes.weights is None else of_pair(classes.weights)
-        pair = BinaryProblem(solver, of_pair(classes.rows), weights, sizes[first])
-        for C, solution in zip(path, solutions, strict=True):
+        weights, copies = (w if w is None else of_pair(w) for w in classes[2:])
+        pair = BinaryProblem(solver, of_pair(classes.rows), weights, int(sizes[first]))
+        for C, solution in steps:
             outcome, solution.routes[index] = pair.solve(C)
             beta, cut = pair.problem.dual.beta, pair.n_positive
             solution.dual[second - 1, spans[first]] = beta[:cut]
             solution.dual[first, spans[second]] = beta[cut:]
             solution.intercepts[index] = outcome.intercept - pair.origin_value()
             solution.violations[index], solution.n_iter[index] = outcome.violation, outcome.n_iter
-            if fold_seed is not None:
-                values = pair.held_out_values(draw_folds(len(beta), (fold_seed, index)))
-                given = classes.sample_weights
-                copies = np.ones(len(values)) if given is None else of_pair(given)
-                solution.sigmoids[:, index] = fit_sigmoid(values, copies, cut)
-        finished.append(index)
-        report(len(finished))
+            if options.fold_seed is not None:
+                folds = np.empty(len(beta), np.int8)
+                platt.draw_folds(options.fold_seed, index, np.empty(1, np.uint64), folds)
+                copies = np.ones(len(beta)) if copies is None else copies
+                values = pair.held_out_values(folds)
+                solution.sigmoids[:, index] = platt.fit_sigmoid(values, copies, cut)
+        count_pairs(1)
 
-    costs = [(sizes[a] + sizes[b]) * (min(sizes[a], sizes[b]) + 1) for a, b in pairs]
-    share_threads(solve_pair, costs, n_threads)
+    costs = (sizes[firsts] + sizes[seconds]) * (np.minimum(sizes[firsts], sizes[seconds]) + 1)
+    share_threads(solve_pair, costs.tolist(), n_threads)
     return solutions

@@ -13,23 +13,26 @@ far away. Sources for which it is too large are left to direct summation.
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaincinv
 
-from fastclf._compute import Array, simd
-from fastclf._compute.threads import chunk_size, run_chunks
+from fastclf._compute import Array
+from fastclf._compute.simd import LANES, aligned_empty
+from fastclf._compute.threads import map_rows, reduce_rows
 from fastclf._compute.tile import TILE_ROWS
 from fastclf.svm._kernels import series
 from fastclf.svm._kernels.panels import Points, panel_width
 
 EXACT_TAIL = 2.0**-50  # no more than float64 loses in computing one kernel value
+GAUSSIAN_SERIES_COLUMNS = 6
+LEAST_CHUNK_NS = 200_000  # shorter ones are mostly Python, which threads cannot share
 _MOST_TERMS = 150_000
 _MOST_COLUMNS = 5000
 _MOST_POWER = 40  # of a polynomial kernel; the factorials of its terms stay well within range
 _GAUSSIAN_DEGREES = np.array([*range(5, 101, 3), *range(101, 400, 12)])
-_WIDTH, _LANES = panel_width(np.float64), simd.lanes(np.float64)
 
 
 class Layout(NamedTuple):
@@ -90,6 +93,19 @@ def gaussian_choices(depth: int, tail: float) -> tuple[Array, Array, Array]:
     return np.array(degrees), gammaincinv(np.add(degrees, 1), tail * tail), costs
 
 
+def map_panels(
+    task: Callable[..., object],
+    n_rows: int,
+    row_ns: float,
+    n_threads: int,
+    scratch: Callable[[], object] | None = None,
+    multiple: int = 64,
+) -> None:
+    """`map_rows` in whole panels."""
+    least = int(LEAST_CHUNK_NS / row_ns)
+    map_rows(task, n_rows, row_ns, n_threads, multiple=multiple, least=least, scratch=scratch)
+
+
 class Series:
     """A kernel as the sum over terms t of factors[t] * term_t(x) * term_t(z)."""
 
@@ -98,7 +114,8 @@ class Series:
         self.points, self.is_gaussian = points, is_gaussian
         self.layout, self.row_ns = _layout(depth, degree), row_ns(depth, degree)
         self.factors = np.array([*by_degree, 0.0]).take(self.layout.degrees, mode="clip")
-        self._lines_shape = len(self.layout.monomials.parents) + depth + 1, _WIDTH
+        shape = len(self.layout.monomials.parents) + depth + 1, panel_width(np.float64)
+        self._new_lines = functools.partial(aligned_empty, shape, np.float64)
 
     @classmethod
     def polynomial(cls, points: Points, coef0: float, degree: int) -> "Series":
@@ -113,39 +130,31 @@ class Series:
         """exp(-|x - z|^2 / 2), truncated."""
         return cls(points, [1.0] * (degree + 1), True)
 
-    def _chunk(self, n_rows: int, row_ns: float) -> int:
-        return max(chunk_size(n_rows, row_ns, 64), int(200_000 / row_ns) // 64 * 64)
-
     def moments(self, rows: Array, coefficients: Array, n_threads: int) -> Array:
         """The sum of coefficients[i] * terms(rows[i])."""
-        size = self._chunk(len(rows), 2 * self.row_ns)
-        parts = np.zeros((max(-(-len(rows) // size), 1), len(self.factors)))
+        form, shape = (self.layout.monomials, self.is_gaussian, self.points), self.factors.shape
 
-        def add(start: int, stop: int, _: int) -> None:
-            lines = simd.aligned_empty(self._lines_shape, np.float64)
-            sums = simd.aligned_empty((len(self.factors), _LANES), np.float64)
+        def add(start: int, stop: int, total: Array, lines: Array) -> None:
+            sums = aligned_empty((len(total), LANES), np.float64)
             sums.fill(0)
-            part = self.points, rows[start:stop], coefficients[start:stop]
-            series.add_moments(self.layout.monomials, self.is_gaussian, *part, lines, sums)
-            np.einsum("ij->i", sums, out=parts[start // size])
+            series.add_moments(*form, rows[start:stop], coefficients[start:stop], lines, sums)
+            total += np.einsum("ij->i", sums)
 
-        run_chunks(add, len(rows), size, n_threads)
-        return parts.sum(axis=0)
+        cost = len(rows), 2 * self.row_ns
+        return reduce_rows(add, *cost, shape, n_threads, multiple=64, scratch=self._new_lines)
 
     def add_values(
         self, X: Array, rows: Array, weights: Array, out: Array, n_threads: int
     ) -> Array:
         """out[output, i] += weights[output] . terms(X[rows[i]]); no `rows` means all of X."""
-        form: Any = self.layout.monomials, self.is_gaussian, Points(X, *self.points[1:])
+        form = self.layout.monomials, self.is_gaussian, Points(X, *self.points[1:])
 
-        def evaluate_span(start: int, stop: int, _: int) -> None:
-            lines = simd.aligned_empty(self._lines_shape, np.float64)
+        def evaluate(start: int, stop: int, lines: Array) -> None:
             series.add_values(*form, rows, (start, stop), weights, lines, out)
 
-        size = self._chunk(out.shape[1], self.row_ns * len(out))
-        run_chunks(evaluate_span, out.shape[1], size, n_threads)
+        map_panels(evaluate, out.shape[1], self.row_ns * len(out), n_threads, self._new_lines)
         return out
 
     def list_terms(self, rows: Array, entries: Array, scales: Array, out: Array) -> None:
-        lines = simd.aligned_empty(self._lines_shape, np.float64)
+        lines = self._new_lines()
         series.list_terms(self.layout.monomials, self.points, rows, entries, scales, lines, out)

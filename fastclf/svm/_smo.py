@@ -15,7 +15,8 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._compute.threads import raise_if_cancelled
-from fastclf.svm._gram import RESCALE, Gram, Rows
+from fastclf.svm._function import RESCALE, KernelRows
+from fastclf.svm._gram import Gram
 from fastclf.svm._kernels import smo
 from fastclf.svm._kernels.smo import Dual, Workspace
 
@@ -28,13 +29,14 @@ _SLICE_CELLS = 20_000_000  # about 30 ms of steps
 _NO_ERRORS = np.empty(0)
 
 
-class Settings(NamedTuple):
+class SolverOptions(NamedTuple):
     tol: float
     max_iter: int
     shrinking: bool
     cache_bytes: float
     smo_only: bool
     is_path: bool
+    fold_seed: int | None  # if the pairs are to be calibrated
 
 
 class Outcome(NamedTuple):
@@ -43,16 +45,22 @@ class Outcome(NamedTuple):
     n_iter: int
 
 
-class Problem:
+class DualProblem:
     """A dual problem on some rows of the kernel matrix, with any kernel rows cached for it."""
 
     def __init__(self, rows: Array, dual: Dual) -> None:
         self.rows, self.dual = rows, dual
         self.errors = _NO_ERRORS  # bounds on the residuals' errors, where there are any
-        self.cached: tuple[bool, Rows, Workspace] | None = None
+        self.cached: tuple[bool, KernelRows, Workspace] | None = None
 
-    def part(self, positions: Array) -> "Problem":
-        return Problem(self.rows[positions], Dual(*(array[positions] for array in self.dual)))
+    @classmethod
+    def at_zero(cls, rows: Array, signs: Array) -> "DualProblem":
+        """With bounds yet to be set."""
+        beta, lower, upper = np.zeros((3, len(rows)))
+        return cls(rows, Dual(beta, lower, upper, signs.copy()))
+
+    def part(self, positions: Array) -> "DualProblem":
+        return DualProblem(self.rows[positions], Dual(*(array[positions] for array in self.dual)))
 
     def add_error(self, error: float) -> None:
         if error:
@@ -78,22 +86,22 @@ class Solver:
     """Solves one problem, from any feasible point whose residuals are known."""
 
     def __init__(
-        self, gram: Gram, settings: Settings, n_threads: int, report: Callable[[float], None]
+        self, gram: Gram, options: SolverOptions, n_threads: int, report: Callable[[float], None]
     ) -> None:
-        self.gram, self.settings, self.n_threads, self.report = gram, settings, n_threads, report
+        self.gram, self.options, self.n_threads, self.report = gram, options, n_threads, report
         self.n_iter = self.most_steps = 0
         self.rough = False
 
-    def prepare(self, n_rows: int, largest_bound: float) -> None:
+    def prepare(self, n_rows: int, largest_cost: float) -> None:
         """Start counting steps, and choose the precision."""
-        tol, max_iter = self.settings[:2]
+        tol, max_iter = self.options[:2]
         self.n_iter = 0
         self.most_steps = max_iter if max_iter >= 0 else 10_000_000 + 2000 * n_rows
-        few_rows = _FEW_ROWS_ON_PATH if self.settings.is_path else _FEW_ROWS
-        is_benign = n_rows > few_rows and tol >= 1e-6 * max(largest_bound, 10)
+        few_rows = _FEW_ROWS_ON_PATH if self.options.is_path else _FEW_ROWS
+        is_benign = n_rows > few_rows and tol >= 1e-6 * max(largest_cost, 10)
         self.rough = is_benign and self.gram.rough is not None
 
-    def move_to(self, problem: Problem, beta: Array) -> None:
+    def move_to(self, problem: DualProblem, beta: Array) -> None:
         """Jump to other coefficients, keeping the residuals true."""
         change = beta - problem.dual.beta
         moved = np.flatnonzero(change)
@@ -103,7 +111,7 @@ class Solver:
         problem.dual = problem.dual._replace(beta=beta, residual=problem.dual.residual - shift)
         problem.add_error(error)
 
-    def restart(self, problem: Problem, signs: Array, beta: Array) -> None:
+    def restart(self, problem: DualProblem, signs: Array, beta: Array) -> None:
         """Take other coefficients, and compute their residuals anew in float64."""
         rows, support = problem.rows, np.flatnonzero(beta != 0)
         values, _ = self.gram.times(rows, rows[support], beta[support], False, self.n_threads)
@@ -113,12 +121,12 @@ class Solver:
             _NO_ERRORS,
         )
 
-    def solve(self, problem: Problem, signs: Array) -> Outcome:
+    def solve(self, problem: DualProblem, signs: Array) -> Outcome:
         """Step until the optimality conditions provably hold on every row, or steps run out."""
-        tol, descents = self.settings.tol, 0
+        tol, descents = self.options.tol, 0
         while True:
-            high, low, free_total, n_free = smo.extremes(problem.dual, problem.errors)
-            if math.isnan(free_total):
+            high, low, intercept, n_free = smo.extremes(problem.dual, problem.errors)
+            if math.isnan(intercept):
                 raise ValueError(f"The kernel or the dual coefficients overflow; {RESCALE}.")
             if high - low <= tol or self.n_iter >= self.most_steps:
                 break
@@ -132,17 +140,14 @@ class Solver:
             if self.n_iter == before:
                 raise ValueError(f"The kernel or the dual coefficients overflow; {RESCALE}.")
         if self._snap(problem, max(tol, high - low)):
-            high, low, free_total, n_free = smo.extremes(problem.dual, problem.errors)
-        if n_free:
-            return Outcome(free_total / n_free, max(high - low, 0), self.n_iter)
-        if len(problem.errors):
-            self._recompute(problem, signs, self._contenders(problem, high, low))
-        # Any intercept between the extremes is optimal; one is infinite if a class is absent.
-        extremes = smo.extremes(problem.dual, _NO_ERRORS)[:2]
-        ends = [end for end in extremes if math.isfinite(end)] or [0.0]
-        return Outcome(sum(ends) / len(ends), max(high - low, 0), self.n_iter)
+            high, low, intercept, n_free = smo.extremes(problem.dual, problem.errors)
+        if not n_free:  # the extremes themselves place the intercept, so they must be exact
+            if len(problem.errors):
+                self._recompute(problem, signs, self._contenders(problem, high, low))
+            intercept = smo.extremes(problem.dual, _NO_ERRORS)[2]
+        return Outcome(intercept, max(high - low, 0), self.n_iter)
 
-    def _snap(self, problem: Problem, allowed: float) -> bool:
+    def _snap(self, problem: DualProblem, allowed: float) -> bool:
         """Put on their bounds the rows that only rounding keeps off; return whether any moved.
 
         They would pin the intercept, or be stored as support vectors. Under a huge kernel a tiny
@@ -157,26 +162,26 @@ class Solver:
             problem.dual, problem.errors = before
         return high - low <= allowed
 
-    def _contenders(self, problem: Problem, high: float, low: float) -> Array:
+    def _contenders(self, problem: DualProblem, high: float, low: float) -> Array:
         """Rows whose errors allow them to be an extreme."""
         (beta, lower, upper, residual), errors = problem.dual, problem.errors
         rising = (beta < upper) & (residual + errors >= high - 2 * errors.max())
         falling = (beta > lower) & (residual - errors <= low + 2 * errors.max())
         return np.flatnonzero(rising | falling)
 
-    def _settle_doubts(self, problem: Problem, signs: Array) -> bool:
+    def _settle_doubts(self, problem: DualProblem, signs: Array) -> bool:
         """If only errors stand in the way of a proof, remove those; return whether any were."""
         (beta, lower, upper, residual), errors = problem.dual, problem.errors
         high, low = smo.extremes(problem.dual, _NO_ERRORS)[:2]
-        if high - low > self.settings.tol:
+        if high - low > self.options.tol:
             return False
-        offset, allowed = residual - (high + low) / 2, self.settings.tol * 0.499 - errors
+        offset, allowed = residual - (high + low) / 2, self.options.tol * 0.499 - errors
         beyond = ((beta < upper) & (offset > allowed)) | ((beta > lower) & (-offset > allowed))
         doubtful = np.flatnonzero(beyond & (errors > 0))
         self._recompute(problem, signs, doubtful)
         return len(doubtful) > 0
 
-    def _recompute(self, problem: Problem, signs: Array, positions: Array) -> None:
+    def _recompute(self, problem: DualProblem, signs: Array, positions: Array) -> None:
         rows, dual = problem.rows, problem.dual
         support = np.flatnonzero(dual.beta)
         values, _ = self.gram.times(
@@ -184,29 +189,29 @@ class Solver:
         )
         dual.residual[positions], problem.errors[positions] = signs[positions] - values, 0
 
-    def _descend(self, problem: Problem, target: float) -> float:
+    def _descend(self, problem: DualProblem, target: float) -> float:
         """Bring the violation down to `target`; return a bound on the error this adds."""
         n_rows, (beta, lower, upper, residual) = len(problem.rows), problem.dual
-        in_blocks = n_rows > WHOLE_ROWS and self.gram.prefers_blocks()
+        in_blocks = n_rows > WHOLE_ROWS and self.gram.prefers_blocks
         error = 0.0
         if not in_blocks:
             error, violation = self._step(problem, target)
             if violation <= target:
                 return error
         while self.n_iter < self.most_steps:
-            high, low, free_total, n_free = smo.extremes(problem.dual, _NO_ERRORS)
+            high, low, intercept, _ = smo.extremes(problem.dual, _NO_ERRORS)
             violation, before = high - low, self.n_iter
-            if violation <= target or math.isnan(free_total):
+            if violation <= target or math.isnan(intercept):
                 break
             self.report(violation)
             active = ((beta < upper) & (residual >= low)) | ((beta > lower) & (residual <= high))
-            may_shrink = self.settings.shrinking and n_rows > _FEW_ROWS
+            may_shrink = self.options.shrinking and n_rows > _FEW_ROWS
             if may_shrink and np.count_nonzero(active) <= n_rows // 2:
                 part = np.flatnonzero(active)
                 error += self._descend_part(problem, part, max(target, violation / 30))
             elif in_blocks:
                 block = np.empty(4 * _BLOCK_SHARE, np.int64)
-                levels = low, free_total / n_free if n_free else (high + low) / 2, high
+                levels = low, intercept, high
                 part = block[: smo.draw_block(problem.dual, levels, _BLOCK_SHARE, block)]
                 error += self._descend_part(problem, part, max(target, violation / 8))
             else:
@@ -215,7 +220,7 @@ class Solver:
                 break
         return error
 
-    def _descend_part(self, problem: Problem, positions: Array, target: float) -> float:
+    def _descend_part(self, problem: DualProblem, positions: Array, target: float) -> float:
         part, dual = problem.part(positions), problem.dual
         error = self._descend(part, target)
         change = part.dual.beta - dual.beta[positions]
@@ -230,12 +235,12 @@ class Solver:
         dual.beta[positions], dual.residual[positions] = part.dual.beta, part.dual.residual
         return max(error, shift_error)
 
-    def _workspace(self, problem: Problem) -> tuple[Rows, Workspace]:
+    def _workspace(self, problem: DualProblem) -> tuple[KernelRows, Workspace]:
         if problem.cached is None or problem.cached[0] != self.rough:
             source, n_rows = self.gram.among(problem.rows, self.rough), len(problem.rows)
             dtype, width = source.panels.dtype, source.panels.shape[2]
             length = round_up(n_rows, width)
-            affordable = self.settings.cache_bytes / (length * dtype.itemsize)
+            affordable = self.options.cache_bytes / (length * dtype.itemsize)
             n_slots = int(min(max(affordable, 8 * _BATCH_ROWS), n_rows))
             lines = aligned_empty((smo.N_LINES + n_slots, length), dtype)
             lines[smo.DIAGONAL, n_rows:] = 0
@@ -249,7 +254,7 @@ class Solver:
             problem.cached = self.rough, source, space
         return problem.cached[1:]
 
-    def _step(self, problem: Problem, target: float) -> tuple[float, float]:
+    def _step(self, problem: DualProblem, target: float) -> tuple[float, float]:
         """Step on all rows until shrinking would repay a new cache; the error and violation."""
         (source, space), dual, n_rows = self._workspace(problem), problem.dual, len(problem.rows)
         patience = max(int(n_rows * self.gram.value_cost / 2), 2000)
@@ -278,7 +283,7 @@ class Solver:
         return total_error if self.rough else 0.0, violation
 
     def _admit(
-        self, dual: Dual, source: Rows, space: Workspace, levels: tuple[float, float]
+        self, dual: Dual, source: KernelRows, space: Workspace, levels: tuple[float, float]
     ) -> int:
         wanted = np.empty(_BATCH_ROWS, np.int64)
         count = smo.admit_violators(dual, space, levels, np.empty(_BATCH_ROWS), wanted)

@@ -2,30 +2,36 @@
 
 import copy
 import math
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing
+from sklearn.utils import Tags, _safe_indexing
 
 from fastclf._compute import Array
+from fastclf._data import Csr, Dense, Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, class_weights
+from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
+from fastclf._warnings import warn
+from fastclf.svm._classes import Classes, group_by_class
 from fastclf.svm._fitted import KERNELS, MAX_DEGREE, FittedSVC, as_configured
-from fastclf.svm._gram import RESCALE, Kernel, cell_variance, make_gram
-from fastclf.svm._pairs import Classes, Solution, group_by_class, solve_pairs
-from fastclf.svm._smo import Settings
+from fastclf.svm._function import RESCALE, Kernel
+from fastclf.svm._gram import cell_variance, make_gram
+from fastclf.svm._kernels.small_pairs import Solution
+from fastclf.svm._pairs import solve_pairs
+from fastclf.svm._routes import ROUTES
+from fastclf.svm._smo import SolverOptions
 
 _MOST_CLASSES = 2000
 
 
 class _Training(NamedTuple):
-    X: Any
+    X: Rows
     classes: Classes
     solutions: list[Solution]
 
@@ -69,7 +75,7 @@ class SVC(FittedSVC):
     random_state : int or RandomState, default=None
         Draws the folds for `probability`.
     solver : {"auto", "smo"}, default="auto"
-        "auto" may reach the same optimum through a feature map or a low-rank basis.
+        "auto" may reach the same optimum by Newton's method or by coordinate descent.
     n_jobs : int, default=None
         Threads; None means all cores. The result does not depend on it.
 
@@ -88,7 +94,7 @@ class SVC(FittedSVC):
         Only for the linear kernel.
     intercept_, probA_, probB_, n_iter_ : ndarray of shape (n_pairs,)
     route_ : ndarray of shape (n_pairs,)
-        How each pair was solved: "smo", "feature_map" or "low_rank".
+        How each pair was solved: "smo", "coordinate_descent", "feature_map" or "low_rank".
     violation_ : ndarray of shape (n_pairs,)
         A bound on each pair's remaining violation; at most `tol` if it converged.
     fit_status_ : int
@@ -129,7 +135,7 @@ class SVC(FittedSVC):
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: str | Callable[..., MatrixLike] = "rbf",
         degree: int = 3,
         gamma: str | float = "scale",
         coef0: float = 0.0,
@@ -137,12 +143,12 @@ class SVC(FittedSVC):
         probability: bool | str = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         verbose: int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         solver: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
@@ -164,14 +170,14 @@ class SVC(FittedSVC):
         self.solver = solver
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Solve the problem of every pair of classes.
 
         Parameters
@@ -190,7 +196,12 @@ class SVC(FittedSVC):
         return self
 
     def _sweep(
-        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+        self,
+        parameter: str,
+        values: Sequence[float],
+        X: MatrixLike,
+        y: VectorLike,
+        **fit_params: VectorLike,
     ) -> Iterator[tuple[int, Self]]:
         template = type(self)(**self.get_params(deep=False))
         for C in values:
@@ -205,28 +216,32 @@ class SVC(FittedSVC):
                 model._adopt(training, step)
                 yield position, model
 
-    def _read_training_input(self, X: Any) -> Any:
+    def _read_training_input(self, X: MatrixLike) -> Rows:
         self._training_input = X if callable(self.kernel) else None
         if callable(self.kernel):
             matrix = self._call_kernel(X, X)
             self.shape_fit_ = tuple(getattr(X, "shape", matrix.shape[:1]))
-            return matrix
+            return Dense(matrix)
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported; use X.toarray().")
-        X = self._read_features(X, reset=True, sparse=True)
-        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+        rows = self._read_rows(X, reset=True, sparse=True)
+        if self.kernel == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise ValueError(
-                f"Precomputed matrix must be a square matrix, got shape {X.shape}: give the kernel"
-                " between all training rows."
+                f"Precomputed matrix must be a square matrix, got shape {rows.shape}: give the"
+                " kernel between all training rows."
             )
-        self.shape_fit_ = X.shape
-        return X
+        self.shape_fit_ = rows.shape
+        return rows
 
-    def _choose_kernel(self, X: Any, weights: Array | None, n_threads: int) -> Kernel:
+    def _choose_kernel(self, X: Rows, classes: Classes, n_threads: int) -> Kernel:
         name = "precomputed" if callable(self.kernel) else str(self.kernel)
         if name in ("linear", "precomputed"):
             gamma = 0.0
         elif self.gamma == "scale":
+            weights = None
+            if classes.sample_weights is not None:
+                weights = np.empty(X.shape[0])
+                weights[classes.rows] = classes.sample_weights
             variance = cell_variance(X, weights, n_threads)
             if math.isnan(variance):
                 raise ValueError(
@@ -237,7 +252,7 @@ class SVC(FittedSVC):
             gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
         return Kernel(name, gamma, float(self.coef0), int(self.degree))
 
-    def _group_rows(self, y: Any, n_rows: int, sample_weight: Any) -> Classes:
+    def _group_rows(self, y: VectorLike, n_rows: int, sample_weight: VectorLike | None) -> Classes:
         codes = self._read_labels(y, n_rows)
         n_classes = len(self.classes_)
         if n_classes < 2:
@@ -259,41 +274,46 @@ class SVC(FittedSVC):
             )
         return classes
 
-    def _train(self, path: list[float], X: Any, y: Any, sample_weight: Any = None) -> _Training:
+    def _train(
+        self,
+        path: list[float],
+        X: MatrixLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+    ) -> _Training:
         """Set the attributes that do not depend on C, and solve for each C of the path."""
         self._forget_fit()
-        X, n_threads = self._read_training_input(X), self._thread_count()
-        classes = self._group_rows(y, X.shape[0], sample_weight)
-        solved, kept = classes, X
+        rows, n_threads = self._read_training_input(X), self._thread_count()
+        classes = self._group_rows(y, rows.shape[0], sample_weight)
+        kept, solved = rows, classes
         is_named = not callable(self.kernel) and self.kernel != "precomputed"
-        if is_named and len(classes.rows) < X.shape[0]:
+        if is_named and len(classes.rows) < rows.shape[0]:
             # A row without weight must not reach gamma, nor the centre that rows are read from.
-            solved, kept = classes._replace(rows=np.arange(len(classes.rows))), X[classes.rows]
-        weights = None
-        if is_named and classes.sample_weights is not None:
-            weights = np.empty(kept.shape[0])
-            weights[solved.rows] = classes.sample_weights
-        kernel = self._choose_kernel(kept, weights, n_threads)
-        self._kernel = kernel.name, kernel.gamma, kernel.coef0, kernel.degree
-        settings = Settings(
-            float(self.tol),
-            int(self.max_iter),
-            bool(self.shrinking),
-            self.cache_size * 2.0**20,
-            self.solver == "smo",
-            len(path) > 1,
-        )
+            kept, solved = (
+                rows.take(classes.rows),
+                classes._replace(rows=np.arange(len(classes.rows))),
+            )
+        self._kernel = self._choose_kernel(kept, solved, n_threads)
         calibrates = self.probability != "deprecated" and self.probability
-        seed = rules.draw_seed(self.random_state) if calibrates else None
-        gram = make_gram(kernel, kept, n_threads)
-        with progress(self.verbose, "SVC", math.comb(len(self.classes_), 2), "pair") as report:
-            solutions = solve_pairs(gram, solved, path, settings, seed, n_threads, report)
-        return _Training(X, classes, solutions)
+        options = SolverOptions(
+            tol=float(self.tol),
+            max_iter=int(self.max_iter),
+            shrinking=bool(self.shrinking),
+            cache_bytes=self.cache_size * 2.0**20,
+            smo_only=self.solver == "smo",
+            is_path=len(path) > 1,
+            fold_seed=rules.draw_seed(self.random_state) if calibrates else None,
+        )
+        n_pairs = math.comb(len(self.classes_), 2)
+        gram = make_gram(self._kernel, kept, n_pairs, n_threads)
+        with progress(self.verbose, "SVC", n_pairs, "pair") as report:
+            solutions = solve_pairs(gram, solved, path, options, n_threads, report)
+        return _Training(rows, classes, solutions)
 
     def _drop_unused_input(self, matrix: Array) -> None:
         """Keep only a callable kernel's support vectors, unless it reads other rows as well."""
         rows = np.sort(self.support_)
-        given = self._training_input
+        given: Any = self._training_input
         try:
             kept = _safe_indexing(given.tocsr() if sparse.issparse(given) else given, rows)
             found = self._call_kernel(_safe_indexing(kept, np.arange(len(rows))[:8]), kept)
@@ -315,24 +335,24 @@ class SVC(FittedSVC):
         self.support_ = support.astype(np.int32)
         self.n_support_ = np.diff(np.searchsorted(columns, classes.starts)).astype(np.int32)
         self.dual_coef_, self.intercept_, self._sigmoids = dual, intercepts, solution.sigmoids
-        if self._kernel[0] == "precomputed":
+        if self._kernel.name == "precomputed":
             self.support_vectors_ = np.empty((0, 0))
             if self._training_input is not None:
-                self._drop_unused_input(X)
-        elif sparse.issparse(X):
-            self.support_vectors_ = as_configured(X[support].astype(np.float64))
+                self._drop_unused_input(X.to_array())
+        elif isinstance(X, Csr):
+            self.support_vectors_ = as_configured(X.take(support).to_matrix().astype(np.float64))
             self.dual_coef_ = as_configured(dual)
         else:
-            self.support_vectors_ = X.take(support, axis=0).astype(np.float64, copy=False)
+            self.support_vectors_ = X.take(support).values.astype(np.float64, copy=False)
         self.n_iter_: Array = np.minimum(solution.n_iter, 2**31 - 1).astype(np.int32)
-        self.route_, self.violation_ = np.array(solution.routes), solution.violations
+        self.route_ = np.array(ROUTES[: solution.routes.max() + 1])[solution.routes]
+        self.violation_ = solution.violations
         self.fit_status_ = int(self.violation_.max() > self.tol)
         if self.fit_status_:
-            warnings.warn(
+            warn(
                 f"Solver terminated early (max_iter={self.max_iter}): after"
                 f" {self.n_iter_.max():,} steps the optimality conditions are violated by"
                 f" {self.violation_.max():.3g}, more than tol={self.tol:g}. To converge, {RESCALE};"
                 " or lower C, or raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=4,
             )

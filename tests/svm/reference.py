@@ -26,6 +26,18 @@ def clusters(n_rows, n_columns=5, n_classes=2, seed=0):
     )
 
 
+def documents(n_rows, n_classes=2):
+    """Unit rows of a few common columns and many rare ones, as tf-idf gives."""
+    generator = np.random.default_rng(0)
+    y = np.arange(n_rows) % n_classes
+    columns = generator.zipf(1.3, (n_rows, 12)) % 3000
+    columns[:, :3] += 50 * y[:, None]
+    parts = np.full(columns.size, 12**-0.5), (np.arange(n_rows).repeat(12), columns.ravel())
+    X = sparse.csr_array(parts, (n_rows, 4000))
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # for LIBSVM
+    return X, np.where(generator.random(n_rows) < 0.1, 0, y)
+
+
 def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
@@ -74,11 +86,11 @@ def assert_optimal(model, X, y, weights=1.0):
     assert model.fit_status_ == 0 and (model.violation_ <= model.tol).all()
     solutions = pair_solutions(model, y)
     for (rows, signs, beta, intercept), claimed in zip(solutions, model.violation_, strict=True):
-        caps = bounds[rows]
-        assert (signs * beta >= 0).all() and (np.abs(beta) <= caps * (1 + 1e-15)).all()
+        costs = bounds[rows]
+        assert (signs * beta >= 0).all() and (np.abs(beta) <= costs * (1 + 1e-15)).all()
         assert abs(beta.sum()) <= 1e-10 * np.abs(beta).sum()
         residual = signs - _values(model._kernel, X, rows, beta)
-        has_room, is_used = np.abs(beta) < caps * (1 - 1e-15), beta != 0
+        has_room, is_used = np.abs(beta) < costs * (1 - 1e-15), beta != 0
         high = residual[np.where(signs > 0, has_room, is_used)].max(initial=-np.inf)
         low = residual[np.where(signs > 0, is_used, has_room)].min(initial=np.inf)
         assert high - low <= claimed + 1e-7

@@ -5,8 +5,14 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 
-from fastclf.svm import _bands, _bases, _platt
-from fastclf.svm._gram import DenseGram, Kernel, cell_variance
+from fastclf._compute import linalg
+from fastclf._data import Csr, Dense
+from fastclf._data.rows import as_rows
+from fastclf.svm import _bands, _bases
+from fastclf.svm._dense import DenseGram
+from fastclf.svm._fitted import class_probabilities
+from fastclf.svm._function import Kernel
+from fastclf.svm._gram import PrecomputedGram, SparseGram, cell_variance, kernel_block
 from fastclf.svm._kernels import newton, platt, smo, votes
 from tests.svm.reference import kernel_matrix
 
@@ -33,9 +39,23 @@ def test_products_with_the_kernel_matrix(generator, kernel, shape):
     matrix = kernel_matrix(kernel, *[X[rows] - gram.origin] * 2)
     beta = generator.normal(size=len(X))
     np.testing.assert_allclose(gram.times(rows, rows, beta, False, 2)[0], matrix @ beta, 1e-9, 1e-9)
-    np.testing.assert_allclose(
-        gram.block(rows[:60], gram.exact.panels(rows))[:, : len(X)], matrix[:60], 1e-9, 1e-12
-    )
+    np.testing.assert_allclose(kernel_block(gram, rows[:60], rows, 2), matrix[:60], 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+def test_sparse_and_precomputed_kernel_matrices(generator, kernel):
+    X = generator.normal(size=(700, 90)) * (generator.random((700, 90)) < 1 / np.arange(2, 92))
+    rows, beta = generator.permutation(700)[:651], generator.normal(size=333)
+    whole = kernel_matrix(kernel, X, X)
+    matrix = whole[np.ix_(rows, rows)]
+    for gram in (
+        SparseGram(kernel, Csr.of(sparse.csr_array(X)), 2),
+        PrecomputedGram(kernel, whole),
+    ):
+        found = gram.times(rows, rows[:333], beta, False, 2)[0]
+        np.testing.assert_allclose(found, matrix[:, :333] @ beta, 1e-9, 1e-9)
+        np.testing.assert_allclose(kernel_block(gram, rows[:60], rows, 2), matrix[:60], 1e-9, 1e-12)
+        np.testing.assert_allclose(gram.among(rows).diagonal, matrix.diagonal(), 1e-12)
 
 
 @pytest.mark.parametrize("n_columns", [8, 40, 200])
@@ -49,11 +69,11 @@ def test_float32_sums_stay_within_their_bound(generator, n_columns):
 
 def test_cell_variance(generator):
     X = generator.normal(1e9, 2, (1001, 3))
-    assert cell_variance(X, None, 2) == pytest.approx(X.var(), 1e-9)
+    assert cell_variance(Dense(X), None, 2) == pytest.approx(X.var(), 1e-9)
     counts, holed = generator.integers(1, 5, len(X)), X * (X > 1e9)
     for given, cells in ((X, X), (sparse.csr_array(holed), holed)):
         wanted = cells.repeat(counts, axis=0).var()
-        assert cell_variance(given, counts * 1e300, 2) == pytest.approx(wanted, 1e-9)
+        assert cell_variance(as_rows(given), counts * 1e300, 2) == pytest.approx(wanted, 1e-9)
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS[:2], Kernel("poly", 0.3, 2.0, 3), KERNELS[4]], ids=str)
@@ -72,48 +92,48 @@ def test_bands_multiply_by_features_that_reproduce_the_kernel(generator, kernel)
     np.testing.assert_allclose(
         products, kernel_matrix(kernel, *[X[:200] - gram.origin] * 2), 0, 1e-5
     )
-    step, curvature = generator.normal(size=basis.size), np.empty((basis.size, basis.size))
+    step = generator.normal(size=basis.size)
     np.testing.assert_allclose(basis.values(rows, step, 2), features @ step, 0, 1e-6)
     for free in (rows[::7].copy(), rows):
-        caps, part = generator.random(len(free)), features[free]
-        band.curvature(free, caps, True, curvature)
-        np.testing.assert_allclose(np.triu(curvature), np.triu(part.T * caps @ part), 0, 1e-6)
-        for pull in (band.pull(free, caps), basis.pull(free, caps, 2)):
-            np.testing.assert_allclose(pull, caps @ part, 0, 1e-6)
+        costs, part = generator.random(len(free)), features[free]
+        curvature = band.curvature(free, costs, True)
+        np.testing.assert_allclose(np.triu(curvature), np.triu(part.T * costs @ part), 0, 1e-6)
+        for implied in (band.combine(free, costs), basis.combine(free, costs, 2)):
+            np.testing.assert_allclose(implied, costs @ part, 0, 1e-6)
 
 
 @pytest.mark.parametrize("size", [1, 2, 6, 7, 33, 100])
 def test_newton_direction(generator, size):
-    rows, (weights, pull) = (
+    rows, (weights, implied) = (
         generator.normal(size=(size + 3, size)),
         generator.normal(size=(2, size)),
     )
-    system, step = np.zeros(size * size + size + newton.TILE_WIDTH), np.empty(size)
+    system, step = np.zeros(linalg.cholesky_room(size)), np.empty(size)
     system[: size * size] = np.triu(rows.T @ rows).ravel()
     penalty = np.diag(np.arange(size) < size - 1) * 1.0
-    wanted = np.linalg.solve(penalty + rows.T @ rows / 0.1, pull - penalty @ weights)
-    found = newton.find_direction(system, 0.1, weights, pull, step)
+    wanted = np.linalg.solve(penalty + rows.T @ rows / 0.1, implied - penalty @ weights)
+    found = newton.find_direction(system, 0.1, weights, implied, step)
     np.testing.assert_allclose(step, wanted, 1e-8, 1e-12)
-    np.testing.assert_allclose(found, [(pull - penalty @ weights) @ step, step @ penalty @ step])
+    np.testing.assert_allclose(found, [(implied - penalty @ weights) @ step, step @ penalty @ step])
 
 
 def test_assignment_and_line_search(generator):
-    signs, caps = generator.choice([-1.0, 1.0], 77), generator.random(77)
+    signs, costs = generator.choice([-1.0, 1.0], 77), generator.random(77)
     gaps, shifts = generator.normal(size=(2, 77))
     hinges, lists, changes = (
-        newton.Hinges(signs, caps, gaps, np.zeros(77)),
+        newton.Hinges(signs, costs, gaps, np.zeros(77)),
         np.empty((2, 77), int),
         np.empty(77),
     )
 
     def coefficients(length):
-        return signs * caps * np.clip((gaps - length * signs * shifts) / 0.8 + 0.5, 0, 1)
+        return signs * costs * np.clip((gaps - length * signs * shifts) / 0.8 + 0.5, 0, 1)
 
     n_free, n_changed, mass = newton.assign(hinges, 0.8, 0.8, lists, changes)
     np.testing.assert_allclose(hinges.beta, coefficients(0), atol=1e-15)
     np.testing.assert_array_equal(lists[0, :n_free], np.flatnonzero(np.abs(gaps) < 0.4))
     np.testing.assert_array_equal(changes[:n_changed], hinges.beta[hinges.beta != 0])
-    assert mass == pytest.approx(caps[np.abs(gaps) < 0.4].sum())
+    assert mass == pytest.approx(costs[np.abs(gaps) < 0.4].sum())
     length = newton.search_line(hinges, shifts, 0.8, 5.0, 2.0)
     assert (hinges.beta - coefficients(length)) @ shifts + 2 * length == pytest.approx(5, 1e-3)
 
@@ -122,7 +142,7 @@ def test_extremes(generator):
     beta, residual, errors = generator.choice([0, 0.5, 1], 45), *generator.random((2, 45))
     found = smo.extremes(smo.Dual(beta, np.zeros(45), np.ones(45), residual), errors)
     high, low = (residual + errors)[beta < 1].max(), (residual - errors)[beta > 0].min()
-    np.testing.assert_allclose(found, [high, low, residual[beta == 0.5].sum(), sum(beta == 0.5)])
+    np.testing.assert_allclose(found, [high, low, residual[beta == 0.5].mean(), sum(beta == 0.5)])
 
 
 @pytest.mark.parametrize(
@@ -131,11 +151,11 @@ def test_extremes(generator):
 def test_a_solution_carried_to_wider_bounds_keeps_true_residuals(
     generator, n_bounded, growth, factor
 ):
-    signs, caps = generator.choice([-1.0, 1.0], 20), generator.uniform(1, 2, 20)
-    beta = signs * caps * np.where(np.arange(20) < n_bounded, 1, 0.5)
-    matrix, bounds = generator.normal(size=(20, 20)), signs * caps
+    signs, costs = generator.choice([-1.0, 1.0], 20), generator.uniform(1, 2, 20)
+    beta = signs * costs * np.where(np.arange(20) < n_bounded, 1, 0.5)
+    matrix, bounds = generator.normal(size=(20, 20)), signs * costs
     dual = smo.Dual(beta.copy(), bounds.clip(max=0), bounds.clip(min=0), signs - matrix @ beta)
-    assert smo.carry_over(dual, signs, caps * growth, growth) == factor
+    assert smo.carry_over(dual, signs, costs * growth, growth) == factor
     np.testing.assert_allclose(dual.beta, beta * factor)
     np.testing.assert_allclose(dual.residual, signs - matrix @ dual.beta)
 
@@ -173,5 +193,5 @@ def test_the_sigmoid_counts_whole_weights_as_copies_and_small_ones_as_shares(gen
 def test_coupling_recovers_consistent_probabilities(generator):
     wanted, (first, second) = generator.dirichlet(np.full(6, 3), 20), np.triu_indices(6, 1)
     values, found = np.log(wanted[:, first] / wanted[:, second]).T.copy(), np.empty((20, 6))
-    _platt.class_probabilities(values, -np.ones(15), np.zeros(15), found)
+    class_probabilities(values, np.array([-np.ones(15), np.zeros(15)]), found)
     np.testing.assert_allclose(found, wanted)

@@ -9,7 +9,16 @@ from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclf.svm import SVC
-from tests.svm.reference import assert_optimal, clusters, kernel_matrix, moons, objectives
+from fastclf.svm._routes import FEATURE_MAP, LOW_RANK, Route, choose_route
+from tests.svm.reference import (
+    assert_optimal,
+    clusters,
+    dense,
+    documents,
+    kernel_matrix,
+    moons,
+    objectives,
+)
 
 KERNELS = {
     "linear": {"kernel": "linear"},
@@ -67,21 +76,75 @@ def test_large_problems_match_libsvm(parameters, n_rows, route, weighted):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_low_rank_route_matches_libsvm(monkeypatch, weighted):
-    monkeypatch.setattr("fastclf.svm._binary.BinaryProblem._trial_steps", lambda *_: 0)
+def test_low_rank_route_matches_libsvm(weighted):
     X, y = moons(4000)
     weights = np.random.default_rng(0).uniform(0.2, 3, len(y)) if weighted else None
-    model = SVC(gamma=1.0).fit(X, y, weights)
+    with choose_route.forced(Route(newton=LOW_RANK)):
+        model = SVC(gamma=1.0).fit(X, y, weights)
     assert model.route_.tolist() == ["low_rank"]
     assert_matches_libsvm(model, X, y, weights)
 
 
-def test_low_rank_route_gives_way_to_a_narrow_kernel(monkeypatch):
-    monkeypatch.setattr("fastclf.svm._binary.BinaryProblem._trial_steps", lambda *_: 0)
+def test_low_rank_route_gives_way_to_a_narrow_kernel():
     X, y = moons(2500)
-    model = SVC(gamma=200.0).fit(X, y)
+    with choose_route.forced(Route(newton=LOW_RANK)):
+        model = SVC(gamma=200.0).fit(X, y)
     assert model.route_.tolist() == ["smo"]
     assert_optimal(model, X, y)
+
+
+def test_classes_far_apart_need_no_landmarks():
+    X, y = clusters(30_000, 4)
+    X[:, 0] += 25 * y
+    model = SVC().fit(X, y)
+    assert model.route_.tolist() == ["smo"]
+    assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("C", [1e-3, 1.0, 10.0])
+@pytest.mark.parametrize("form", ["sparse", "dense", "weighted"])
+def test_coordinate_descent_matches_libsvm(form, C):
+    X, y = documents(600, 3)
+    X = X[:, :150].toarray() + 0.5 if form == "dense" else X
+    weights = np.random.default_rng(0).uniform(0.2, 3, len(y)) if form == "weighted" else None
+    with choose_route.forced(Route(passes=5000)):
+        model = SVC(kernel="linear", C=C).fit(X, y, weights)
+    assert set(model.route_) == {"coordinate_descent"}
+    assert_matches_libsvm(model, X, y, weights)
+
+
+def test_sparse_rows_on_which_coordinate_descent_crawls_go_on_to_newtons_method():
+    X, y = documents(600)
+    X = sparse.hstack([X[:, :300], np.random.default_rng(0).normal(40, 10, (600, 1))], "csr")
+    with choose_route.forced(Route(passes=100, newton=FEATURE_MAP)):
+        model = SVC(kernel="linear").fit(X, y)
+    assert model.route_.tolist() == ["feature_map"]
+    assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_text_matches_libsvm_however_many_columns_are_empty(kernel):
+    X, y = documents(700)
+    model = SVC(kernel=kernel, gamma=1.0).fit(X, y)
+    assert model.route_.tolist() == ["coordinate_descent" if kernel == "linear" else "smo"]
+    assert_matches_libsvm(model, X, y)
+    wide = sparse.csr_array((X.data, X.indices * 500_000, X.indptr), (700, 2**31 - 1))
+    found = SVC(kernel=kernel, gamma=1.0).fit(wide, y).decision_function(wide)
+    np.testing.assert_allclose(found, model.decision_function(X), atol=2e-3)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_small_classes_beside_a_large_one_match_libsvm(kernel, weighted):
+    generator = np.random.default_rng(0)
+    sizes = np.append(generator.integers(1, 40, 30), 200)
+    y = generator.permutation(generator.permutation(31).repeat(sizes))
+    X = generator.normal(7, 1, (len(y), 6)) + 2 * generator.normal(size=(31, 6))[y]
+    weights = generator.uniform(0.2, 3, len(y)) if weighted else None
+    model = SVC(kernel=kernel, tol=1e-5).fit(X, y, weights)
+    assert_optimal(model, X, y, 1.0 if weights is None else weights)
+    theirs = svm.SVC(kernel=kernel, gamma=model._kernel.gamma, tol=1e-5).fit(X, y, weights)
+    assert np.mean(model.predict(X) == theirs.predict(X)) >= 0.998
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -189,6 +252,9 @@ def test_a_large_offset_changes_nothing(kernel):
         ({"gamma": 2.0}, moons(30_000)),
         ({}, clusters(3500, 20)),
         ({}, clusters(900, 100, 4)),
+        ({}, clusters(900, 10, 30)),
+        ({}, documents(2500)),
+        ({"kernel": "linear"}, documents(900, 3)),
     ],
 )
 def test_threads_do_not_change_the_model(parameters, data):
@@ -196,7 +262,7 @@ def test_threads_do_not_change_the_model(parameters, data):
         SVC(**parameters, probability=True, random_state=0, n_jobs=n).fit(*data) for n in (1, 3)
     )
     for name in ("support_", "dual_coef_", "intercept_", "probA_", "n_iter_"):
-        np.testing.assert_array_equal(getattr(one, name), getattr(three, name), name)
+        np.testing.assert_array_equal(dense(getattr(one, name)), dense(getattr(three, name)), name)
 
 
 @pytest.mark.parametrize(
@@ -204,6 +270,7 @@ def test_threads_do_not_change_the_model(parameters, data):
     [
         ({"kernel": "linear"}, moons(3000)),
         ({}, moons(3200)),
+        ({"kernel": "linear"}, documents(500)),
         ({"probability": True, "random_state": 0}, clusters(600, 8, 3)),
     ],
 )

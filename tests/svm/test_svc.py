@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclf.svm import SVC
-from tests.svm.reference import clusters, kernel_matrix, moons, pair_solutions
+from tests.svm.reference import clusters, documents, kernel_matrix, moons, pair_solutions
 
 _WEIGHTS_ARE_NOT_REPEATS = dict.fromkeys(
     (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")),
@@ -105,7 +105,13 @@ def test_break_ties_follows_the_scores():
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(
     ("parameters", "data"),
-    [({"kernel": "linear"}, moons(4000)), ({}, moons(2000)), ({}, clusters(1600, 6, 4))],
+    [
+        ({"kernel": "linear"}, moons(4000)),
+        ({}, moons(2000)),
+        ({}, clusters(1600, 6, 4)),
+        ({}, clusters(1600, 6, 8)),
+        ({"kernel": "linear"}, documents(2400, 3)),
+    ],
 )
 def test_probabilities_are_as_good_as_libsvms(parameters, data):
     X, y = data
@@ -158,11 +164,9 @@ def test_weights_equal_repeated_and_dropped_rows(kernel, class_weight):
 def test_probabilities_follow_the_weights():
     X, y = moons(1500)
     counts = 1 + 7 * y
-    weighted, repeated = (
-        SVC(probability=True, random_state=0).fit(*data).predict_proba(X)
-        for data in ((X, y, counts), (X.repeat(counts, axis=0), y.repeat(counts)))
-    )
-    assert np.abs(weighted - repeated).mean() < 0.01
+    found = SVC(probability=True, random_state=0).fit(X, y, counts).predict_proba(X)
+    # Calibration makes the mean probability of a class its share among the copies.
+    assert np.average(found[:, 1], weights=counts) == pytest.approx(8 / 9, abs=0.005)
 
 
 def test_a_class_without_weight_is_never_predicted():

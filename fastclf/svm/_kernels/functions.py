@@ -1,11 +1,11 @@
 """Kernel functions between sources and panels. Each has a type, and so its own compilation."""
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeAlias
 
-from fastclf._compute import Array, simd, tile, vmath
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute import simd, tile, vmath
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf.svm._kernels.panels import (
     PANEL_VECTORS,
     Points,
@@ -22,50 +22,53 @@ BLOCK_SOURCES = 48  # a block of values stays in the first-level cache
 class Gaussian(NamedTuple):
     """From differences, which do not cancel however far the rows lie from the origin."""
 
-    gamma: Any
+    gamma: float
 
 
 class GaussianByProducts(NamedTuple):
     """From norms and dot products: half the operations, for centred rows of modest norm."""
 
-    gamma: Any
+    gamma: float
 
 
 class Polynomial(NamedTuple):
-    gamma: Any
-    coef0: Any
-    degree: Any
+    gamma: float
+    coef0: float
+    degree: int
 
 
 class Sigmoid(NamedTuple):
-    gamma: Any
-    coef0: Any
+    gamma: float
+    coef0: float
 
 
-class Terms(NamedTuple):
+Function: TypeAlias = Gaussian | GaussianByProducts | Polynomial | Sigmoid
+
+
+class Terms(NamedTuple, Generic[Cells]):
     """Sums of coefficient * K(source, x), in runs that share a block of sources and an output."""
 
-    block_starts: Any  # the first run of each block
-    run_starts: Any  # the first term of each run
-    run_outputs: Any
-    places: Any  # each term's source, counted within its block
-    coefficients: Any
+    block_starts: Cells  # the first run of each block
+    run_starts: Cells  # the first term of each run
+    run_outputs: Cells
+    places: Cells  # each term's source, counted within its block
+    coefficients: Cells
 
 
 def _inner(
-    function: Any,
+    function: Function,
     left: Memory,
-    starts: list[Any],
-    step: Any,
+    starts: list[Index],
+    step: Index,
     panels: Memory,
-    at: Any,
-    depth: Any,
+    at: Index,
+    depth: Index,
     vectors: int,
 ) -> list[list[Value]]:
     """A tile of squared distances or dot products, whichever the function is made from."""
     width, lanes = panel_width(panels), simd.lanes(panels)
 
-    def load_column(column: Any) -> list[Value]:
+    def load_column(column: Index) -> list[Value]:
         return [simd.load(panels, at + column * width + v * lanes) for v in range(vectors)]
 
     if isinstance(function, Gaussian):
@@ -91,7 +94,8 @@ def _inner(
     ]
 
 
-def _finish(function: Any, inner: Value) -> Value:
+def finish(function: Function, inner: Value) -> Value:
+    """The kernel's value, from a squared distance or a dot product."""
     if isinstance(function, Gaussian | GaussianByProducts):
         # The floor turns an overflowed distance into 0, and keeps float32 clear of denormals.
         floor = -60.0 if inner.bits == 32 else -1000.0
@@ -108,7 +112,13 @@ def _finish(function: Any, inner: Value) -> Value:
 
 
 def kernel_row(
-    function: Any, left: Memory, start: Any, step: Any, panels: Memory, out: Memory, at: Any
+    function: Function,
+    left: Memory,
+    start: Index,
+    step: Index,
+    panels: Memory,
+    out: Memory,
+    at: Index,
 ) -> None:
     """One row, at `left[start::step]`, against all the panels."""
     width, length = panel_width(panels), panels.shape[1]
@@ -116,11 +126,17 @@ def kernel_row(
         (line,) = _inner(
             function, left, [start], step, panels, first * length, length - 1, PANEL_VECTORS
         )
-        store_line(out, at + first, [_finish(function, vector) for vector in line])
+        store_line(out, at + first, [finish(function, vector) for vector in line])
 
 
 def kernel_block(
-    function: Any, sources: Memory, first: Any, count: Any, panels: Memory, at: Any, block: Memory
+    function: Function,
+    sources: Memory,
+    first: Index,
+    count: Index,
+    panels: Memory,
+    at: Index,
+    block: Memory,
 ) -> None:
     """`count` sources against one panel. `block` has room for a whole number of tiles."""
     width, lanes, length = panel_width(panels), simd.lanes(panels), sources.shape[1]
@@ -135,19 +151,20 @@ def kernel_block(
             for row, line in enumerate(lines):
                 store_line(block, (top + row) * width + lane, line)
     for place in loop(0, count * width, width):
-        store_line(block, place, [_finish(function, vector) for vector in load_line(block, place)])
+        store_line(block, place, [finish(function, vector) for vector in load_line(block, place)])
 
 
-@traced
-def _fill_rows(
-    function: Any,
+@traced_kernel
+def fill_rows(
+    function: Function,
     sources: Memory,
     slots: Memory,
     panels: Memory,
-    column: Any,
+    column: Index,
     block: Memory,
     cache: Memory,
 ) -> None:
+    """cache[slots[s], column:] = K(sources[s], the rows of the panels)."""
     width = panel_width(panels)
     for lane in loop(0, panels.shape[0] * width, width):
         for first in loop(0, slots.size, BLOCK_SOURCES):
@@ -158,21 +175,7 @@ def _fill_rows(
                 store_line(cache, at, load_line(block, row * width))
 
 
-@kernel
-def fill_rows(
-    function: Any,
-    sources: Array,
-    slots: Array,
-    panels: Array,
-    column: int,
-    block: Array,
-    cache: Array,
-) -> None:
-    """cache[slots[s], column:] = K(sources[s], the rows of the panels)."""
-    _fill_rows(function, sources, slots, panels, column, block, cache)
-
-
-def _add_runs(terms: Terms, index: Value, block: Memory, sums: Memory) -> None:
+def _add_runs(terms: Terms[Memory], index: Value, block: Memory, sums: Memory) -> None:
     width = panel_width(block)
     for run in loop(terms.block_starts[index], terms.block_starts[index + 1]):
         totals = [Variable(simd.splat(block, 0)) for _ in range(PANEL_VECTORS)]
@@ -186,17 +189,18 @@ def _add_runs(terms: Terms, index: Value, block: Memory, sums: Memory) -> None:
             simd.store(sums, at, simd.load(sums, at, wide.lanes) + wide)
 
 
-@traced
-def _expand(
-    function: Any,
-    points: Points,
+@traced_kernel
+def expand(
+    function: Function,
+    points: Points[Memory],
     rows: Memory,
-    span: tuple[Any, Any],
+    span: tuple[Value, Value],
     sources: Memory,
-    terms: Terms,
+    terms: Terms[Memory],
     scratch: tuple[Memory, Memory, Memory],
     out: Memory,
 ) -> None:
+    """out[output, i] = that output's terms at x = rows[i], for each i in the span."""
     (start, stop), (panel, block, sums) = span, scratch
     width, lanes = panel_width(panel), simd.lanes(panel)
     for first in loop(start, stop, width):
@@ -211,18 +215,3 @@ def _expand(
         for output in loop(0, out.shape[0]):
             line = [simd.load(sums, output * width + at, lanes) for at in range(0, width, lanes)]
             store_line_first(out, output * out.shape[1] + first, line, stop - first)
-
-
-@kernel
-def expand(
-    function: Any,
-    points: Points,
-    rows: Array,
-    span: tuple[int, int],
-    sources: Array,
-    terms: Terms,
-    scratch: tuple[Array, Array, Array],
-    out: Array,
-) -> None:
-    """out[output, i] = that output's terms at x = rows[i], for each i in the span."""
-    _expand(function, points, rows, span, sources, terms, scratch, out)

@@ -1,20 +1,40 @@
 """Probabilities: the sums that fit a sigmoid, and the coupling of pairs into classes."""
 
 import math
-from typing import Any
 
-from fastclf._compute import Array, simd, vmath
-from fastclf._compute.jit import REORDER_SUMS, helper, kernel
+from fastclf._compute import Array, linalg, simd, vmath
+from fastclf._compute.jit import helper, kernel
+from fastclf._compute.random import derive_seed, next_below
 from fastclf._compute.tracing import Variable, loop, traced
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Index, Memory, Value
 from fastclf.svm._kernels.votes import pair_index
 
+N_FOLDS = 5
 LEAST_PROBABILITY = 1e-7  # keeps the coupled system regular
+
+
+@helper
+def deal_folds(seed: int, pair: int, stream: Array, folds: Array) -> None:
+    """Each run of five rows goes to five folds, so rows sorted by class come out stratified."""
+    stream[0], fold = derive_seed(seed, pair), 0
+    for row in range(len(folds)):
+        fold = (fold + 1) % N_FOLDS if row % N_FOLDS else next_below(stream, N_FOLDS)
+        folds[row] = fold
+
+
+@kernel
+def draw_folds(seed: int, pair: int, stream: Array, folds: Array) -> None:
+    deal_folds(seed, pair, stream, folds)
 
 
 @traced
 def _cross_entropy(
-    values: Memory, weights: Memory, cut: Any, targets: Any, slope: Any, offset: Any
+    values: Memory,
+    weights: Memory,
+    cut: Index,
+    targets: tuple[Value, Value],
+    slope: Value,
+    offset: Value,
 ) -> list[Value]:
     """Of 1 / (1 + exp(slope * value + offset)); then its gradient and its Hessian."""
     sums = [Variable(simd.splat(values, 0)) for _ in range(6)]
@@ -84,39 +104,28 @@ def fit_sigmoid(values: Array, weights: Array, cut: int) -> tuple[float, float]:
     return minimise_cross_entropy(values, weights, cut)
 
 
-@kernel(fastmath=REORDER_SUMS)
+@kernel
 def couple(pairwise: Array, system: Array, out: Array) -> None:
     """Minimise sum (r[j,i] p[i] - r[i,j] p[j]) ** 2 over distributions p, for each row.
 
     This is the second method of Wu, Lin and Weng (JMLR 5, 2004). With Q the quadratic form and e
     all ones, p is proportional to the solution of (Q + ee')p = e, found here by Cholesky.
+    `system` is flat, with `linalg.cholesky_room`.
     """
     n_rows, size = out.shape
     for row in range(n_rows):
         p = out[row]
         for i in range(size):
-            system[i, i] = 1.0
+            p[i] = system[i * size + i] = 1.0
             for j in range(i):
                 r = pairwise[pair_index(j, i, size), row]
-                system[i, j] = 1 - r * (1 - r)
-                system[i, i] += r * r
-                system[j, j] += (1 - r) * (1 - r)
-        for i in range(size):
-            own = system[i]
-            for j in range(i + 1):
-                other, rest = system[j], own[j]
-                for k in range(j):
-                    rest -= own[k] * other[k]
-                own[j] = rest / other[j] if j < i else rest**0.5
-            rest = 1.0
-            for k in range(i):
-                rest -= own[k] * p[k]
-            p[i] = rest / own[i]
+                system[j * size + i] = 1 - r * (1 - r)
+                system[i * size + i] += r * r
+                system[j * size + j] += (1 - r) * (1 - r)
+        linalg.cholesky(system, size, 0.0)
+        linalg.cholesky_solve(system, size, p)
         total = 0.0
-        for i in range(size - 1, -1, -1):
-            p[i] /= system[i, i]
-            for k in range(i):
-                p[k] -= system[i, k] * p[i]
+        for i in range(size):
             p[i] = max(p[i], 1e-300)
             total += p[i]
         for i in range(size):

@@ -5,35 +5,45 @@ term is the product of one entry from each table, so a weighted sum of all terms
 degree is a triangular matrix product, and runs in the register tile.
 """
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
-from fastclf._compute import Array, simd, tile, vmath
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory
-from fastclf.svm._kernels.panels import Points, load_line, pack_panel, panel_width, store_line
+from fastclf._compute import simd, tile, vmath
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.linalg import TILE_WIDTH
+from fastclf._compute.simd import LANES
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Cells, Index, Memory, Operand, Value
+from fastclf.svm._kernels.panels import (
+    Points,
+    load_line,
+    pack_panel,
+    panel_width,
+    store_line,
+)
 
 _FARTHEST = 1e3  # the Gaussian envelope is zero long before
 
 
-class Monomials(NamedTuple):
+class Monomials(NamedTuple, Generic[Cells]):
     """Both tables end to end. Entry e is entry parents[e] * x[columns[e]] * factors[e].
 
     Each table starts with 1, or with exp(-|x|^2 / 2) over its half of the columns. Weights come
     in blocks: block t pairs TILE_ROWS entries of the first table with the start of the second.
     """
 
-    parents: Any
-    columns: Any
-    factors: Any
-    block_starts: Any  # in units of TILE_ROWS weights
+    parents: Cells
+    columns: Cells
+    factors: Cells
+    block_starts: Cells  # in units of TILE_ROWS weights
 
 
-def _second_table(monomials: Monomials) -> Any:
+def _second_table(monomials: Monomials[Memory]) -> Value:
     return (monomials.block_starts.size - 1) * tile.TILE_ROWS
 
 
-def _fill_tables(monomials: Monomials, is_gaussian: Any, depth: Any, lines: Memory) -> None:
+def _fill_tables(
+    monomials: Monomials[Memory], is_gaussian: Operand, depth: Index, lines: Memory
+) -> None:
     """`lines` holds the tables, then the packed panel that they are made from."""
     width, n_entries = panel_width(lines), monomials.parents.size
     entries, columns = (0, _second_table(monomials), n_entries), (0, depth >> 1, depth)
@@ -60,7 +70,9 @@ def _fill_tables(monomials: Monomials, is_gaussian: Any, depth: Any, lines: Memo
             store_line(lines, entry * width, line)
 
 
-def _sum_terms(monomials: Monomials, weights: Memory, start: Any, lines: Memory, lane: Any) -> Any:
+def _sum_terms(
+    monomials: Monomials[Memory], weights: Memory, start: Index, lines: Memory, lane: Index
+) -> list[Value]:
     width, lanes, second = panel_width(lines), simd.lanes(lines), _second_table(monomials)
     totals = [Variable(simd.splat(lines, 0)) for _ in range(tile.TILE_VECTORS)]
     for block in loop(0, monomials.block_starts.size - 1):
@@ -76,54 +88,45 @@ def _sum_terms(monomials: Monomials, weights: Memory, start: Any, lines: Memory,
     return [total.value for total in totals]
 
 
-@traced
 def _tabulate(
-    monomials: Monomials,
-    is_gaussian: Any,
-    points: Points,
+    monomials: Monomials[Memory],
+    is_gaussian: Operand,
+    points: Points[Memory],
     rows: Memory,
-    first: Any,
-    stop: Any,
+    first: Index,
+    stop: Index,
     lines: Memory,
 ) -> None:
     pack_panel(points, rows, first, stop, lines, monomials.parents.size * panel_width(lines))
     _fill_tables(monomials, is_gaussian, points.X.shape[1], lines)
 
 
-@traced
-def _store_values(
-    monomials: Monomials, weights: Memory, lines: Memory, first: Any, stop: Any, out: Memory
-) -> None:
-    lanes = simd.lanes(lines)
-    for output in loop(0, out.shape[0]):
-        for lane in loop(0, panel_width(lines), tile.TILE_VECTORS * lanes):
-            totals = _sum_terms(monomials, weights, output * weights.shape[1], lines, lane)
-            for v, total in enumerate(totals):
-                row = first + lane + v * lanes
-                at = output * out.shape[1] + row
-                simd.store_first(out, at, simd.load_first(out, at, stop - row) + total, stop - row)
-
-
-@kernel
+@traced_kernel
 def add_values(
-    monomials: Monomials,
-    is_gaussian: bool,
-    points: Points,
-    rows: Array,
-    span: tuple[int, int],
-    weights: Array,
-    lines: Array,
-    out: Array,
+    monomials: Monomials[Memory],
+    is_gaussian: Value,
+    points: Points[Memory],
+    rows: Memory,
+    span: tuple[Value, Value],
+    weights: Memory,
+    lines: Memory,
+    out: Memory,
 ) -> None:
     """out[output, i] += weights[output] . terms(rows[i]), for each i in the span."""
-    for first in range(span[0], span[1], lines.shape[1]):
-        _tabulate(monomials, is_gaussian, points, rows, first, span[1], lines)
-        _store_values(monomials, weights, lines, first, span[1], out)
+    start, stop = span
+    for first in loop(start, stop, panel_width(lines)):
+        _tabulate(monomials, is_gaussian, points, rows, first, stop, lines)
+        for output in loop(0, out.shape[0]):
+            for lane in loop(0, panel_width(lines), TILE_WIDTH):
+                totals = _sum_terms(monomials, weights, output * weights.shape[1], lines, lane)
+                for v, total in enumerate(totals):
+                    row = first + lane + v * LANES
+                    before = simd.load_first(out, (output, row), stop - row)
+                    simd.store_first(out, (output, row), before + total, stop - row)
 
 
-@traced
 def _add_moments(
-    monomials: Monomials, lines: Memory, coefficients: Memory, first: Any, sums: Memory
+    monomials: Monomials[Memory], lines: Memory, coefficients: Memory, first: Index, sums: Memory
 ) -> None:
     width, lanes, second = panel_width(lines), simd.lanes(lines), _second_table(monomials)
     scales = [
@@ -145,43 +148,37 @@ def _add_moments(
                     simd.store(sums, at, total)
 
 
-@kernel
+@traced_kernel
 def add_moments(
-    monomials: Monomials,
-    is_gaussian: bool,
-    points: Points,
-    rows: Array,
-    coefficients: Array,
-    lines: Array,
-    sums: Array,
+    monomials: Monomials[Memory],
+    is_gaussian: Value,
+    points: Points[Memory],
+    rows: Memory,
+    coefficients: Memory,
+    lines: Memory,
+    sums: Memory,
 ) -> None:
     """Add coefficients[i] * terms(rows[i]) to `sums`, which has a vector of lanes for each term."""
-    for first in range(0, len(rows), lines.shape[1]):
-        _tabulate(monomials, is_gaussian, points, rows, first, len(rows), lines)
+    for first in loop(0, rows.size, panel_width(lines)):
+        _tabulate(monomials, is_gaussian, points, rows, first, rows.size, lines)
         _add_moments(monomials, lines, coefficients, first, sums)
 
 
-@traced
-def _store_terms(entries: Memory, scales: Memory, lines: Memory, first: Any, out: Memory) -> None:
-    width, rank = panel_width(lines), scales.size
-    for lane in loop(0, simd.minimum(width, out.shape[0] - first)):
-        at = (first + lane) * out.shape[1]
-        for term in loop(0, rank):
-            left, right = (lines[entries[side * rank + term] * width + lane] for side in (0, 1))
-            out[at + term] = left * right * scales[term]
-
-
-@kernel
+@traced_kernel
 def list_terms(
-    monomials: Monomials,
-    points: Points,
-    rows: Array,
-    entries: Array,
-    scales: Array,
-    lines: Array,
-    out: Array,
+    monomials: Monomials[Memory],
+    points: Points[Memory],
+    rows: Memory,
+    entries: Memory,
+    scales: Memory,
+    lines: Memory,
+    out: Memory,
 ) -> None:
     """out[i, t] = scales[t] times the two table entries `entries[:, t]` of rows[i]."""
-    for first in range(0, len(rows), lines.shape[1]):
-        _tabulate(monomials, False, points, rows, first, len(rows), lines)
-        _store_terms(entries, scales, lines, first, out)
+    width = panel_width(lines)
+    for first in loop(0, rows.size, width):
+        _tabulate(monomials, False, points, rows, first, rows.size, lines)
+        for lane in loop(0, simd.minimum(width, rows.size - first)):
+            for term in loop(0, scales.size):
+                left, right = (lines[entries[side, term], lane] for side in (0, 1))
+                out[first + lane, term] = left * right * scales[term]

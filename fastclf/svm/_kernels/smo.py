@@ -8,17 +8,19 @@ that gains most (Fan, Chen and Lin, JMLR 6, 2005).
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
-import numpy as np
 from numba.core import types
 
 from fastclf._compute import Array, simd
-from fastclf._compute.jit import helper, kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
-from fastclf.svm._kernels.functions import kernel_row
-from fastclf.svm._kernels.panels import panel_width
+from fastclf._compute.jit import kernel, traced_kernel
+from fastclf._compute.simd import LANES
+from fastclf._compute.tracing import Variable, loop, repeat_while, traced, when
+from fastclf._compute.values import Cells, Index, Memory, Value
+from fastclf.svm._kernels.functions import Function, kernel_row
+from fastclf.svm._kernels.panels import (
+    panel_width,
+)
 
 _LEAST_CURVATURE = 1e-12  # stands in where the kernel is flat or indefinite
 ROUNDOFF = 2.0**-24  # of float32
@@ -28,24 +30,20 @@ _RESIDUAL, _RISE_GATE, _FALL_GATE, DIAGONAL, ROUNDING = range(5)
 N_LINES = 5
 
 
-class Dual(NamedTuple):
-    beta: Any
-    lower: Any
-    upper: Any
-    residual: Any
+class Dual(NamedTuple, Generic[Cells]):
+    beta: Cells
+    lower: Cells
+    upper: Cells
+    residual: Cells
 
 
-class Workspace(NamedTuple):
-    """In the precision of the kernel values, and padded to whole panels."""
+class Workspace(NamedTuple, Generic[Cells]):
+    """In the precision of the kernel values, and padded to whole vectors: to `slot_of`'s length."""
 
-    lines: Any
-    cache: Any  # kernel rows, replaced first in, first out
-    slot_of: Any  # each row's place in the cache, or -1
-    owners: Any  # each slot's row, or -1; then the next slot to replace
-
-
-def _at(space: Workspace, line: int, row: Any) -> Any:
-    return line * space.lines.shape[1] + row
+    lines: Cells
+    cache: Cells  # kernel rows, replaced first in, first out
+    slot_of: Cells  # each row's place in the cache, or -1
+    owners: Cells  # each slot's row, or -1; then the next slot to replace
 
 
 def _first_greatest(values: Value, places: Value) -> tuple[Value, Value]:
@@ -55,68 +53,61 @@ def _first_greatest(values: Value, places: Value) -> tuple[Value, Value]:
     return greatest, simd.convert(place, types.int64)
 
 
-def _numbers(space: Workspace) -> Value:
+def _numbers(space: Workspace[Memory]) -> Value:
     return simd.lane_numbers(types.int32, simd.lanes(space.lines))
 
 
-@traced
-def _set_gates(function: Any, dual: Dual, space: Workspace, row: Any) -> None:
+def _set_gates(
+    function: Function | None, dual: Dual[Memory], space: Workspace[Memory], row: Value
+) -> None:
     can_rise, can_fall = dual.beta[row] < dual.upper[row], dual.beta[row] > dual.lower[row]
     if function is None:
         is_cached = space.slot_of[row] >= 0
         can_rise, can_fall = can_rise & is_cached, can_fall & is_cached
-    space.lines[_at(space, _RISE_GATE, row)] = simd.select(can_rise, 0.0, -math.inf)
-    space.lines[_at(space, _FALL_GATE, row)] = simd.select(can_fall, 0.0, math.inf)
+    space.lines[_RISE_GATE, row] = simd.select(can_rise, 0.0, -math.inf)
+    space.lines[_FALL_GATE, row] = simd.select(can_fall, 0.0, math.inf)
 
 
-@traced
-def _load(function: Any, dual: Dual, space: Workspace) -> None:
+def _load(function: Function | None, dual: Dual[Memory], space: Workspace[Memory]) -> None:
     for row in loop(0, dual.beta.size):
         space.lines[row] = dual.residual[row]
         _set_gates(function, dual, space, row)
-    for row in loop(dual.beta.size, space.lines.shape[1]):
+    for row in loop(dual.beta.size, space.slot_of.size):
         space.lines[row] = 0.0
-        space.lines[_at(space, _RISE_GATE, row)] = -math.inf
-        space.lines[_at(space, _FALL_GATE, row)] = math.inf
+        space.lines[_RISE_GATE, row] = -math.inf
+        space.lines[_FALL_GATE, row] = math.inf
 
 
-@traced
-def _save(dual: Dual, space: Workspace) -> None:
-    for row in loop(0, dual.beta.size):
-        dual.residual[row] = space.lines[row]
-
-
-@traced
-def _scan(space: Workspace, move: Any) -> tuple[Value, ...]:
-    """Apply (step, rising slot, falling slot); return the top row, both extremes and max |r|."""
-    lines, length = space.lines, space.lines.shape[1]
+def _scan(space: Workspace[Memory], move: tuple[Value, Value, Value] | None) -> tuple[Value, ...]:
+    """Apply (step, rising slot, falling slot); return the top row, the violation, max |r|."""
+    lines, length = space.lines, space.slot_of.size
     high, low = Variable(simd.splat(lines, -math.inf)), Variable(simd.splat(lines, math.inf))
     largest, top = Variable(simd.splat(lines, 0)), Variable(_numbers(space) * 0)
     for at in loop(0, length, simd.lanes(lines)):
         residual = simd.load(lines, at)
         if move is not None:
-            rising, falling = (simd.load(space.cache, slot * length + at) for slot in move[1:])
+            rising, falling = (simd.load(space.cache, (slot, at)) for slot in move[1:])
             residual = simd.fma(falling - rising, move[0], residual)
             simd.store(lines, at, residual)
-        rise = residual + simd.load(lines, _at(space, _RISE_GATE, at))
+        rise = residual + simd.load(lines, (_RISE_GATE, at))
         top.value = simd.select(rise > high.value, at, top.value)
         high.value = simd.maximum(rise, high.value)
-        low.value = simd.minimum(residual + simd.load(lines, _at(space, _FALL_GATE, at)), low.value)
+        low.value = simd.minimum(residual + simd.load(lines, (_FALL_GATE, at)), low.value)
         largest.value = simd.maximum(simd.absolute(residual), largest.value)
     greatest, row = _first_greatest(high.value, top.value + _numbers(space))
     extremes = greatest, simd.min_lane(low.value), simd.max_lane(largest.value)
-    return row, *(simd.convert(extreme, types.float64) for extreme in extremes)
+    highest, lowest, size = (simd.convert(extreme, types.float64) for extreme in extremes)
+    return row, highest - lowest, size
 
 
-@traced
-def _best_partner(space: Workspace, row: Any, slot: Any) -> Value:
-    lines, length = space.lines, space.lines.shape[1]
-    high, own = lines[row], lines[_at(space, DIAGONAL, row)]
+def _best_partner(space: Workspace[Memory], row: Value, slot: Value) -> Value:
+    lines, length = space.lines, space.slot_of.size
+    high, own = lines[row], lines[DIAGONAL, row]
     best, partner = Variable(simd.splat(lines, -1)), Variable(_numbers(space) * 0)
     for at in loop(0, length, simd.lanes(lines)):
-        slope = high - (simd.load(lines, at) + simd.load(lines, _at(space, _FALL_GATE, at)))
-        diagonals = simd.load(lines, _at(space, DIAGONAL, at)) + own
-        curvature = simd.fma(simd.load(space.cache, slot * length + at), -2.0, diagonals)
+        slope = high - (simd.load(lines, at) + simd.load(lines, (_FALL_GATE, at)))
+        diagonals = simd.load(lines, (DIAGONAL, at)) + own
+        curvature = simd.fma(simd.load(space.cache, (slot, at)), -2.0, diagonals)
         gain = slope * simd.absolute(slope) / simd.maximum(curvature, _LEAST_CURVATURE)
         partner.value = simd.select(gain > best.value, at, partner.value)
         best.value = simd.maximum(gain, best.value)
@@ -124,40 +115,37 @@ def _best_partner(space: Workspace, row: Any, slot: Any) -> Value:
 
 
 @traced
-def _claim_slot(space: Workspace, row: Any, spared: Any) -> Value:
+def _claim_slot(space: Workspace[Memory], row: Value, spared: Index) -> Value:
     n_slots = space.cache.shape[0]
-
-    def following(slot: Value) -> Value:
-        return simd.select(slot + 1 < n_slots, slot + 1, 0)
-
     slot = space.owners[n_slots]
-    slot = simd.select(slot == spared, following(slot), slot)
+    slot = simd.select(slot == spared, (slot + 1) % n_slots, slot)
     with when(space.owners[slot] >= 0):
         space.slot_of[space.owners[slot]] = -1
-    space.owners[slot], space.slot_of[row], space.owners[n_slots] = row, slot, following(slot)
+    space.owners[slot], space.slot_of[row], space.owners[n_slots] = row, slot, (slot + 1) % n_slots
     return slot
 
 
-@traced
-def _cached_row(function: Any, panels: Memory, space: Workspace, row: Any, spared: Any) -> Value:
+def _cached_row(
+    function: Function | None, panels: Memory, space: Workspace[Memory], row: Value, spared: Index
+) -> Value:
     if function is not None:
         with when(space.slot_of[row] < 0):
             at = _claim_slot(space, row, spared) * space.cache.shape[1]
             width = panel_width(panels)
-            lane = row & (width - 1)
-            start = (row - lane) * panels.shape[1] + lane
+            start = (row - row % width) * panels.shape[1] + row % width
             kernel_row(function, panels, start, width, panels, space.cache, at)
     return space.slot_of[row]
 
 
-@traced
-def _move_pair(dual: Dual, space: Workspace, rising: Any, falling: Any, slot: Any) -> list[Value]:
+def _move_pair(
+    dual: Dual[Memory], space: Workspace[Memory], rising: Value, falling: Value, slot: Value
+) -> list[Value]:
     """Minimise along the pair. Return the step, and how much error it may add to a residual."""
 
     def read(line: int, row: Value) -> Value:
-        return simd.convert(space.lines[_at(space, line, row)], types.float64)
+        return simd.convert(space.lines[line, row], types.float64)
 
-    between = space.cache[slot * space.cache.shape[1] + falling]
+    between = space.cache[slot, falling]
     curvature = read(DIAGONAL, rising) + read(DIAGONAL, falling) - 2.0 * between
     slope = read(_RESIDUAL, rising) - read(_RESIDUAL, falling)
     ceiling, floor = dual.upper[rising], dual.lower[falling]
@@ -169,51 +157,68 @@ def _move_pair(dual: Dual, space: Workspace, rising: Any, falling: Any, slot: An
     return [step, step * (read(ROUNDING, rising) + read(ROUNDING, falling))]
 
 
-@kernel
-def take_steps(
-    function: Any, panels: Array, dual: Dual, space: Workspace, target: float, most_steps: int
-) -> tuple[int, float, float]:
+@traced
+def descend(
+    function: Function | None,
+    panels: Memory,
+    dual: Dual[Memory],
+    space: Workspace[Memory],
+    target: Value,
+    most_steps: Value,
+) -> list[Value]:
     """Step until the violation is at most `target`. Without a function, only cached rows move.
 
     Returns the steps taken, the violation, and a bound on float32's error in any residual.
     """
     _load(function, dual, space)
-    rising, high, low, largest = _scan(space, None)
-    steps, error = 0, ROUNDOFF * largest
-    while steps < most_steps and target < high - low < np.inf:
-        first = _cached_row(function, panels, space, rising, -1)
-        falling = _best_partner(space, rising, first)
+    rising, violation, largest = map(Variable, _scan(space, None))
+    steps, error = Variable(0), Variable(ROUNDOFF * largest.value)
+    with repeat_while(
+        lambda: (
+            (steps.value < most_steps) & (target < violation.value) & (violation.value < math.inf)
+        )
+    ):
+        first = _cached_row(function, panels, space, rising.value, -1)
+        falling = _best_partner(space, rising.value, first)
         second = _cached_row(function, panels, space, falling, first)
-        step, rounding = _move_pair(dual, space, rising, falling, first)
-        _set_gates(function, dual, space, rising)
+        step, rounding = _move_pair(dual, space, rising.value, falling, first)
+        _set_gates(function, dual, space, rising.value)
         _set_gates(function, dual, space, falling)
-        rising, high, low, largest = _scan(space, (step, first, second))
-        error += rounding + ROUNDOFF * largest
-        steps += 1
-    _save(dual, space)
-    return steps, high - low, error
+        rising.value, violation.value, largest.value = _scan(space, (step, first, second))
+        error.value += rounding + ROUNDOFF * largest.value
+        steps.value += 1
+    for row in loop(0, dual.beta.size, unroll=True):
+        dual.residual[row] = space.lines[row]
+    return [steps.value, violation.value, error.value]
+
+
+take_steps = traced_kernel(descend)
 
 
 @kernel
-def carry_over(dual: Dual, signs: Array, caps: Array, growth: float) -> float:
+def carry_over(dual: Dual, signs: Array, costs: Array, growth: float) -> float:
     """Move a solution to bounds that are `growth` times as wide; return the factor it took.
 
     It grows with them if most of its coefficients are at their bounds. Residuals follow freely.
     """
     n_bounded = n_support = 0
-    for row in range(len(caps)):
+    for row in range(len(costs)):
         n_support += dual.beta[row] != 0
         n_bounded += abs(dual.beta[row]) == dual.upper[row] - dual.lower[row]
     factor = growth if 2 * n_bounded > n_support and 1 < growth <= 16 else 1.0
-    for row in range(len(caps)):
+    for row in range(len(costs)):
         sign, size = signs[row], abs(dual.beta[row]) * factor
-        dual.beta[row] = sign * (caps[row] if size >= caps[row] * (1 - 1e-14) else size)
+        dual.beta[row] = sign * (costs[row] if size >= costs[row] * (1 - 1e-14) else size)
         dual.residual[row] += (factor - 1) * (dual.residual[row] - sign)
     return factor
 
 
 @traced
-def _extremes(dual: Dual, errors: Memory) -> list[Value]:
+def measure(dual: Dual[Memory], errors: Memory) -> list[Value]:
+    """The highest residual that can rise and the lowest that can fall, widened by any `errors`.
+
+    Then the intercept, which is NaN if any residual is not finite, and the number of free rows.
+    """
     count = dual.beta.size
     high, low, total, n_free = (
         Variable(simd.splat(errors, start)) for start in (-math.inf, math.inf, 0, 0)
@@ -228,40 +233,49 @@ def _extremes(dual: Dual, errors: Memory) -> list[Value]:
         low.value = simd.minimum(simd.select(beta > lower, residual - error, math.inf), low.value)
         total.value += simd.select(is_free, residual, residual * 0.0)
         n_free.value += simd.select(is_free, 1.0, 0.0)
-    sums = map(simd.sum_lanes, (total.value, n_free.value))
-    return [simd.max_lane(high.value), simd.min_lane(low.value), *sums]
+    highest, lowest = simd.max_lane(high.value), simd.min_lane(low.value)
+    free_total, free_count = simd.sum_lanes(total.value), simd.sum_lanes(n_free.value)
+    # With no free row, all between the extremes is optimal; one is infinite if a class is absent.
+    ends = [(end, simd.absolute(end) < math.inf) for end in (highest, lowest)]
+    middle = sum(simd.select(is_finite, end, 0.0) for end, is_finite in ends)
+    middle *= simd.select(ends[0][1] & ends[1][1], 0.5, 1.0)
+    intercept = simd.select(free_count > 0.0, free_total / free_count, middle + free_total)
+    return [highest, lowest, intercept, free_count]
 
 
-@kernel
-def extremes(dual: Dual, errors: Array) -> tuple[float, float, float, float]:
-    """The highest residual that can rise and the lowest that can fall, widened by any `errors`.
-
-    Then the sum of the residuals of free rows (NaN if any row's is not finite), and their number.
-    """
-    return _extremes(dual, errors)
-
-
-@helper
-def snap_to_bounds(dual: Dual, out: Array) -> int:
-    """Copy the coefficients, with those that rounding keeps from a bound on it; count those."""
-    largest, count = 0.0, 0
-    for row in range(len(out)):
-        largest = max(largest, abs(dual.beta[row]))
-    for row in range(len(out)):
-        beta, lower, upper = dual.beta[row], dual.lower[row], dual.upper[row]
-        nearest = upper if upper - beta < beta - lower else lower
-        out[row] = nearest if abs(beta - nearest) < _SNAP_DISTANCE * largest else beta
-        count += out[row] != beta
-    return count
-
-
-@kernel
-def snap(dual: Dual, out: Array) -> int:
-    return snap_to_bounds(dual, out)
+extremes = traced_kernel(measure)
 
 
 @traced
-def _draw_block(dual: Dual, levels: Any, share: Any, block: Memory) -> Value:
+def snap_to_bounds(dual: Dual[Memory], out: Memory) -> Value:
+    """Copy the coefficients, with those that rounding keeps from a bound on it; count those."""
+    count, largest, n_moved = out.size, Variable(simd.splat(out, 0)), Variable(0)
+    for at in loop(0, count, LANES):
+        sizes = simd.absolute(simd.load_first(dual.beta, at, count - at))
+        largest.value = simd.maximum(sizes, largest.value)
+    reach = _SNAP_DISTANCE * simd.max_lane(largest.value)
+    for at in loop(0, count, LANES):
+        beta, lower, upper = (simd.load_first(part, at, count - at) for part in dual[:3])
+        nearest = simd.select(upper - beta < beta - lower, upper, lower)
+        snapped = simd.select(simd.absolute(beta - nearest) < reach, nearest, beta)
+        simd.store_first(out, at, snapped, count - at)
+        n_moved.value += simd.count_lanes(snapped != beta)
+    return n_moved.value
+
+
+snap = traced_kernel(snap_to_bounds)
+
+
+@traced_kernel
+def draw_block(
+    dual: Dual[Memory], levels: tuple[Value, Value, Value], share: Value, block: Memory
+) -> Value:
+    """List about `share` free rows, and as many violators of each kind; return how many in all.
+
+    `levels` are the lowest residual that can fall, the intercept, and the highest that can rise.
+    A violator's probability grows with its distance from the intercept; the two worst are sure.
+    The worst alone would be near neighbours, which a few steps cure together.
+    """
     (low, middle, high), count = levels, dual.beta.size
 
     def claims(at: Value) -> tuple[tuple[Value, Value], list[Value]]:
@@ -278,13 +292,13 @@ def _draw_block(dual: Dual, levels: Any, share: Any, block: Memory) -> Value:
         for total, claim in zip(totals, claims(at)[1], strict=True):
             total.value += claim
     rates = [share / simd.maximum(simd.sum_lanes(total.value), 1e-300) for total in totals]
-    # Every lane draws a row each time its chances add up to one.
+    # Every lane draws a row each time its probabilities add up to one.
     credit = Variable(simd.lane_numbers(dual.beta) * (1 / lanes))
     size, found = Variable(0), [Variable(False), Variable(False)]
     for at in loop(0, count, lanes):
         extreme, parts = claims(at)
-        chance = sum(part * rate for part, rate in zip(parts, rates, strict=True))
-        credit.value += simd.minimum(chance, 1.0)
+        probability = sum(part * rate for part, rate in zip(parts, rates, strict=True))
+        credit.value += simd.minimum(probability, 1.0)
         bits = Variable(simd.mask_bits(credit.value >= 1.0))
         credit.value -= simd.select(credit.value >= 1.0, 1.0, 0.0)
         for mask, is_found in zip(extreme, found, strict=True):
@@ -300,19 +314,12 @@ def _draw_block(dual: Dual, levels: Any, share: Any, block: Memory) -> Value:
 
 
 @kernel
-def draw_block(dual: Dual, levels: tuple[float, float, float], share: int, block: Array) -> int:
-    """List about `share` free rows, and as many violators of each kind; return how many in all.
-
-    `levels` are the lowest residual that can fall, the intercept, and the highest that can rise.
-    A violator's chance grows with its distance from the intercept; the two worst are always in.
-    The worst alone would be near neighbours, which a few steps cure together.
-    """
-    return _draw_block(dual, levels, share, block)
-
-
-@kernel
 def admit_violators(
-    dual: Dual, space: Workspace, levels: tuple[float, float], keys: Array, wanted: Array
+    dual: Dual,
+    space: Workspace,
+    levels: tuple[float, float],
+    keys: Array,
+    wanted: Array,
 ) -> int:
     """Give slots to the uncached rows that can rise from above or fall from below the levels.
 

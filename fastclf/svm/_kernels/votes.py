@@ -4,26 +4,31 @@ Pairs come in the order (0, 1), (0, 2), ..., (1, 2), ...; a positive value votes
 """
 
 import math
-from typing import Any
 
 from fastclf._compute import Array, simd
-from fastclf._compute.jit import kernel
+from fastclf._compute.jit import kernel, traced_kernel
+from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
-from fastclf.svm._kernels.functions import kernel_row
+from fastclf._compute.values import Index, Memory, Value
+from fastclf.svm._kernels.functions import Function, kernel_row
 
 UNDECIDED = -1
 
 
 @traced
-def pair_index(first: Any, second: Any, n_classes: Any) -> Value:
+def pair_index(first: Value, second: Value, n_classes: Value) -> Value:
     return ((first * (2 * n_classes - first - 3)) >> 1) + second - 1
 
 
-@traced
-def _vote(
-    values: Memory, intercepts: Memory, bounds: Memory, n_classes: Any, labels: Memory
+@traced_kernel
+def vote(
+    values: Memory, intercepts: Memory, bounds: Memory, n_classes: Value, labels: Memory
 ) -> Value:
+    """Elect the first class with most votes, from (pairs, rows) values known to within `bounds`.
+
+    A row is UNDECIDED if the bounds leave its winner open, or a value is not finite. Returns the
+    number of such rows.
+    """
     n_rows, zero = labels.size, simd.splat(values, 0)
     undecided = Variable(0)
     for at in loop(0, n_rows, zero.lanes):
@@ -56,29 +61,45 @@ def _vote(
     return undecided.value
 
 
-@kernel
-def vote(values: Array, intercepts: Array, bounds: Array, n_classes: int, labels: Array) -> int:
-    """Elect the first class with most votes, from (pairs, rows) values known to within `bounds`.
-
-    A row is UNDECIDED if the bounds leave its winner open, or a value is not finite. Returns the
-    number of such rows.
-    """
-    return _vote(values, intercepts, bounds, n_classes, labels)
-
-
-def _dot(first: Memory, at: Any, second: Memory, start: Any, stop: Any) -> Value:
-    total = Variable(simd.splat(first, 0))
-    for k in loop(start, stop, simd.lanes(first)):
-        factors = simd.load_first(first, at + k, stop - k), simd.load_first(second, k, stop - k)
-        total.value = simd.fma(*factors, total.value)
-    return simd.sum_lanes(total.value)
+def _sum_pairs(
+    line: Memory, at: Index, dual: Memory, starts: Memory, row: Value, out: Memory
+) -> None:
+    n_classes = starts.size - 1
+    for first in loop(0, dual.shape[0]):
+        for second in loop(first + 1, n_classes):
+            total = Variable(simd.splat(line, 0))
+            for own, level in ((first, second - 1), (second, first)):
+                stop = starts[own + 1]  # runs are often short, so both share one sum
+                for k in loop(starts[own], stop, LANES):
+                    factors = simd.load_first(dual, (level, k), stop - k)
+                    values = simd.load_first(line, at + k, stop - k)
+                    total.value = simd.fma(factors, values, total.value)
+            out[pair_index(first, second, n_classes), row] = simd.sum_lanes(total.value)
 
 
-@traced
-def _decide_rows(
-    function: Any, X: Memory, panels: Memory, dual: Memory, starts: Memory, line: Memory, out: Any
+@traced_kernel
+def sum_pairs(block: Memory, dual: Memory, starts: Memory, out: Memory) -> None:
+    """(pairs, rows) values from (rows, support vectors) kernel values; see `decide_rows`."""
+    for row in loop(0, out.shape[1]):
+        _sum_pairs(block, row * block.shape[1], dual, starts, row, out)
+
+
+@traced_kernel
+def decide_rows(
+    function: Function,
+    X: Memory,
+    panels: Memory,
+    dual: Memory,
+    starts: Memory,
+    line: Memory,
+    out: Memory,
 ) -> Value:
-    (n_rows, depth), n_classes = X.shape, starts.size - 1
+    """Pair values for a few rows, with lanes across the support vectors; whether X is finite.
+
+    `starts` bounds each class's support vectors. If `dual` has no rows, the panels hold one
+    weight vector a pair instead.
+    """
+    n_rows, depth = X.shape
     poison = Variable(0.0)
     for row in loop(0, n_rows):
         for column in loop(0, depth):
@@ -86,27 +107,9 @@ def _decide_rows(
         kernel_row(function, X, row * depth, 1, panels, line, 0)
         with when(dual.shape[0] == 0):
             for pair in loop(0, out.shape[0]):
-                out[pair * n_rows + row] = line[pair]
-        for first in loop(0, dual.shape[0]):
-            for second in loop(first + 1, n_classes):
-                value = sum(
-                    _dot(dual, level * dual.shape[1], line, starts[own], starts[own + 1])
-                    for own, level in ((first, second - 1), (second, first))
-                )
-                out[pair_index(first, second, n_classes) * n_rows + row] = value
+                out[pair, row] = line[pair]
+        _sum_pairs(line, 0, dual, starts, row, out)
     return poison.value == 0.0
-
-
-@kernel
-def decide_rows(
-    function: Any, X: Array, panels: Array, dual: Array, starts: Array, line: Array, out: Array
-) -> bool:
-    """Pair values for a few rows, with lanes across the support vectors; whether X is finite.
-
-    `starts` bounds each class's support vectors. If `dual` has no rows, the panels hold one
-    weight vector a pair instead.
-    """
-    return _decide_rows(function, X, panels, dual, starts, line, out)
 
 
 @kernel

@@ -1,0 +1,49 @@
+"""Kernel values between sparse rows, through an inverted index."""
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.threads import map_rows
+from fastclf._data import Csr, Rows
+from fastclf._data.inverted import as_terms, invert
+from fastclf._linear.dual import squared_norms
+from fastclf.svm._function import Fill, Kernel
+from fastclf.svm._kernels import blocks
+
+BLOCK_CELLS = 2**17
+_DENSE_SPEED = 8  # how many cells of a dense row cost as much as one of a sparse row
+
+
+class SparseKernel:
+    """The kernel against some rows."""
+
+    def __init__(self, kernel: Kernel, rows: Csr) -> None:
+        self.function, self.index = kernel.compiled(), invert(rows, np.float64)
+        self.squares = squared_norms(rows)
+
+    def filler(self, sources: Csr, own_squares: Array | None = None) -> Fill:
+        terms = as_terms(self.index, sources)
+        squares = squared_norms(sources) if own_squares is None else own_squares, self.squares
+        row_ns = len(self.squares) * (1.5 + sources.row_cells / 25) + 5 * sources.row_cells
+
+        def fill(wanted: Array, slots: Array, cache: Array, n_threads: int) -> None:
+            def fill_span(start: int, stop: int) -> None:
+                places = wanted[start:stop], slots[start:stop]
+                blocks.sparse_rows(self.function, self.index, terms, squares, *places, cache)
+
+            map_rows(fill_span, len(wanted), row_ns, n_threads)
+
+        return fill
+
+
+def compressed(X: Rows) -> Rows:
+    """Sparse rows stay so if they are mostly empty, however few: each meets all the others."""
+    return X.densified() if X.shape[1] <= _DENSE_SPEED * (X.row_cells + 4) else X
+
+
+def keep_columns(X: Csr, columns: Array) -> Csr:
+    """Some sorted columns, at a cost independent of the width of X."""
+    places = np.searchsorted(columns, X.indices)
+    kept = np.append(columns, -1)[places] == X.indices
+    starts = np.append(0, np.cumsum(kept))[X.indptr]
+    return Csr(X.data[kept], places[kept].astype(np.int32), starts, max(len(columns), 1))

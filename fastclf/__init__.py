@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _ESTIMATORS = {
     "LinearDiscriminantAnalysis": "discriminant_analysis",
     "QuadraticDiscriminantAnalysis": "discriminant_analysis",
+    "ExtraTreesClassifier": "ensemble",
     "RandomForestClassifier": "ensemble",
     "KNNImputer": "impute",
     "LogisticRegression": "linear_model",
@@ -27,6 +28,7 @@ _ESTIMATORS = {
     "MLPClassifier": "neural_network",
     "SVC": "svm",
     "DecisionTreeClassifier": "tree",
+    "ExtraTreeClassifier": "tree",
 }
 _FUNCTIONS = {
     "compare": "model_selection",

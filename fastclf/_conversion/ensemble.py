@@ -5,10 +5,10 @@ from sklearn.base import BaseEstimator
 
 from fastclf._conversion.tree import convert_tree
 from fastclf._conversion.twins import twin_of
-from fastclf.ensemble import RandomForestClassifier
+from fastclf.ensemble._forest import BaseForest
 
 
-def _forest(model: RandomForestClassifier) -> BaseEstimator:
+def _forest(model: BaseForest) -> BaseEstimator:
     twin = twin_of(model, ("n_classes_", "n_outputs_"))
     twin.estimator_ = twin.estimator
     twin.estimators_ = [convert_tree(tree, model) for tree in model.estimators_]
@@ -18,4 +18,4 @@ def _forest(model: RandomForestClassifier) -> BaseEstimator:
     return twin
 
 
-CONVERTERS = {"RandomForestClassifier": _forest}
+CONVERTERS = {"ExtraTreesClassifier": _forest, "RandomForestClassifier": _forest}

@@ -100,4 +100,4 @@ def convert_tree(model: DecisionTreeClassifier, owner: Estimator | None = None) 
     return twin
 
 
-CONVERTERS = {"DecisionTreeClassifier": convert_tree}
+CONVERTERS = {"DecisionTreeClassifier": convert_tree, "ExtraTreeClassifier": convert_tree}

@@ -1,5 +1,8 @@
-"""Forests of decision trees."""
+"""Ensembles of decision trees."""
 
-from fastclf.ensemble._forest import RandomForestClassifier
+from fastclf._mirror import mirror as _mirror
+from fastclf.ensemble._extra_trees import ExtraTreesClassifier
+from fastclf.ensemble._random_forest import RandomForestClassifier
 
-__all__ = ["RandomForestClassifier"]
+__all__ = ["ExtraTreesClassifier", "RandomForestClassifier"]
+__getattr__ = _mirror(__name__)

@@ -1,40 +1,69 @@
-"""What the tree and the forest share: parameters, input, stored trees and prediction."""
+"""What trees and forests share: parameters, input, stored trees and prediction."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.utils import Tags
 
 from fastclf._compute import Array
-from fastclf._data.rows import as_rows
-from fastclf._estimator import features
+from fastclf._data import Dense, Rows
+from fastclf._data.checks import column_title
 from fastclf._estimator import parameters as rules
-from fastclf._estimator.base import Classifier, fitting
+from fastclf._estimator.base import fitting
 from fastclf._estimator.labels import decode_labels
-from fastclf._estimator.parameters import NONE, fraction, integer, one_of, real
+from fastclf._estimator.parameters import FLAG, NONE, fraction, integer, one_of, real
 from fastclf._estimator.progress import progress
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.state import (
+    Flags,
+    Floats,
+    Integers,
+    ListOf,
+    Optional,
+    Record,
+    Size,
+    State,
+    expect,
+)
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
+from fastclf._trees.category_scores import CategoryScores, score_categories
+from fastclf._trees.model import Ensemble
+from fastclf._trees.shap import ShapMixin
 from fastclf._trees.walker import InfiniteCell
-from fastclf.tree import _prune
-from fastclf.tree._bags import Training
+from fastclf._typing import MatrixLike, Sparse, VectorLike
+from fastclf.tree import _categories, _prune
+from fastclf.tree._categories import CodedTrees, ScoreAppender, ScoredColumn
 from fastclf.tree._grow import grow_trees
+from fastclf.tree._job import GrowthJob, Hyperparameters
 from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._nodes import Model, Nodes
-from fastclf.tree._plan import Plan, Settings
 from fastclf.tree._predict import Predictor
-from fastclf.tree._trees import batches_of, check_trees, some_trees
+from fastclf.tree._sampling import Sampling
+from fastclf.tree._trees import STORED_TREES, check_trees, some_trees, topology_of
 
 FEATURE_COUNT = NONE | integer(1) | fraction() | one_of("sqrt", "log2")
 _NO_LIMIT = 2**31
 
 
-def _feature_count(choice: Any, n_features: int) -> int:
+class TrainingSet(NamedTuple):
+    X: Rows
+    sampling: Sampling
+    sample_weight: Array | None
+    scores: dict[int, CategoryScores]  # of the columns with many categories
+
+    @property
+    def n_rows(self) -> int:
+        """Not counting those of weight zero."""
+        weights = self.sample_weight
+        return len(self.sampling.codes) if weights is None else int(np.count_nonzero(weights))
+
+
+def _feature_count(choice: float | str | None, n_features: int) -> int:
     if choice is None:
         return n_features
     if isinstance(choice, str):
@@ -42,12 +71,19 @@ def _feature_count(choice: Any, n_features: int) -> int:
     return int(choice) if isinstance(choice, Integral) else max(1, int(choice * n_features))
 
 
-def _row_count(choice: Any, n_rows: int) -> int:
+def _row_count(choice: float, n_rows: int) -> int:
     is_count = isinstance(choice, int | np.integer)
     return min(int(choice), _NO_LIMIT) if is_count else math.ceil(choice * n_rows)
 
 
-class BaseTrees(Classifier, TableEstimator):
+def _spreads(X: Array) -> Array:
+    """Roughly, the range of each column: `to_sklearn` judges by it whether float32 will do."""
+    sample = X[:: max(len(X) // 64, 1)]
+    with np.errstate(all="ignore"):
+        return np.fmax.reduce(sample, dtype=float) - np.fmin.reduce(sample, dtype=float)
+
+
+class BaseTrees(ShapMixin, TableEstimator):
     _rules: ClassVar = {
         "criterion": one_of("gini", "entropy", "log_loss", "gain_ratio"),
         "max_depth": NONE | integer(1),
@@ -66,22 +102,44 @@ class BaseTrees(Classifier, TableEstimator):
         "n_jobs": rules.N_JOBS,
         "verbose": rules.VERBOSE,
     }
+    _state = State(
+        n_classes_=Size("classes", most=2**20),
+        n_outputs_=integer(1, 1),
+        _trees=STORED_TREES,
+        _scored=ListOf(Record(ScoredColumn, column=integer(0), scores=Floats(None))),
+        _is_entropy=FLAG,
+        _directions=Integers("features", dtype=np.int8, least=-1, most=1) | NONE,
+        _had_missing=Flags("features"),
+        _n_candidates=integer(1),
+        _spreads=Optional(Floats("features", inf=True, nan=True)),
+    )
     _sweep_parameters: ClassVar[tuple[str, ...]] = ("max_depth", "min_samples_split", "ccp_alpha")
+    _trees: Trees
+    _scored: list[ScoredColumn]
 
-    def _read_rows(self, X: Any, reset: bool = False, extend: bool = False) -> Any:
-        """A plain array goes unchecked, since the first kernel to read it reports infinity."""
-        choice = self.categorical_features
-        if features.is_plain(X):
-            if reset and (choice is None or isinstance(choice, str)):
-                matrix = self._read_features(X, reset=True, check_finite=False)
-                self.is_categorical_ = np.zeros(matrix.shape[1], bool)
-                self.categories_ = [None] * matrix.shape[1]
-                return matrix
-            if not reset and not np.count_nonzero(self.is_categorical_):
-                return self._read_features(X, check_finite=False)
-        return self._read_table(
-            X, reset=reset, categorical_features=choice, sparse=True, extend=extend
+    def _read_cells(self, X: MatrixLike, reset: bool = False, extend: bool = False) -> Rows:
+        """Unchecked for infinity, which the first kernel to read the rows reports."""
+        return self._read_table_rows(
+            X,
+            reset=reset,
+            categorical_features=self.categorical_features,
+            sparse=True,
+            extend=extend,
+            check_finite=False,
         )
+
+    def _training_set(
+        self, X: Rows, sampling: Sampling, sample_weight: Array | None, weights: Array | None
+    ) -> TrainingSet:
+        """`weights` has the class weights in it too."""
+        scores = {}
+        if np.count_nonzero(self.is_categorical_):
+            counts, labels = self._category_counts().clip(0), (sampling.codes, sampling.n_classes)
+            scores = score_categories(X.to_array(), counts, *labels, weights)
+        return TrainingSet(X, sampling, sample_weight, scores)
+
+    def _category_counts(self) -> Array:
+        return np.array([-1 if known is None else len(known) for known in self.categories_])
 
     def _read_directions(self) -> Array | None:
         if self.monotonic_cst is None:
@@ -103,15 +161,20 @@ class BaseTrees(Classifier, TableEstimator):
             )
         directions = given.astype(np.int8)
         if len(clashes := np.flatnonzero(directions * self.is_categorical_)):
-            title = features.column_title(clashes[0], self.__dict__.get("feature_names_in_"))
+            title = column_title(clashes[0], self.__dict__.get("feature_names_in_"))
             raise ValueError(f"monotonic_cst must be 0 for {title}: categories have no order.")
         return directions if directions.any() and len(self.classes_) == 2 else None
 
-    def _settings(self, n_rows: int, is_random: bool = False, per_tree: Any = None) -> Settings:
+    def _settings(
+        self, data: TrainingSet, is_random: bool, per_tree: float | str | None = None
+    ) -> Hyperparameters:
+        n_rows, has_subsets = data.n_rows, self.is_categorical_
+        if data.scores:
+            has_subsets = has_subsets & ~np.isin(np.arange(len(has_subsets)), [*data.scores])
         pool_size = min(_feature_count(per_tree, self.n_features_in_), self.n_features_in_)
         self._n_candidates = _feature_count(self.max_features, pool_size)
         min_leaf_rows = _row_count(self.min_samples_leaf, n_rows)
-        return Settings(
+        return Hyperparameters(
             self.criterion,
             is_random,
             min(int(self.max_depth or _NO_LIMIT), _NO_LIMIT),
@@ -124,24 +187,41 @@ class BaseTrees(Classifier, TableEstimator):
             pool_size,
             self.max_leaf_nodes and int(self.max_leaf_nodes),
             self._read_directions(),
-            self.is_categorical_,
+            has_subsets,
+            data.sample_weight is not None,
         )
 
-    def _grow(self, X: Any, training: Training, settings: Settings, seeds: Array) -> Trees:
-        """Grow and prune a tree for each seed."""
+    def _grow(self, data: TrainingSet, settings: Hyperparameters, seeds: Array) -> None:
+        """Grow, prune and keep a tree for each seed."""
         self.n_classes_, self.n_outputs_ = len(self.classes_), 1
         self._is_entropy, self._directions = self.criterion != "gini", settings.directions
+        X = data.X
+        self.__dict__.pop("_spreads", None)
+        if isinstance(X, Dense):
+            self._spreads = _spreads(X.values)
+        if data.scores:
+            X = Dense(X.to_array().astype(np.float64))
+            for column, scores in data.scores.items():
+                X.values[:, column] = scores.by_row
         with progress(self.verbose, type(self).__name__, len(seeds), "tree") as report:
             try:
-                plan = Plan(X, training, settings, self._thread_count())
+                job = GrowthJob(X, data.sampling, settings, self._thread_count())
             except InfiniteCell:
                 self._check_finite(X, allow_nan=True)
                 raise
-            self._had_missing = plan.has_missing
-            trees = grow_trees(plan, seeds, self.n_jobs, report)
+            trees = grow_trees(job, seeds, self.n_jobs, report)
+        self._had_missing = job.has_missing
+        self._scored = [ScoredColumn(at, scores.by_code) for at, scores in data.scores.items()]
+        if columns := [*data.scores]:
+            self._had_missing[columns] = np.isnan(data.X.to_array()[:, columns]).any(axis=0)
+            renumbered = np.arange(self.n_features_in_)
+            renumbered[columns] = self.n_features_in_ + np.arange(len(columns))
+            trees = _categories.with_features(trees, renumbered)
+            if not len(trees.n_listed):
+                trees = trees._replace(n_listed=np.zeros(len(trees.threshold), np.int8))
         if max_leaves := settings.max_leaves:
             trees = self._cut(trees, lambda nodes: _prune.beyond_best_leaves(nodes, max_leaves))
-        return self._pruned(trees)
+        self._keep(self._pruned(trees))
 
     def _cut(self, trees: Trees, mark: Callable[[Nodes], Array]) -> Trees:
         return _prune.cut(self._model(trees), mark, self._thread_count())
@@ -152,12 +232,47 @@ class BaseTrees(Classifier, TableEstimator):
         return self._cut(trees, lambda nodes: _prune.too_weak(nodes, self.ccp_alpha))
 
     def _keep(self, trees: Trees) -> None:
-        self._trees, self._derived = trees._asdict(), {}
+        self._trees, self._derived = trees, {}
+
+    def _coded(self) -> CodedTrees:
+        self._check_fitted()
+        return CodedTrees(self._trees, self._scored, self.categories_)
+
+    def _keep_coded(self, coded: CodedTrees) -> None:
+        self._scored, self.categories_ = coded.scored, coded.categories
+        self._keep(coded.trees)
 
     def _model(self, trees: Trees | None = None) -> Model:
         self._check_fitted()
-        figures = self.n_features_in_, len(self.classes_), self._is_entropy, self._directions
-        return Model(trees or Trees(**self._trees), *figures)
+        n_features = self.n_features_in_ + len(self._scored)
+        directions = self._directions
+        if directions is not None:
+            directions = np.pad(directions, (0, len(self._scored)))
+        return Model(
+            trees or self._trees, n_features, self.n_classes_, self._is_entropy, directions
+        )
+
+    def _with_scores(self, X: Rows) -> Rows:
+        """Rows as they were read, with all the features that the trees cut."""
+        if not self._scored:
+            return X
+        if "appender" not in self._derived:
+            self._derived["appender"] = ScoreAppender(self._scored)
+        return Dense(self._derived["appender"](X.to_array()))
+
+    def _column_features(self) -> Array:
+        return _categories.source_columns(self._scored, self.n_features_in_)
+
+    def _by_column(self, by_feature: Array) -> Array:
+        """Add what the scores of a column's categories earned to the column itself."""
+        return np.bincount(self._column_features(), by_feature)
+
+    def _ensemble(self) -> Ensemble:
+        return self._model().ensemble()
+
+    def _tree_rows(self, X: MatrixLike) -> Rows:
+        self._check_finite(rows := self._read_cells(X), allow_nan=True)
+        return self._with_scores(rows)
 
     def _predictor(self) -> Predictor:
         self._check_fitted()
@@ -165,28 +280,30 @@ class BaseTrees(Classifier, TableEstimator):
             self._derived["predictor"] = Predictor(self._model(), self.n_jobs)
         return self._derived["predictor"]
 
-    def _walk(self, method: Callable[..., Array], X: Any) -> Array:
-        predictor, matrix = self._predictor(), self._read_rows(X)
+    def _walk(self, method: Callable[..., Array], X: MatrixLike) -> Array:
+        predictor, rows = self._predictor(), self._read_cells(X)
         try:
-            return method(predictor, as_rows(matrix), self.n_jobs)
+            return method(predictor, self._with_scores(rows), self.n_jobs)
         except InfiniteCell:
-            self._check_finite(matrix, allow_nan=True)
+            self._check_finite(rows, allow_nan=True)
             raise
 
-    def _predict(self, X: Any) -> Array:
+    def _predict(self, X: MatrixLike) -> Array:
         codes = self._walk(Predictor.classes, X)
         return decode_labels(self.classes_, codes)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`; minus infinity for a class that got no vote."""
         with np.errstate(divide="ignore"):
             return np.log(self._walk(Predictor.shares, X))
 
-    def _paths(self, X: Any) -> tuple[Any, Array]:
+    def _paths(self, X: MatrixLike) -> tuple[Sparse, Array]:
         leaves, nodes = self._walk(Predictor.leaves, X), Nodes(self._model())
         visited, starts = nodes.paths((leaves + nodes.bounds[:-1]).ravel())
         parts = np.ones(len(visited), np.int64), visited, starts[:: leaves.shape[1]]
-        return sparse.csr_matrix(parts, (len(leaves), nodes.bounds[-1])), nodes.bounds
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        kind = sparse.csr_array if wants_array else sparse.csr_matrix
+        return kind(parts, (len(leaves), nodes.bounds[-1])), nodes.bounds
 
     @property
     def feature_importances_(self) -> Array:
@@ -194,23 +311,29 @@ class BaseTrees(Classifier, TableEstimator):
         model = self._model()
         if "importances" not in self._derived:
             sums = np.zeros(model.n_features)
-            for trees in some_trees(model.trees, batches_of(model.trees)):
+            for trees in some_trees(model.trees, topology_of(model.trees).batch_bounds()):
                 sums += Nodes(model._replace(trees=trees)).importance_sums()
-            self._derived["importances"] = sums / (sums.sum() or 1)
+            self._derived["importances"] = self._by_column(sums) / (sums.sum() or 1)
         return self._derived["importances"].copy()
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Training]:
+    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingSet:
         """Fit, short of whatever `_assess` adds; return the data as it was read."""
         raise NotImplementedError
 
-    def _assess(self, X: Any, training: Training) -> None:
+    def _assess(self, data: TrainingSet) -> None:
         """Set the attributes that judge the finished trees on their training data."""
 
-    def _variant(self, parameter: str, value: Any, n_rows: int) -> Self:
+    def _shallow_copy(self) -> Self:
+        """Unlike `copy.copy`, with what a stored model leaves out."""
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), _derived={})
+        return model
+
+    def _variant(self, parameter: str, value: float | None, n_rows: int) -> Self:
         """This model with a stricter value of a parameter, but not yet pruned by `ccp_alpha`."""
-        model = copy.copy(self)
+        model = self._shallow_copy()
         setattr(model, parameter, value)
-        trees = Trees(**self._trees)
+        trees = self._trees
         if parameter == "max_depth" and value != self.max_depth:
             model._keep(self._cut(trees, lambda nodes: nodes.depths >= value))
         elif parameter == "min_samples_split" and value != self.min_samples_split:
@@ -218,7 +341,12 @@ class BaseTrees(Classifier, TableEstimator):
         return model
 
     def _sweep(
-        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+        self,
+        parameter: str,
+        values: Sequence[Any],
+        X: MatrixLike,
+        y: VectorLike,
+        **fit_params: VectorLike,
     ) -> Iterator[tuple[int, Self]]:
         """A node's split depends only on its path, so smaller models are parts of the largest."""
         if self.max_leaf_nodes and parameter in ("max_depth", "min_samples_split"):
@@ -231,31 +359,33 @@ class BaseTrees(Classifier, TableEstimator):
             loosest = max(values)
         whole = clone(self).set_params(**{"ccp_alpha": 0.0, parameter: loosest})
         self._check_parameters()
-        matrix, training = fitting(type(self)._fit)(whole, X, y, fit_params.get("sample_weight"))
+        data = fitting(type(self)._fit)(whole, X, y, fit_params.get("sample_weight"))
         whole.ccp_alpha = self.ccp_alpha
         for position, value in enumerate(values):
-            model = whole._variant(parameter, value, len(training.codes))
-            model._keep(model._pruned(Trees(**model._trees)))
-            model._assess(matrix, training)
+            model = whole._variant(parameter, value, data.n_rows)
+            model._keep(model._pruned(model._trees))
+            model._assess(data)
             yield position, model
 
-    def _check_state(self) -> None:
-        self._check_table_state()
-        n_classes = len(self.classes_)
-        expect(self.n_classes_ == n_classes <= 2**20, "n_classes_ counts the classes")
-        expect(isinstance(self._is_entropy, bool), "the criterion of the fit is known")
-        expect_array(self._had_missing, "the missing marks", (self.n_features_in_,), bool)
-        trees = check_trees(self._trees, n_classes, self.is_categorical_)
-        if len(trees.listed):
-            counts = np.array([0 if known is None else len(known) for known in self.categories_])
-            limits = np.repeat(counts[trees.feature[trees.feature >= 0]], trees.n_listed)
-            expect((trees.listed < limits).all(), "splits name known categories")
-        if self._directions is not None:
-            shape = (self.n_features_in_,)
-            expect_array(self._directions, "the constraints", shape, np.int8, within=(-1, 1))
-            expect(n_classes == 2, "monotonic constraints go with two classes")
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        counts = self._category_counts()
+        for column, scores in self._scored:
+            is_known = column < len(counts) and len(scores) == counts[column] + 1 > 0
+            expect(is_known, "each category has a score")
+        check_trees(self._trees, self.n_classes_, np.append(counts, np.full(len(self._scored), -1)))
+        is_binary = self._directions is None or self.n_classes_ == 2
+        expect(is_binary, "monotonic constraints go with two classes")
 
-    def __sklearn_tags__(self) -> Any:
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the categories that no prediction needs, which may be names or addresses."""
+        model = self._shallow_copy()
+        if "_trees" in vars(self) and self.is_categorical_.any():
+            model._keep_categories(_categories.needed_codes(self._coded()))
+            model._keep_coded(_categories.recoded(self._coded(), model.categories_))
+        return super(BaseTrees, model).__getstate__()
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

@@ -1,6 +1,6 @@
 """The decision tree estimator."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -9,14 +9,16 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
-from fastclf._estimator.parameters import draw_seed, one_of
-from fastclf._estimator.state import expect
-from fastclf._estimator.weights import row_weights
-from fastclf.tree._bags import Training
-from fastclf.tree._base import BaseTrees
+from fastclf._estimator.categories import ColumnChoice
+from fastclf._estimator.parameters import draw_seed, integer, one_of
+from fastclf._estimator.state import State, expect
+from fastclf._estimator.weights import as_sample_weight, row_weights
+from fastclf._typing import ClassWeight, MatrixLike, Seed, Sparse, VectorLike
+from fastclf.tree._base import BaseTrees, TrainingSet
 from fastclf.tree._nodes import Nodes
 from fastclf.tree._predict import Predictor
 from fastclf.tree._prune import pruning_path
+from fastclf.tree._sampling import Sampling
 from fastclf.tree._structure import Tree
 
 
@@ -89,6 +91,7 @@ class DecisionTreeClassifier(BaseTrees):
     """
 
     _rules: ClassVar = {**BaseTrees._rules, "splitter": one_of("best", "random")}
+    _state = State(max_features_=integer(1))
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
@@ -103,13 +106,13 @@ class DecisionTreeClassifier(BaseTrees):
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
+        monotonic_cst: VectorLike | None = None,
+        categorical_features: ColumnChoice = "from_dtype",
         purity_threshold: float = 1.0,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -133,40 +136,49 @@ class DecisionTreeClassifier(BaseTrees):
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+        check_input: bool = True,
+    ) -> Self:
         """Grow the tree. Rows of weight zero are left out; input is checked in any case."""
         self._fit(X, y, sample_weight)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Training]:
+    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingSet:
         self._forget_fit()
-        X = self._read_rows(X, reset=True)
-        codes = self._read_labels(y, X.shape[0])
-        weights = row_weights(sample_weight, self.class_weight, self.classes_, codes)
-        training = Training(codes, len(self.classes_), weights)
-        settings = self._settings(len(codes), is_random=self.splitter == "random")
-        seeds = np.array([draw_seed(self.random_state)])
-        self._keep(self._grow(X, training, settings, seeds))
+        rows = self._read_cells(X, reset=True)
+        codes = self._read_labels(y, rows.shape[0])
+        own_weights = as_sample_weight(sample_weight, len(codes))
+        weights = row_weights(own_weights, self.class_weight, self.classes_, codes)
+        sampling = Sampling(codes, len(self.classes_), weights)
+        data = self._training_set(rows, sampling, own_weights, weights)
+        settings = self._settings(data, is_random=self.splitter == "random")
+        self._grow(data, settings, np.array([draw_seed(self.random_state)]))
         self.max_features_ = self._n_candidates
-        return X, training
+        return data
 
-    def predict(self, X: Any, check_input: bool = True) -> Array:
+    def predict(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The heaviest class in each row's leaf."""
         return self._predict(X)
 
-    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
+    def predict_proba(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The share of each class in each row's leaf, in the order of `classes_`."""
         return self._walk(Predictor.shares, X)
 
-    def apply(self, X: Any, check_input: bool = True) -> Array:
+    def apply(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The node of `tree_` at which each row ends."""
         return self._walk(Predictor.leaves, X).ravel()
 
-    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+    def decision_path(self, X: MatrixLike, check_input: bool = True) -> Sparse:
         """A sparse matrix with a one for each row and each node that it passes."""
         return self._paths(X)[0]
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+    def cost_complexity_pruning_path(
+        self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None
+    ) -> Bunch:
         """The `ccp_alphas` at which the tree shrinks, and the `impurities` of its leaves then."""
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         alphas, impurities = pruning_path(Nodes(whole._model()))
@@ -188,6 +200,6 @@ class DecisionTreeClassifier(BaseTrees):
         """The number of leaves."""
         return len(self._model().trees.leaf_rows)
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        expect(len(self._trees["sizes"]) == 1, "there is one tree")
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        expect(len(self._trees.sizes) == 1, "there is one tree")

@@ -1,13 +1,16 @@
 """A tree's splits in words, with the names of its columns, categories and classes."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastclf._estimator.columns import level_text
+from fastclf._compute import Array
+from fastclf._estimator.cells import level_text
 from fastclf.tree._classifier import DecisionTreeClassifier
+
+Names: TypeAlias = Collection[object] | Array | None
 
 
 class Condition(NamedTuple):
@@ -16,7 +19,7 @@ class Condition(NamedTuple):
     feature: int
     low: float
     high: float
-    categories: list[Any] | None
+    categories: list[Hashable] | None
     or_missing: bool
 
     def __and__(self, other: "Condition") -> "Condition":
@@ -28,8 +31,8 @@ class Condition(NamedTuple):
         return Condition(self.feature, low, high, categories, self.or_missing and other.or_missing)
 
 
-def _names(given: Any, count: int, argument: str) -> list[str]:
-    if isinstance(given, str) or not hasattr(given, "__len__"):
+def _names(given: Names, count: int, argument: str) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Collection):
         raise TypeError(f"{argument} must be a list of names, got {given!r}.")
     if len(given) != count:
         raise ValueError(f"{argument} must contain {count} elements, got {len(given)}.")
@@ -37,7 +40,9 @@ def _names(given: Any, count: int, argument: str) -> list[str]:
 
 
 class Wording:
-    def __init__(self, model: Any, feature_names: Any, class_names: Any, unnamed: str) -> None:
+    def __init__(
+        self, model: DecisionTreeClassifier, feature_names: Names, class_names: Names, unnamed: str
+    ) -> None:
         if not isinstance(model, DecisionTreeClassifier):
             raise TypeError(
                 f"decision_tree must be fastclf's DecisionTreeClassifier, got {type(model)}."
@@ -57,7 +62,7 @@ class Wording:
     def verdict(self, node: int) -> str:
         return self.classes[np.argmax(self.tree.value[node])]
 
-    def class_weights(self, node: int) -> Any:
+    def class_weights(self, node: int) -> Array:
         return self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
 
     def branches(self, node: int) -> list[tuple[int, Condition]]:
@@ -92,6 +97,10 @@ class Wording:
     def phrase(self, condition: Condition, number: Callable[[float], str], above: str = ">") -> str:
         feature, low, high, categories, or_missing = condition
         name = self.features[feature]
+
+        def shown(value: float) -> str:
+            return self.model._time_text(feature, value) or number(value)
+
         if categories == [] or low >= high:
             return f"{name} is missing"
         if categories is not None:
@@ -99,9 +108,9 @@ class Wording:
         elif low == -math.inf and high == math.inf:
             return f"{name} is not missing"
         elif low == -math.inf:
-            text = f"{name} <= {number(high)}"
+            text = f"{name} <= {shown(high)}"
         elif high == math.inf:
-            text = f"{name} {above} {number(low)}"
+            text = f"{name} {above} {shown(low)}"
         else:
-            text = f"{number(low)} < {name} <= {number(high)}"
+            text = f"{shown(low)} < {name} <= {shown(high)}"
         return f"{text} or missing" if or_missing else text

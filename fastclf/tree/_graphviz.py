@@ -1,17 +1,18 @@
-"""A tree in Graphviz's DOT language."""
+"""A tree as a drawing: in Graphviz's DOT language, or by scikit-learn's `plot_tree`."""
 
 import colorsys
 import html
 import os
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import NONE, instance, integer, one_of
-from fastclf.tree._conditions import Wording
+from fastclf.tree._classifier import DecisionTreeClassifier
+from fastclf.tree._conditions import Names, Wording
 
 
 def _quoted(*lines: str) -> str:
@@ -37,12 +38,12 @@ def _fill(shares: Array) -> str:
 
 
 def export_graphviz(
-    decision_tree: Any,
-    out_file: Any = None,
+    decision_tree: DecisionTreeClassifier,
+    out_file: str | os.PathLike[str] | TextIO | None = None,
     *,
     max_depth: int | None = None,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names | bool = None,
     label: str = "all",
     filled: bool = False,
     leaves_parallel: bool = False,
@@ -88,9 +89,10 @@ def export_graphviz(
     one_of("all", "root", "none").check("label", label, "export_graphviz")
     integer(0).check("precision", precision, "export_graphviz")
     instance(str, "a string").check("fontname", fontname, "export_graphviz")
-    is_flag = isinstance(class_names, bool | np.bool_)
-    names_classes = bool(class_names) if is_flag else class_names is not None
-    wording = Wording(decision_tree, feature_names, None if is_flag else class_names, "x[{}]")
+    names_classes = class_names is not None
+    if isinstance(class_names, bool | np.bool_):
+        names_classes, class_names = bool(class_names), None
+    wording = Wording(decision_tree, feature_names, class_names, "x[{}]")
     tree, criterion = wording.tree, "entropy" if decision_tree._is_entropy else "gini"
 
     def number(value: float) -> str:
@@ -143,3 +145,11 @@ def export_graphviz(
     else:
         out_file.write(source)
     return None
+
+
+def plot_tree(decision_tree: DecisionTreeClassifier, **options: object) -> list[object]:
+    """scikit-learn's `plot_tree`, with its options. `fastclf.plot.tree` also draws categories."""
+    from sklearn import tree
+
+    is_ours = isinstance(decision_tree, DecisionTreeClassifier)
+    return tree.plot_tree(decision_tree.to_sklearn() if is_ours else decision_tree, **options)

@@ -7,15 +7,10 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._trees.model import Ensemble, LeafValues
-from fastclf._trees.topology import Links, Topology, starts_of
+from fastclf._trees.topology import LEAF, Links, starts_of
 from fastclf.tree._kernels import layout, nodes
-from fastclf.tree._kernels.layout import LEAF, Trees
-from fastclf.tree._trees import widened
-
-
-def topology_of(trees: Trees) -> Topology:
-    splits = trees.feature, trees.threshold, trees.missing_left, trees.n_listed, trees.listed
-    return Topology(trees.sizes[:, layout.N_SPLITS], *splits)
+from fastclf.tree._kernels.layout import Trees
+from fastclf.tree._trees import topology_of, widened
 
 
 class Model(NamedTuple):

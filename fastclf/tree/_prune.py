@@ -9,7 +9,7 @@ from fastclf._compute.threads import run_tasks
 from fastclf.tree._kernels import nodes as kernels
 from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._nodes import Model, Nodes
-from fastclf.tree._trees import batches_of, blank_trees, copied_out, joined, some_trees
+from fastclf.tree._trees import blank_trees, copied_out, joined, some_trees, topology_of
 
 
 def _collapsed(nodes: Nodes, is_cut: Array) -> Trees:
@@ -23,7 +23,7 @@ def _collapsed(nodes: Nodes, is_cut: Array) -> Trees:
 
 def cut(model: Model, mark: Callable[[Nodes], Array], n_threads: int) -> Trees:
     """The trees with a leaf in place of each node that `mark` picks."""
-    batches = some_trees(model.trees, batches_of(model.trees))
+    batches = some_trees(model.trees, topology_of(model.trees).batch_bounds())
 
     def cut_batch(index: int, _: int) -> None:
         nodes = Nodes(model._replace(trees=batches[index]))

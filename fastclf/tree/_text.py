@@ -1,16 +1,15 @@
 """A tree as indented text, and as if-then rules."""
 
-from typing import Any
-
 from fastclf._estimator.parameters import FLAG, NONE, integer
-from fastclf.tree._conditions import Condition, Wording
+from fastclf.tree._classifier import DecisionTreeClassifier
+from fastclf.tree._conditions import Condition, Names, Wording
 
 
 def export_text(
-    decision_tree: Any,
+    decision_tree: DecisionTreeClassifier,
     *,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names = None,
     max_depth: int | None = 10,
     spacing: int = 3,
     decimals: int = 2,
@@ -59,10 +58,10 @@ def export_text(
 
 
 def export_rules(
-    decision_tree: Any,
+    decision_tree: DecisionTreeClassifier,
     *,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names = None,
     max_depth: int | None = None,
     digits: int = 12,
 ) -> str:

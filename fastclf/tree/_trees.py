@@ -2,25 +2,47 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastclf._compute import Array
-from fastclf._estimator.categories import MAX_CATEGORIES
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.state import Flags, Floats, Integers, Record, expect
+from fastclf._trees.topology import LEAF, WHOLE_TYPES, Topology, check_topology, starts_of
 from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.layout import LEAF, Trees
+from fastclf.tree._kernels.layout import Trees
 
 # What kernels read and write. Stored integers take the narrowest type that holds them.
 _KERNEL_TYPES = (np.int64, np.int32, np.float64, np.bool_, *[np.int32] * 5, np.float64)
-_WHOLE = (np.int32, np.int16, np.int8)
-_BATCH_NODES = 2**17
+STORED_TREES = Record(
+    Trees,
+    sizes=Integers("trees", 4, most=2**31),
+    feature=Integers(None, dtype=WHOLE_TYPES, least=LEAF),
+    threshold=Floats("splits", inf=True),
+    missing_left=Flags("splits"),
+    n_listed=Integers(None, dtype=WHOLE_TYPES),
+    listed=Integers(None, dtype=WHOLE_TYPES),
+    leaf_rows=Integers("leaves", dtype=WHOLE_TYPES, least=1),
+    n_leaf_classes=Integers("leaves", dtype=WHOLE_TYPES, least=1),
+    leaf_class=Integers("entries", dtype=WHOLE_TYPES, most="classes - 1"),
+    leaf_weight=Floats("entries", dtype=(np.float64, *WHOLE_TYPES), least=5e-324),
+)
+
+
+def topology_of(trees: Trees) -> Topology:
+    splits = trees.feature, trees.threshold, trees.missing_left, trees.n_listed, trees.listed
+    return Topology(trees.sizes[:, layout.N_SPLITS], *splits)
 
 
 def blank_trees(n_trees: int, n_leaves: int, n_entries: int, n_listed: int) -> Trees:
     """Room for a kernel to write to."""
-    lengths: Any = (n_trees, 4), 2 * n_leaves, *[n_leaves] * 3, n_listed, *[n_leaves] * 2
+    lengths: tuple[int | tuple[int, int], ...] = (
+        (n_trees, 4),
+        2 * n_leaves,
+        *[n_leaves] * 3,
+        n_listed,
+        *[n_leaves] * 2,
+    )
     return Trees(*map(np.empty, (*lengths, n_entries, n_entries), _KERNEL_TYPES))
 
 
@@ -28,7 +50,7 @@ def widened(trees: Trees) -> Trees:
     return Trees(*map(np.ascontiguousarray, trees, _KERNEL_TYPES))
 
 
-def narrowest(highest: float) -> Any:
+def narrowest(highest: float) -> type[np.integer]:
     return np.int8 if highest < 2**7 else np.int16 if highest < 2**15 else np.int32
 
 
@@ -39,7 +61,9 @@ def _extents(counts: Sequence[int], has_categories: bool) -> tuple[int, ...]:
     return splits + leaves, *by_split, listed, leaves, leaves, entries, entries
 
 
-def copied_out(out: Trees, sizes: Array, dtypes: Sequence[Any], has_categories: bool) -> Trees:
+def copied_out(
+    out: Trees, sizes: Array, dtypes: Sequence[DTypeLike], has_categories: bool
+) -> Trees:
     """What a kernel wrote to `out`, in arrays of its own."""
     totals = sizes[0] if len(sizes) == 1 else sizes.sum(axis=0)
     parts = zip(out[1:], _extents(totals.tolist(), has_categories), dtypes, strict=True)
@@ -66,56 +90,19 @@ def joined(parts: list[Trees]) -> Trees:
     return Trees(*[np.concatenate(fields.pop(0)) for _ in Trees._fields])
 
 
-def first_nodes(trees: Trees) -> Array:
-    """Each tree's root, and then the number of nodes."""
-    return np.concatenate([[0], np.cumsum(2 * trees.sizes[:, layout.N_SPLITS] + 1)])
-
-
-def batches_of(trees: Trees) -> list[int]:
-    """Bounds that divide trees into runs of a size to work on at once."""
-    groups = first_nodes(trees)[:-1] // _BATCH_NODES
-    return [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(groups)]
-
-
 def _sums_by_tree(values: Array, counts: Array) -> Array:
-    running = np.concatenate([[0], np.cumsum(values, dtype=np.int64)])
-    return np.diff(running[np.cumsum(counts)], prepend=0)
+    return np.diff(starts_of(values)[starts_of(counts)])
 
 
-def check_trees(state: Any, n_classes: int, is_categorical: Array) -> Trees:
-    """Raise ValueError unless `state` holds whole trees that kernels can walk."""
-    expect(isinstance(state, dict) and set(state) == set(Trees._fields), "trees have their arrays")
-    trees, has_categories = Trees(**state), bool(is_categorical.any())
-    sizes = expect_array(trees.sizes, "sizes", (None, 4), np.int64, within=(0, 2**31))
-    splits, leaves, entries, listed = sizes.T
-    expect(len(sizes) and (leaves == splits + 1).all(), "each tree has a leaf more than splits")
-    kinds = {
-        "feature": (_WHOLE, (LEAF, len(is_categorical) - 1)),
-        "threshold": (np.float64, (-np.inf, np.inf)),
-        "missing_left": (np.bool_, None),
-        "n_listed": (_WHOLE, (0, MAX_CATEGORIES)),
-        "listed": (_WHOLE, (0, MAX_CATEGORIES - 1)),
-        "leaf_rows": (_WHOLE, (1, 2**31)),
-        "n_leaf_classes": (_WHOLE, (1, n_classes)),
-        "leaf_class": (_WHOLE, (0, n_classes - 1)),
-        "leaf_weight": ((np.float64, *_WHOLE), (5e-324, np.finfo(float).max)),
-    }
-    lengths = _extents(sizes.sum(axis=0).tolist(), has_categories)
-    for (name, (dtypes, within)), length in zip(kinds.items(), lengths, strict=True):
-        expect_array(state[name], name, (length,), dtypes, within=within, finite=False)
-    is_leaf = trees.feature == LEAF
-    expect((is_leaf | (trees.feature >= 0)).all(), "each split has a feature")
-    # A tree in preorder ends where its leaves first outnumber its splits.
-    excess = np.maximum.accumulate(np.cumsum(np.where(is_leaf, 1, -1)))
-    ends = np.searchsorted(excess, np.arange(1, len(sizes) + 1)) + 1
-    expect(np.array_equal(ends, first_nodes(trees)[1:]), "nodes form trees in preorder")
+def check_trees(trees: Trees, n_classes: int, n_categories: Array) -> None:
+    """Raise ValueError unless the arrays, each as `STORED_TREES` has it, form whole trees."""
+    check_topology(topology_of(trees), n_categories)
+    splits, leaves, entries, listed = trees.sizes.T
+    expect((leaves == splits + 1).all(), "each tree has a leaf more than splits")
+    expect(leaves.sum() == len(trees.leaf_rows), "each leaf has its rows")
+    expect(entries.sum() == len(trees.leaf_class), "each class of a leaf has a weight")
     expect((_sums_by_tree(trees.n_leaf_classes, leaves) == entries).all(), "leaves list classes")
     owners = np.repeat(np.arange(len(trees.leaf_rows)) * n_classes, trees.n_leaf_classes)
     expect(np.diff(np.sort(owners + trees.leaf_class)).all(), "no leaf lists a class twice")
-    if has_categories:
-        expect((_sums_by_tree(trees.n_listed, splits) == listed).all(), "splits list categories")
-        on_categories = is_categorical[trees.feature[~is_leaf]]
-        expect(((trees.n_listed > 0) == on_categories).all(), "splits suit their columns")
-    else:
-        expect(not listed.any(), "numeric splits list no categories")
-    return trees
+    by_tree = _sums_by_tree(trees.n_listed, splits) if len(trees.n_listed) else 0
+    expect((listed == by_tree).all(), "splits list categories")

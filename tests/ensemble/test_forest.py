@@ -12,13 +12,13 @@ from sklearn.metrics import f1_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastclf
-from fastclf import RandomForestClassifier
+from fastclf import ExtraTreesClassifier, RandomForestClassifier
 from fastclf._trees import walker
 from tests.tree import twin
 
 X, y = twin.make_data(400, 3)
 X_new = twin.make_data(1500, 3, seed=1)[0]
-DRAWN = "weights are the chances of the bootstrap, as in scikit-learn"
+DRAWN = "the check shuffles the weighted rows, and a bootstrap draws rows by position"
 
 
 def fit(n_estimators=10, X=X, y=y, weights=None, **parameters):
@@ -31,20 +31,27 @@ def assert_same_forest(first, second):
 
 
 @parametrize_with_checks(
-    [RandomForestClassifier(5)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": DRAWN,
-        "check_sample_weight_equivalence_on_sparse_data": DRAWN,
-    },
+    [RandomForestClassifier(5), ExtraTreesClassifier(5)],
+    expected_failed_checks=lambda model: (
+        {}
+        if not model.bootstrap
+        else {
+            "check_sample_weight_equivalence_on_dense_data": DRAWN,
+            "check_sample_weight_equivalence_on_sparse_data": DRAWN,
+        }
+    ),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-def test_as_accurate_as_scikit_learn():
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
+def test_as_accurate_as_scikit_learn(name):
     X, y = load_digits(return_X_y=True)
-    ours = fit(60, X[::2], y[::2])
-    theirs = reference.RandomForestClassifier(60, random_state=0).fit(X[::2], y[::2])
+    ours, theirs = (
+        getattr(library, name)(60, random_state=0).fit(X[::2], y[::2])
+        for library in (fastclf, reference)
+    )
     assert ours.score(X[1::2], y[1::2]) > theirs.score(X[1::2], y[1::2]) - 0.015
     assert np.corrcoef(ours.feature_importances_, theirs.feature_importances_)[0, 1] > 0.9
     leaves = [np.mean([tree.get_n_leaves() for tree in forest]) for forest in (ours, theirs)]

@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import fastclf
-from fastclf import DecisionTreeClassifier
+from fastclf import DecisionTreeClassifier, ExtraTreeClassifier
 from tests.tree import twin
 
 
-@parametrize_with_checks([DecisionTreeClassifier()])
+@parametrize_with_checks([DecisionTreeClassifier(), ExtraTreeClassifier()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -114,21 +113,20 @@ def test_hundreds_of_classes():
     twin.assert_describes_its_rows(stump, X, y, is_optimal=False)
 
 
-def test_altered_state_is_refused_or_harmless(table, tmp_path):
+def test_altered_state_is_refused_or_harmless(table):
     frame, labels = table
     noisy = np.where(np.arange(200) % 9, labels, "maybe")
     original = pickle.dumps(DecisionTreeClassifier(max_depth=4, random_state=0).fit(frame, noisy))
     rng, n_refused = np.random.default_rng(0), 0
-    for name in list(pickle.loads(original)._trees) * 12:
+    for name in pickle.loads(original)._trees._fields * 12:
         model = pickle.loads(original)
-        cells = model._trees[name].reshape(-1)
+        cells = getattr(model._trees, name).reshape(-1)
         cells[rng.integers(len(cells))] = rng.choice([-2, -1, 0, 1, 2, 100])
-        fastclf.save(model, tmp_path / "model")
         try:
-            loaded = fastclf.load(tmp_path / "model")
+            model._check_state()
         except ValueError:
             n_refused += 1
         else:
-            assert np.allclose(loaded.predict_proba(frame).sum(axis=1), 1)
-            assert loaded.apply(frame).max() < loaded.tree_.node_count
+            assert np.allclose(model.predict_proba(frame).sum(axis=1), 1)
+            assert model.apply(frame).max() < model.tree_.node_count
     assert 40 < n_refused < 110

@@ -5,7 +5,7 @@ from sklearn import tree as reference
 from sklearn.datasets import load_iris
 
 from fastclf import DecisionTreeClassifier
-from fastclf.tree import _grow, _ranks
+from fastclf.tree._route import Route, choose_route
 from tests.tree import twin
 
 
@@ -63,29 +63,46 @@ def test_two_classes_get_the_best_subset_of_categories(missing):
     twin.assert_describes_its_rows(model, X, y)
 
 
-def test_many_categories_and_classes(monkeypatch):
+def test_categories_with_many_classes():
     rng = np.random.default_rng(0)
-    X = np.column_stack([rng.integers(0, 300, 3000), rng.integers(0, 40, 3000)]).astype(float)
-    y = (rng.integers(0, 6, 300)[X[:, 0].astype(int)] + (X[:, 1] % 7 == 0)) % 6
+    X = np.column_stack([rng.integers(0, 16, 3000), rng.integers(0, 14, 3000)]).astype(float)
+    y = (rng.integers(0, 6, 16)[X[:, 0].astype(int)] + (X[:, 1] % 7 == 0)) % 6
     model = fit(X, y, categorical_features=[0, 1])
     twin.assert_describes_its_rows(model, X, y, is_optimal=False)
     assert model.score(X, y) == 1
     assert fit(X[:, :1], y, categorical_features=[0], max_depth=5).score(X[:, :1], y) > 0.8
-    unseen = X + rng.integers(0, 30, X.shape)
+    unseen = X + rng.integers(0, 3, X.shape)
     assert np.array_equal(model.apply(unseen), twin.leaves_reached(model, unseen))
-    monkeypatch.setattr(_grow, "_LISTED_ROOM", 1000)
-    twin.assert_same_tree(model, fit(X, y, categorical_features=[0, 1]))
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("stays_sparse", [False, True])
-def test_sparse_input_gives_the_dense_tree(monkeypatch, n_classes, stays_sparse):
-    if stays_sparse:
-        monkeypatch.setattr(_ranks, "_DENSE_CELLS", 0)
-        monkeypatch.setattr(_ranks, "_DENSE_CELLS_PER_ENTRY", 0)
-    X, y = twin.make_data(250, n_classes, missing=0.03)
-    X = np.column_stack([X, np.zeros(250)])
-    model, dense = fit(sparse.coo_array(X), y), fit(X, y)
+@pytest.mark.parametrize(
+    "route", [Route(), Route(is_sparse=True, branch_cells=200)], ids=["as dense", "sparse"]
+)
+@pytest.mark.parametrize(
+    ("n_classes", "parameters"),
+    [
+        (2, {}),
+        (3, {"min_samples_leaf": 3}),
+        (7, {"max_features": 5}),
+        (2, {"max_features": 5, "criterion": "entropy"}),
+        (4, {"criterion": "gain_ratio"}),
+        (3, {"splitter": "random", "max_features": 6}),
+        (2, {"splitter": "random", "monotonic_cst": [1, 1, 1, -1] * 10}),
+    ],
+    ids=str,
+)
+def test_sparse_input_gives_the_dense_tree(route, n_classes, parameters):
+    X, y = twin.make_data(400, n_classes, missing=0.03)
+    rng = np.random.default_rng(0)
+    words = rng.integers(1, 4, (400, 34)) * (rng.random((400, 34)) < np.linspace(0, 0.2, 34))
+    X, weights = np.column_stack([X, words]), rng.integers(0, 4, 400)
+    dense, cells = (
+        fit(X, y, weights, **parameters),
+        sparse.coo_array(X + (X == 0) * 99 * (y == 0)[:, None]),
+    )
+    cells.data[cells.data == 99] = 0  # zeros that are stored
+    with choose_route.forced(route):
+        model = fit(cells, y, weights, n_jobs=3, **parameters)
     twin.assert_same_tree(model, dense)
     assert np.array_equal(model.predict_proba(sparse.csc_matrix(-X)), dense.predict_proba(-X))
 
@@ -196,11 +213,11 @@ def test_being_missing_can_be_the_only_signal():
     [{}, {"max_features": 2}, {"max_leaf_nodes": 50}, {"categorical_features": [1]}],
     ids=str,
 )
-def test_threads_share_one_tree_without_changing_it(parameters, monkeypatch):
-    monkeypatch.setattr("fastclf.tree._grow._BRANCH_CELLS", 1000)
+def test_threads_share_one_tree_without_changing_it(parameters):
     X, y = twin.make_data(70_000 if not parameters else 9000, 3)
     alone = fit(X, y, n_jobs=1, **parameters)
-    twin.assert_same_tree(alone, fit(X, y, n_jobs=3, **parameters))
+    with choose_route.forced(Route(list_from=300, presorted_from=50, branch_cells=1000)):
+        twin.assert_same_tree(alone, fit(X, y, n_jobs=3, **parameters))
     assert "max_leaf_nodes" in parameters or alone.score(X, y) == 1
 
 

@@ -5,17 +5,24 @@ sum(c log c) - n log n under entropy. Either is minus n times the impurity, up t
 the best split has the highest total. Weights are whole numbers, which makes their sums exact.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba.core import types
 
 from fastclf._compute import simd, vmath
-from fastclf._compute.values import Memory, Value, cast
+from fastclf._compute.lanes import (
+    gather,
+)
+from fastclf._compute.simd import LANES, to_real
+from fastclf._compute.tracing import Variable, loop
+from fastclf._compute.values import Index, Memory, Value, as_value, cast
 from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.vectors import LANES, gather, to_real
+from fastclf.tree._kernels.layout import Grower, Rules, Sample
 
 NO_SCORE = float("-inf")
+LOG2_E = 1.4426950408889634
 ROUNDING = 2.0**-40  # of a score, as a share of the weight
+ALL_RANKS, NO_RANK = 2**32, 2**31 - 1
 BATCH = 8  # scalar loops take this many items a turn, running a little past the end
 
 
@@ -26,6 +33,7 @@ class Node(NamedTuple):
     seed: Value
     weight: Value
     heaviest: Value  # the weight of one class
+    lightest: Value
     second: Value  # the weight of the last class present
     n_present: Value
     term_sum: Value  # of `Context.term` over the classes
@@ -42,27 +50,56 @@ class Run(NamedTuple):
     highest: Value
 
 
+class RunVariable:
+    def __init__(self) -> None:
+        self._parts = [Variable(0) for _ in Run._fields]
+
+    @property
+    def value(self) -> Run:
+        return Run(*(part.value for part in self._parts))
+
+    @value.setter
+    def value(self, run: Run) -> None:
+        for part, new in zip(self._parts, run, strict=True):
+            part.value = new
+
+
 class Context:
-    def __init__(self, columns: Any, rules: Any, sample: Any, work: Any, extras: Any) -> None:
-        self.columns, self.rules, self.sample = columns, rules, sample
-        self.work, self.extras = work, extras
-        self.items: Memory = work.items
-        self.n_classes = work.running.size
-        self.n_lists = columns.orders.shape[0]
-        self.buffer_at = work.buffer_at + layout.PADDING
-        self.spare_at = self.buffer_at + work.list_length
+    def __init__(
+        self, grower: Grower[Memory], rules: Rules[Memory], sample: Sample[Memory]
+    ) -> None:
+        self.rules, self.sample, self.columns = rules, sample, grower.columns
+        self.lists, self.rows, self.stack = grower.lists, grower.rows, grower.stack
+        self.classes, self.scans, self.pool = grower.classes, grower.scans, grower.pool
+        self.sparse, self.categories = grower.sparse, grower.categories
+        self.options, self.random_cuts = grower.options, grower.random_cuts
+        self.items = self.lists.items
+        self.n_classes = self.classes.running.size
+        self.n_lists = self.columns.orders.shape[0]
+        self.buffer_at = as_value(self.lists.buffer_at) + layout.PADDING
+        self.spare_at = self.buffer_at + self.lists.length
         self.is_weighted = sample.weights is not None
-        self.is_sparse = columns.entry_rows is not None
+        self.is_random = as_value(self.random_cuts is not None)
+        if self.sparse and self.options:
+            self.is_random = as_value(self.options.is_random)
         self.is_entropy = rules.entropy_terms is not None
         self.tag_mask = (1 << rules.row_shift) - 1
         self.rankless_mask = (1 << rules.rank_shift) - 1
         self.allows_any_size = (rules.min_leaf_rows == 1) & (rules.min_leaf_weight <= 1.0)
 
-    def fact(self, feature: Value, which: Any) -> Value:
-        return self.columns.facts[feature * layout.N_FACTS + which]
+    def info(self, feature: Value, which: Index) -> Value:
+        return self.columns.info[feature * layout.N_INFO + which]
+
+    def is_categorical(self, feature: Value) -> Value:
+        return (
+            self.info(feature, layout.IS_CATEGORICAL) != 0 if self.categories else as_value(False)
+        )
+
+    def direction(self, feature: Value) -> Value:
+        return self.info(feature, layout.DIRECTION) if self.options else as_value(0)
 
     def level(self, feature: Value, rank: Value) -> Value:
-        return self.columns.levels[self.fact(feature, layout.LEVELS_AT) + rank]
+        return self.columns.levels[self.info(feature, layout.LEVELS_AT) + rank]
 
     def reads_by_rows(self, node: Node) -> Value:
         return node.n_rows < self.columns.by_rows_below
@@ -70,11 +107,18 @@ class Context:
     def ranks_of(self, node: Node, feature: Value) -> tuple[Value, Value]:
         """A dense feature's rank lies at byte `first + (offset << shift)`; return the two."""
         by_rows = self.reads_by_rows(node)
-        first = self.fact(feature, simd.select(by_rows, layout.RANK_IN_ROW_AT, layout.RANKS_AT))
-        return first, simd.select(by_rows, 0, self.fact(feature, layout.RANK_SIZE))
+        first = self.info(feature, simd.select(by_rows, layout.RANK_IN_ROW_AT, layout.RANKS_AT))
+        return first, simd.select(by_rows, 0, self.info(feature, layout.RANK_SIZE))
 
-    def list_at(self, number: Any) -> Value:
-        return number * self.work.list_length + layout.PADDING
+    def rank_word(self, byte: Value) -> Value:
+        """Four bytes of ranks, of which `rank_mask` leaves the first rank."""
+        return simd.lane(simd.reinterpret(simd.load(self.columns.ranks, byte, 4), types.int32), 0)
+
+    def rank_mask(self, feature: Value) -> Value:
+        return (1 << (8 << self.info(feature, layout.RANK_SIZE))) - 1
+
+    def list_at(self, number: Index) -> Value:
+        return number * self.lists.length + layout.PADDING
 
     def load(self, at: Value, stop: Value) -> tuple[Value, Value]:
         """A vector of items, zero from `stop` on, and the mask of the others."""
@@ -84,6 +128,9 @@ class Context:
     def rank(self, item: Value) -> Value:
         return shifted_down(item, self.rules.rank_shift)
 
+    def ranked(self, item: Value, rank: Index) -> Value:
+        return item & self.rankless_mask | rank << self.rules.rank_shift
+
     def row(self, item: Value) -> Value:
         return shifted_down(item & self.rankless_mask, self.rules.row_shift)
 
@@ -92,7 +139,7 @@ class Context:
 
     def weight(self, item: Value) -> Value:
         """Zero for the zero item, which stands in for absent lanes."""
-        if not self.is_weighted:
+        if self.sample.weights is None:
             return shifted_down(item & self.tag_mask, self.rules.label_bits)
         if item.lanes:
             return simd.select(item != 0, gather(self.sample.weights, self.row(item)), 0.0)
@@ -109,11 +156,10 @@ class Context:
         return weight if self.is_entropy else to_real(weight)
 
     def term(self, amount: Value) -> Value:
-        if not self.is_entropy:
+        if (table := self.rules.entropy_terms) is None:
             return amount * amount
         if self.is_weighted:
-            return amount * vmath.log(simd.maximum(amount, 1.0)) * 1.4426950408889634
-        table = self.rules.entropy_terms
+            return amount * vmath.log(simd.maximum(amount, 1.0)) * LOG2_E
         return gather(table, amount) if amount.lanes else table[amount]
 
     def score(self, left: Value, left_terms: Value, right: Value, right_terms: Value) -> Value:
@@ -133,6 +179,28 @@ class Context:
         right_terms = self.term(right_second) + self.term(right - right_second)
         return self.score(left, left_terms, right, right_terms)
 
+    def obeys(self, node: Node, direction: Value, right: Value, right_second: Value) -> Value:
+        """Whether sending these amounts right keeps to a monotonic constraint."""
+        left, left_second = (
+            self.amount(node.weight) - right,
+            self.amount(node.second) - right_second,
+        )
+        shares = to_real(left_second) / to_real(left), to_real(right_second) / to_real(right)
+        is_within = (simd.minimum(*shares) >= node.lowest_share) & (
+            simd.maximum(*shares) <= node.highest_share
+        )
+        return is_within & ((shares[1] - shares[0]) * direction >= 0.0)
+
+    def class_weights(self, start: Value, stop: Value) -> tuple[Value, Value]:
+        """The weight of some rows of the first list, and the part of it that has label 1."""
+        total, second = Variable(self.no_weights()), Variable(self.no_weights())
+        for at in loop(self.list_at(0) + start, self.list_at(0) + stop, LANES):
+            items, _ = self.load(at, self.list_at(0) + stop)
+            weights = self.weight(items)
+            total.value += weights
+            second.value += simd.select(self.label(items) == 1, weights, 0)
+        return simd.sum_lanes(total.value), simd.sum_lanes(second.value)
+
     def unsplit_score(self, node: Node) -> Value:
         amount = self.amount(node.weight)
         return node.term_sum - self.term(amount) if self.is_entropy else node.term_sum / amount
@@ -144,6 +212,6 @@ class Context:
         return simd.minimum(left, right) >= cast(self.rules.min_leaf_weight, left.dtype)
 
 
-def shifted_down(item: Value, shift: Any) -> Value:
+def shifted_down(item: Value, shift: Index) -> Value:
     """Items are never negative, and AVX2 has only the unsigned shift."""
     return simd.reinterpret(simd.reinterpret(item, types.uint64) >> shift, types.int64)

@@ -1,31 +1,24 @@
 """Collect a node's items by one feature, and sort them."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.tracing import Variable, when
-from fastclf._compute.values import Value, cast
-from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.context import BATCH, Context, Node, Run
-from fastclf.tree._kernels.flow import each, either
-from fastclf.tree._kernels.vectors import LANES, compress, count_lanes, prefix_sums
+from fastclf._compute.lanes import (
+    compress,
+    prefix_sums,
+)
+from fastclf._compute.simd import LANES, count_lanes
+from fastclf._compute.tracing import Variable, either, loop
+from fastclf._compute.values import Index, Value, cast
+from fastclf.tree._kernels import layout, sparse
+from fastclf.tree._kernels.context import ALL_RANKS, BATCH, NO_RANK, Context, Node, Run, RunVariable
 
-ALL_RANKS = 2**32
 _INDEX_BITS = layout.FEW_ITEMS.bit_length()
 _KEY_LANES = 2 * LANES
-NO_RANK = 2**31 - 1
 
 Reader = Callable[[Value], Value]  # from a place in the node to a vector
-
-
-def _entries(context: Context, feature: Value) -> Iterator[tuple[Value, Value]]:
-    """The rows and ranks that a sparse column stores."""
-    first = context.fact(feature, layout.RANKS_AT)
-    for entry in each(first, first + context.fact(feature, layout.N_ENTRIES)):
-        yield context.columns.entry_rows[entry], _rank_word(context, entry * 4)
 
 
 def _look_up(context: Context, count: Value, word_of: Callable[[Value], Value]) -> Reader:
@@ -33,51 +26,43 @@ def _look_up(context: Context, count: Value, word_of: Callable[[Value], Value]) 
 
     They run a little past the node, where items still name some row.
     """
-    found = context.work.tags
-    for at in each(0, count, BATCH):
+    found = context.rows.tags
+    for at in loop(0, count, BATCH):
         for lane, word in enumerate([word_of(at + lane) for lane in range(BATCH)]):
             found[at + lane] = word
     return lambda at: cast(simd.load(found, at, LANES), types.int64)
 
 
-def _rank_word(context: Context, byte: Value) -> Value:
-    return simd.lane(simd.reinterpret(simd.load(context.columns.ranks, byte, 4), types.int32), 0)
-
-
 def read_ranks(context: Context, node: Node, feature: Value) -> Reader:
     """The ranks of an unpacked node's first list."""
-    offsets = context.work.offsets
-    if context.is_sparse:
-        column, zero = context.extras.row_ranks, context.fact(feature, layout.RANK_OF_ZERO)
-        for row, rank in _entries(context, feature):
-            column[row] = rank ^ zero
-        words = _look_up(context, node.n_rows, lambda at: column[offsets[at]])
-        for row, _ in _entries(context, feature):
-            column[row] = 0
-        return lambda at: words(at) ^ zero
+    offsets = context.rows.offsets
+    if context.sparse:
+        sparse.spread_ranks(context, node, feature)
+        return lambda at: cast(simd.load(context.rows.tags, at, LANES), types.int64)
     first, shift = context.ranks_of(node, feature)
-    mask = (1 << (8 << context.fact(feature, layout.RANK_SIZE))) - 1
+    mask = context.rank_mask(feature)
 
     def word_of(at: Value) -> Value:
-        return _rank_word(context, first + (cast(offsets[at], types.int64) << shift))
+        return context.rank_word(first + (cast(offsets[at], types.int64) << shift))
 
     words = _look_up(context, node.n_rows, word_of)
     return lambda at: words(at) & mask
 
 
-def _collect_by_row(context: Context, node: Node, feature: Value, low: Any, high: Any) -> Run:
+def _collect_by_row(
+    context: Context, node: Node, feature: Value, low: Index, high: Index | None
+) -> Run:
     end = Variable(context.buffer_at)
     lowest = Variable(simd.splat(types.int32, NO_RANK, LANES))
     highest = Variable(simd.splat(types.int32, 0, LANES))
     first, ranks_at = context.list_at(0) + node.start, read_ranks(context, node, feature)
-    for at in each(0, node.n_rows, LANES):
+    for at in loop(0, node.n_rows, LANES):
         items, inside = context.load(first + at, first + node.n_rows)
         ranks = ranks_at(at)
         kept = inside & (ranks >= low)
         if high is not None:
             kept &= ranks < high
-        ranked = items & context.rankless_mask | ranks << context.rules.rank_shift
-        simd.store(context.items, end.value, compress(ranked, kept))
+        simd.store(context.items, end.value, compress(context.ranked(items, ranks), kept))
         end.value += count_lanes(kept)
         narrow = cast(ranks, types.int32)  # AVX2 has no minimum of int64s
         lowest.value = simd.minimum(simd.select(kept, narrow, NO_RANK), lowest.value)
@@ -87,94 +72,62 @@ def _collect_by_row(context: Context, node: Node, feature: Value, low: Any, high
     return Run(context.buffer_at, count, *(cast(rank, types.int64) for rank in extremes))
 
 
-def _collect_by_entry(context: Context, feature: Value, low: Any, high: Any) -> Run:
-    count, lowest, highest = Variable(0), Variable(ALL_RANKS), Variable(0)
-    for row, rank in _entries(context, feature):
-        item = context.extras.row_items[row]
-        with when((item != 0) & (rank >= low) & (rank < high)):
-            context.items[context.buffer_at + count.value] = item | rank << context.rules.rank_shift
-            count.value += 1
-            lowest.value = simd.minimum(rank, lowest.value)
-            highest.value = simd.maximum(rank, highest.value)
-    return Run(context.buffer_at, count.value, lowest.value, highest.value)
-
-
-class RunVariable:
-    def __init__(self) -> None:
-        self._parts = [Variable(0) for _ in Run._fields]
-
-    @property
-    def value(self) -> Run:
-        return Run(*(part.value for part in self._parts))
-
-    @value.setter
-    def value(self, run: Run) -> None:
-        for part, new in zip(self._parts, run, strict=True):
-            part.value = new
-
-
-def collect(context: Context, node: Node, feature: Value, low: Any, high: Any = None) -> Run:
+def collect(
+    context: Context, node: Node, feature: Value, low: Index, high: Index | None = None
+) -> Run:
     """Copy to the buffer the node's items whose rank in `feature` is in [low, high)."""
-    if not context.is_sparse:
+    if not context.sparse:
         return _collect_by_row(context, node, feature, low, high)
-    run = RunVariable()
-    with either(context.fact(feature, layout.RANK_OF_ZERO) < low) as (without_zeros, with_zeros):
+    run, end = RunVariable(), ALL_RANKS if high is None else high
+    with either(context.info(feature, layout.RANK_OF_ZERO) < low) as (without_zeros, with_zeros):
         with without_zeros:
-            run.value = _collect_by_entry(context, feature, low, high)
+            run.value = sparse.collect_stored(context, node, feature, end)
         with with_zeros:
             run.value = _collect_by_row(context, node, feature, low, high)
     return run.value
 
 
-def rerank(context: Context, run: Run, new_ranks: Callable[[Value], Any]) -> None:
-    for at in each(run.start, run.start + run.length, LANES):
-        items, _ = context.load(at, run.start + run.length)
-        ranks = new_ranks(context.rank(items))
-        ranked = items & context.rankless_mask | ranks << context.rules.rank_shift
-        simd.store(context.items, at, ranked)
-
-
 def _sort_by_counting(context: Context, run: Run) -> None:
     """Put each item after as many as have a smaller key. Quadratic, but without a branch."""
-    keys, places_at = context.work.keys, 2 * layout.FEW_ITEMS
-    for at in each(0, run.length, LANES):
+    keys, places_at = context.scans.keys, 2 * layout.FEW_ITEMS
+    for at in loop(0, run.length, LANES):
         ranks = context.rank(simd.load(context.items, run.start + at)) - run.lowest
         simd.store(keys, at, ranks << _INDEX_BITS | (simd.lane_numbers(ranks) + at))
-    for at in each(0, run.length, 2 * _KEY_LANES):
+    for at in loop(0, run.length, 2 * _KEY_LANES):
         own = simd.load(keys, at, 2 * _KEY_LANES)
         places = Variable(simd.splat(own, 0))
-        for other in each(0, run.length):
+        for other in loop(0, run.length):
             places.value += cast(own > keys[other], types.int32)
         simd.store(keys, places_at + at, places.value)
-    for at in each(0, run.length):
+    for at in loop(0, run.length):
         context.items[context.spare_at + keys[places_at + at]] = context.items[run.start + at]
 
 
 def _sort_by_digits(context: Context, run: Run) -> Value:
     """Radix sort, lowest digit first, to and fro between the buffers; returns where it ends."""
-    counts, items = context.work.keys, context.items
+    counts, items = context.scans.keys, context.items
     n_bits = simd.bit_length(run.highest - run.lowest)
     widest = simd.minimum(simd.bit_length(run.length) + 1, layout.DIGIT_BITS)
     n_passes = simd.maximum((n_bits + widest - 1) // widest, 1)
     digit_bits = simd.maximum((n_bits + n_passes - 1) // n_passes, 1)
     n_digits, origin = 1 << digit_bits, run.lowest << context.rules.rank_shift
     source, target = Variable(run.start), Variable(context.spare_at)
-    for shift in each(context.rules.rank_shift, context.rules.rank_shift + n_bits, digit_bits):
+    for shift in loop(context.rules.rank_shift, context.rules.rank_shift + n_bits, digit_bits):
 
         def digit(item: Value, shift: Value = shift) -> Value:
             return (item - origin) >> shift & (n_digits - 1)
 
-        for at in each(0, n_digits, _KEY_LANES):
+        for at in loop(0, n_digits, _KEY_LANES):
             simd.store(counts, at, simd.splat(counts, 0))
-        for at in each(source.value, source.value + run.length):
+        for at in loop(source.value, source.value + run.length):
             counts[digit(items[at])] += 1
         before = Variable(simd.splat(counts, 0))
-        for at in each(0, n_digits, _KEY_LANES):
+        for at in loop(0, n_digits, _KEY_LANES):
             own = simd.load(counts, at)
             sums = prefix_sums(own)
             simd.store(counts, at, before.value + sums - own)
             before.value += simd.lane(sums, _KEY_LANES - 1)
-        for at in each(source.value, source.value + run.length):
+        for at in loop(source.value, source.value + run.length):
             item = items[at]
             place = counts[digit(item)]
             counts[digit(item)] = place + 1

@@ -8,13 +8,13 @@ missing value has the rank above the highest level. The rows of a node are *item
 in which `count` is how often the row was drawn. Sorting items therefore sorts by rank.
 """
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
-from fastclf._compute import Array
+from fastclf._compute.values import Cells
 
 PADDING = 16  # spare elements beside whatever is read or written in whole vectors
 
-# The columns of `Columns.facts`, which has a row per feature.
+# The columns of `Columns.info`, which has a row per feature.
 RANKS_AT = 0  # where its ranks start: in bytes, or for sparse data in entries
 RANK_SIZE = 1  # log2 of the bytes in a rank
 LEVELS_AT = 2
@@ -27,38 +27,46 @@ N_ENTRIES = 8  # sparse data only
 RANK_OF_ZERO = 9  # sparse data only
 RANK_IN_ROW_AT = 10  # where its first rank lies in the copy by rows, in bytes
 N_LOWEST = 11  # the rows of rank 0; dense data only
-N_FACTS = 12
+N_INFO = 12
 
-# The words of an entry in `Work.stack`; the last three are floats.
+# The words of an entry in `NodeStack.entries`; the last three are floats.
 START, STOP, DEPTH, SEED, SAVED, LOWEST_SHARE, HIGHEST_SHARE, PATH_GAIN = range(8)
 ENTRY_WORDS = 8
 
-# What `Work.saved` knows of an entry. It has the parent's totals at the right child's place, until
-# the left child takes its own out of them.
+# What `NodeStack.saved` knows of an entry. It has the parent's totals at the right child's place,
+# until the left child takes its own out of them.
 NOTHING, PARENT, ITSELF = range(3)
 
 # The columns of `Trees.sizes`, which has a row per tree.
 N_SPLITS, N_LEAVES, N_LEAF_CLASSES, N_LISTED = range(4)
 
-LEAF = -2
 FEW_ITEMS = 96  # up to here, sorting compares every pair
 DIGIT_BITS = 11
-CANDIDATE_WORDS = 6
+CANDIDATE_WORDS = 7
+ABREAST = 4  # features whose random cuts are tried together
 BUCKETS = 64
 CLASS_BINS = 528  # an odd number of cache lines, so that classes do not evict each other
 
 
-class Columns(NamedTuple):
-    ranks: Array  # uint8; each feature packs its ranks into 1, 2 or 4 bytes
-    levels: Array
-    facts: Array
-    orders: Array  # each list's items for all rows, without count and label
+class Columns(NamedTuple, Generic[Cells]):
+    ranks: Cells  # uint8; each feature packs its ranks into 1, 2 or 4 bytes
+    levels: Cells
+    info: Cells
+    orders: Cells  # each list's items for all rows, without count and label
     row_bytes: int  # `ranks` may end in a copy by rows, each this long
     by_rows_below: int  # smaller nodes read that copy
-    entry_rows: Array | None  # sparse data: the row of each stored rank
 
 
-class Rules(NamedTuple):
+class SparseCells(NamedTuple, Generic[Cells]):
+    """The cells that are not zero, by column and again by row."""
+
+    entry_rows: Cells  # the row of each rank in `Columns.ranks`
+    row_starts: Cells
+    row_features: Cells
+    row_ranks: Cells
+
+
+class Rules(NamedTuple, Generic[Cells]):
     label_bits: int
     row_shift: int
     rank_shift: int
@@ -74,62 +82,107 @@ class Rules(NamedTuple):
     min_leaf_weight: float
     min_gain: float
     purity: float
-    entropy_terms: Array | None  # w log w by weight; empty if the weights are real
+    compares_weights: bool  # not rows, to tell the larger child
+    entropy_terms: Cells | None  # w log w by weight; empty if the weights are real
 
 
-class Sample(NamedTuple):
-    tags: Array  # count | label for each row, before any draws
-    cumulative: Array  # the rows' probabilities, summed; empty if they are equal
-    guide: Array  # where to start looking in `cumulative`
-    weights: Array | None  # real weights, which take the place of the counts
+class Sample(NamedTuple, Generic[Cells]):
+    tags: Cells  # count | label for each row, before any draws
+    cumulative: Cells  # the rows' probabilities, summed; empty if they are equal
+    guide: Cells  # where to start looking in `cumulative`
+    weights: Cells | None  # real weights, which take the place of the counts
 
 
-class Work(NamedTuple):
-    items: Array  # the lists, then two buffers at `buffer_at`; zeros at first
-    tags: Array  # each row's count and label while the lists fill; later, ranks or bins
-    short_tags: Array  # the same memory as bytes, for tags that fit
-    offsets: Array  # by item of the node: its row, scaled to find its ranks
-    first_bins: Array  # by item: where its class starts in the histogram
-    amounts: Array  # by item: its weight
-    sides: Array  # a bit for each row on the smaller side of a split; zero between uses
-    buckets: Array
-    stack: Array
-    saved: Array  # class totals for the first entries of the stack
-    totals: Array  # the node's weight in each class; zeros pad it to whole vectors
-    running: Array
-    present: Array  # the node's classes
-    histogram: Array  # zero between uses
-    keys: Array
-    pool: Array  # features, then the swaps that drew the candidates
-    constant_until: Array  # per feature: it is constant in nodes that end by here
-    list_length: int
+class Lists(NamedTuple, Generic[Cells]):
+    """A tree's rows, in which each node is a span."""
+
+    items: Cells  # the lists, then two buffers at `buffer_at`; zeros at first
+    length: int
     buffer_at: int
+    sides: Cells  # a bit for each row on the smaller side of a split; zero between uses
 
 
-class Extras(NamedTuple):
-    """For missing values, categories, sparse data and the rarer options."""
+class UnpackedRows(NamedTuple, Generic[Cells]):
+    """The items of one node, spelt out."""
+
+    tags: Cells  # each row's count and label while the lists fill; later, ranks or bins
+    short_tags: Cells  # the same memory as bytes, for tags that fit
+    offsets: Cells  # the row, scaled to find its ranks
+    first_bins: Cells  # where its class starts in the histogram
+    amounts: Cells  # its weight
+
+
+class NodeStack(NamedTuple, Generic[Cells]):
+    entries: Cells
+    saved: Cells  # class totals for the first entries
+
+
+class ClassTotals(NamedTuple, Generic[Cells]):
+    totals: Cells  # the node's weight in each class; zeros pad it to whole vectors
+    running: Cells
+    present: Cells  # the node's classes
+
+
+class ScanSpace(NamedTuple, Generic[Cells]):
+    histogram: Cells  # zero between uses
+    buckets: Cells
+    keys: Cells
+
+
+class FeaturePool(NamedTuple, Generic[Cells]):
+    features: Cells  # then the swaps that drew the candidates
+    constant_until: Cells  # dense data: a feature is constant in nodes that end by here
+    stored_weights: Cells  # sparse data: the weight of the node's rows that are not zero in it
+
+
+class CategoryOrder(NamedTuple, Generic[Cells]):
+    weights: Cells  # two per level; zero between uses
+    order: Cells
+    places: Cells  # each level's position in `order`
+
+
+class Options(NamedTuple, Generic[Cells]):
+    """Without them the kernel knows no missing values or monotonic constraints either."""
 
     is_random: bool
     by_ratio: bool
-    category_weights: Array  # two per level; zero between uses
-    category_order: Array
-    places: Array  # each level's position in `category_order`
-    candidates: Array
-    best_gains: Array  # a heap with a place for each split that `max_leaf_nodes` allows
-    row_ranks: Array  # sparse data: one column spread out; zero between uses
-    row_items: Array  # sparse data: the node's items by row; zero between uses
+    candidates: Cells  # the best split of each feature, for the gain ratio
+    best_gains: Cells  # a heap with a place for each split that `max_leaf_nodes` allows
 
 
-class Trees(NamedTuple):
+class RandomCuts(NamedTuple, Generic[Cells]):
+    """For dense data. The kernel that has these knows no other cuts."""
+
+    features: Cells
+    ranks: Cells  # by item of the node, then by feature
+
+
+class Grower(NamedTuple, Generic[Cells]):
+    """All that one thread reads, and the memory in which it works."""
+
+    columns: Columns[Cells]
+    sparse: SparseCells[Cells] | None
+    lists: Lists[Cells]
+    rows: UnpackedRows[Cells]
+    stack: NodeStack[Cells]
+    classes: ClassTotals[Cells]
+    scans: ScanSpace[Cells]
+    pool: FeaturePool[Cells]
+    categories: CategoryOrder[Cells] | None
+    options: Options[Cells] | None
+    random_cuts: RandomCuts[Cells] | None
+
+
+class Trees(NamedTuple, Generic[Cells]):
     """Trees in preorder, one after another. Whatever else is known of a split follows from this."""
 
-    sizes: Array
-    feature: Array  # by node; LEAF for a leaf
-    threshold: Array  # by split; values up to it go left
-    missing_left: Array  # by split
-    n_listed: Array  # by split; empty if no column is categorical
-    listed: Array  # the categories that go the other way than missing values
-    leaf_rows: Array  # by leaf
-    n_leaf_classes: Array  # by leaf
-    leaf_class: Array  # by class of each leaf
-    leaf_weight: Array
+    sizes: Cells
+    feature: Cells  # by node; LEAF for a leaf
+    threshold: Cells  # by split; values up to it go left
+    missing_left: Cells  # by split
+    n_listed: Cells  # by split; empty if no column is categorical
+    listed: Cells  # the categories that go the other way than missing values
+    leaf_rows: Cells  # by leaf
+    n_leaf_classes: Cells  # by leaf
+    leaf_class: Cells  # by class of each leaf
+    leaf_weight: Cells

@@ -1,23 +1,12 @@
 """Passes over stored trees. Nodes are in preorder, so a split's left child is the next node."""
 
-from typing import Any
-
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.jit import helper, kernel
+from fastclf._trees.topology import LEAF
 from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.layout import LEAF, Trees
-
-
-@kernel
-def link(feature: Array, ends: Array, depths: Array) -> None:
-    """`ends` gets the node after each subtree; `depths` must start as zeros."""
-    for node in range(len(feature) - 1, -1, -1):
-        ends[node] = node + 1 if feature[node] == LEAF else ends[ends[node + 1]]
-    for node in range(len(feature)):
-        if feature[node] != LEAF:
-            depths[node + 1] = depths[ends[node + 1]] = depths[node] + 1
+from fastclf.tree._kernels.layout import Trees
 
 
 @kernel
@@ -112,7 +101,7 @@ def collapse(trees: Trees, is_cut: Array, totals: Array, out: Trees) -> None:
 
 
 @helper
-def _merge(first: Any, second: Any, keys: Array, below: Array) -> Any:
+def _merge(first: int, second: int, keys: Array, below: Array) -> int:
     """Join two skew heaps (Sleator and Tarjan 1986) with the greatest key on top; -1 is empty."""
     root = last = -1
     while first >= 0 or second >= 0:

@@ -1,29 +1,37 @@
-"""Carry out a split: divide the node's lists, keeping their order, and find the threshold."""
+"""Carry out a split: divide the node's lists, and find the ranks beside the cut."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.tracing import Variable, when
-from fastclf._compute.values import Value, cast
-from fastclf.tree._kernels import layout
+from fastclf._compute.lanes import (
+    compress,
+    fetch,
+)
+from fastclf._compute.simd import LANES, count_lanes
+from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
+from fastclf._compute.values import Index, Value, cast
+from fastclf.tree._kernels import layout, sparse
+from fastclf.tree._kernels.bins import unpack_node
 from fastclf.tree._kernels.categories import order_categories, place_of
-from fastclf.tree._kernels.context import Context, Node
-from fastclf.tree._kernels.flow import each, either, repeat_while
-from fastclf.tree._kernels.items import ALL_RANKS, NO_RANK, collect, read_ranks
-from fastclf.tree._kernels.search import Split, random_threshold
-from fastclf.tree._kernels.vectors import LANES, compress, count_lanes, fetch
+from fastclf.tree._kernels.context import NO_RANK, Context, Node
+from fastclf.tree._kernels.items import collect, read_ranks
+from fastclf.tree._kernels.splits import Sides, Split
 
 
 class Division(NamedTuple):
     n_left: Value
-    threshold: Value  # without extras, the bits of the ranks on either side of it
+    below: Value  # the ranks on either side of the cut; -1 if only missing values go left
+    above: Value
     missing_left: Value
-    n_categories: Value  # in `category_order`; 0 for a numeric split
+    n_categories: Value  # in their order; 0 for a numeric split
 
 
-def _divide_list(context: Context, node: Node, number: Any, choose: Any) -> Value:
+def _divide_list(
+    context: Context, node: Node, number: Index, choose: Callable[[Value, Value], Value]
+) -> Value:
     """Move to the front the items that `choose(place in the node, inside)` picks; count them."""
     memory, first = context.items, context.list_at(number) + node.start
     stop = first + node.n_rows
@@ -41,12 +49,12 @@ def _divide_list(context: Context, node: Node, number: Any, choose: Any) -> Valu
         right_end.value += LANES - n_left
 
     last = first + ((node.n_rows - 1) & -LANES)
-    for at in each(first, last, LANES):
+    for at in loop(first, last, LANES):
         divide(at, simd.splat(types.boolean, True, LANES), False)
     divide(last, context.load(last, stop)[1], True)
     n_right = stop - left_end.value
     whole = n_right & -LANES
-    for at in each(0, whole, LANES):
+    for at in loop(0, whole, LANES):
         simd.store(memory, left_end.value + at, simd.load(memory, context.spare_at + at))
     rest = simd.load(memory, context.spare_at + whole)
     simd.store_first(memory, left_end.value + whole, rest, n_right - whole)
@@ -55,15 +63,15 @@ def _divide_list(context: Context, node: Node, number: Any, choose: Any) -> Valu
 
 def _follow(context: Context, node: Node, leader: Value, n_left: Value, n_lists: Value) -> None:
     """Divide the other lists as the leader is. A bit for each row stays in the cache."""
-    sides, first = context.work.sides, context.list_at(leader) + node.start
+    sides, first = context.lists.sides, context.list_at(leader) + node.start
     marks_left = 2 * n_left <= node.n_rows
     start = simd.select(marks_left, first, first + n_left)
     stop = first + simd.select(marks_left, n_left, node.n_rows)
 
-    for at in each(start, stop):
+    for at in loop(start, stop):
         row = context.row(context.items[at])
         sides[row >> 3] |= 1 << (row & 7)
-    for number in each(0, n_lists):
+    for number in loop(0, n_lists):
 
         def goes_left(at: Value, _: Value, number: Value = number) -> Value:
             at += context.list_at(number) + node.start
@@ -74,7 +82,7 @@ def _follow(context: Context, node: Node, leader: Value, n_left: Value, n_lists:
 
         with when(number != leader):
             _divide_list(context, node, number, goes_left)
-    for at in each(start, stop):
+    for at in loop(start, stop):
         sides[context.row(context.items[at]) >> 3] = 0
 
 
@@ -106,74 +114,78 @@ class _Extreme:
         return cast(self._fold(self._lanes.value), types.int64)
 
 
-def midpoint(context: Context, feature: Value, below: Value, above: Value) -> Value:
-    low, high = context.level(feature, below), context.level(feature, above)
-    middle = low * 0.5 + high * 0.5
-    return simd.select((middle >= low) & (middle < high), middle, low)
-
-
-def divide_node(context: Context, node: Node, split: Split, has_leaves_only: Value) -> Division:
-    extras, feature = context.extras, split.feature
-    missing = context.fact(feature, layout.N_LEVELS)
-    is_categorical = context.fact(feature, layout.IS_CATEGORICAL) != 0
-    n_categories = Variable(0)
-    if extras is not None:
-        with when(is_categorical):
-            run = collect(context, node, feature, 0, ALL_RANKS)
-            n_categories.value = order_categories(context, node, feature, run, split.variant)
-
-    def is_left(ranks: Value) -> Value:
-        if extras is None:
-            return ranks < split.cut
-        sent_left = simd.select(split.variant == 1, missing, -1)
-        mask = Variable((ranks < split.cut) | (ranks == sent_left))
-        with when(is_categorical):
-            mask.value = place_of(context, ranks) < split.cut
-        return mask.value
-
-    is_sorted = (node.n_rows >= context.rules.presorted_from) & (split.variant == 0)
-    own = simd.select(is_sorted, context.fact(feature, layout.LIST), -1)
-    n_left, below, above, top, lowest, highest = (Variable(0) for _ in range(6))
+def _divide_dense(
+    context: Context, node: Node, split: Split, is_left: Callable[[Value], Value], is_last: Value
+) -> Sides:
+    rules = context.rules
+    is_sorted = (node.n_rows >= rules.presorted_from) & (split.variant == 0)
+    own = simd.select(is_sorted, context.info(split.feature, layout.LIST), -1)
+    n_left, below, above, top = (Variable(0) for _ in Sides._fields)
     with either(own >= 0) as (listed, unlisted):
         with listed:  # the feature's own list is divided already
             start = context.list_at(own) + node.start
             n_left.value = _count_below(context, start, node.n_rows, split.cut)
-            for rank, at in (
-                (below, n_left.value - 1),
-                (above, n_left.value),
-                (top, node.n_rows - 1),
-            ):
-                rank.value = context.rank(context.items[start + at])
+            below.value, above.value, top.value = (
+                context.rank(context.items[start + at])
+                for at in (n_left.value - 1, n_left.value, node.n_rows - 1)
+            )
         with unlisted:
-            ranks_at = read_ranks(context, node, feature)
-            extremes = [_Extreme(is_least) for is_least in (False, True, False, True, False)]
+            if context.options:
+                with when(node.n_rows >= rules.unpacked_below):
+                    unpack_node(context, node)
+            ranks_at = read_ranks(context, node, split.feature)
+            extremes = [_Extreme(is_least) for is_least in (False, True, False)]
 
             def choose_and_measure(at: Value, inside: Value) -> Value:
                 ranks = ranks_at(at)
-                masks = ranks < split.cut, ranks >= split.cut, inside, inside, ranks != missing
+                masks = ranks < split.cut, ranks >= split.cut, inside
                 for extreme, mask in zip(extremes, masks, strict=True):
                     extreme.show(ranks, inside & mask)
                 return is_left(ranks)
 
             n_left.value = _divide_list(context, node, 0, choose_and_measure)
-            for rank, extreme in zip((below, above, top, lowest, highest), extremes, strict=True):
-                rank.value = extreme.value
-    keeps_lists = (node.n_rows > context.rules.presorted_from) & ~has_leaves_only
-    n_lists = simd.select(keeps_lists, context.n_lists, 1)
+            below.value, above.value, top.value = (extreme.value for extreme in extremes)
+    n_lists = simd.select((node.n_rows > rules.presorted_from) & ~is_last, context.n_lists, 1)
     with when((n_lists > 1) | (own > 0)):
         _follow(context, node, simd.maximum(own, 0), n_left.value, n_lists)
-    left_is_larger = 2 * n_left.value > node.n_rows
-    if extras is None:
-        ranks = simd.reinterpret(above.value << 32 | below.value, types.float64)
-        return Division(n_left.value, ranks, left_is_larger, cast(0, types.int64))
-    threshold, missing_left = Variable(0.0), Variable(split.variant == 1)
-    with when(~is_categorical):
-        threshold.value = midpoint(context, feature, simd.maximum(below.value, 0), above.value)
-        drawn = random_threshold(context, node, feature, lowest.value, highest.value)
-        threshold.value = simd.select(extras.is_random, drawn, threshold.value)
-        threshold.value = simd.select(above.value == missing, float("inf"), threshold.value)
-        threshold.value = simd.select(below.value < 0, float("-inf"), threshold.value)
-    with when(is_categorical):
-        missing_left.value = extras.places[missing] < split.cut
-    missing_left.value = simd.select(top.value == missing, missing_left.value, left_is_larger)
-    return Division(n_left.value, threshold.value, missing_left.value, n_categories.value)
+    return Sides(n_left.value, below.value, above.value, top.value)
+
+
+def _left_is_larger(context: Context, node: Node, n_left: Value) -> Value:
+    has_more_rows, middle = 2 * n_left > node.n_rows, node.start + n_left
+    is_larger = Variable(has_more_rows)
+    with when(context.rules.compares_weights):
+        start = simd.select(has_more_rows, middle, node.start)
+        weight, _ = context.class_weights(start, simd.select(has_more_rows, node.stop, middle))
+        is_larger.value = 2 * simd.select(has_more_rows, node.weight - weight, weight) > node.weight
+    return is_larger.value
+
+
+def divide_node(context: Context, node: Node, split: Split, is_last: Value) -> Division:
+    """`is_last` says that the children will be leaves."""
+    missing = context.info(split.feature, layout.N_LEVELS)
+    is_categorical = context.is_categorical(split.feature)
+    n_categories, missing_left = Variable(0), Variable(split.variant == 1)
+    if context.categories:
+        with when(is_categorical):
+            run = collect(context, node, split.feature, 0)
+            n_categories.value = order_categories(context, node, split.feature, run, split.variant)
+            missing_left.value = context.categories.places[missing] < split.cut
+
+    def is_left(ranks: Value) -> Value:
+        mask = Variable(ranks < split.cut)
+        if context.options:
+            mask.value |= ranks == simd.select(split.variant == 1, missing, -1)
+        if context.categories:
+            with when(is_categorical):
+                mask.value = place_of(context, ranks) < split.cut
+        return mask.value
+
+    if context.sparse:
+        sides = sparse.divide(context, node, split, is_left)
+    else:
+        sides = _divide_dense(context, node, split, is_left, is_last)
+    goes_left = _left_is_larger(context, node, sides.n_left)
+    if context.options:
+        goes_left = simd.select(sides.top == missing, missing_left.value, goes_left)
+    return Division(sides.n_left, sides.below, sides.above, goes_left, n_categories.value)

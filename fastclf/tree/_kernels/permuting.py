@@ -3,21 +3,18 @@
 Only the features on a row's path can change its leaf, so only those are tried.
 """
 
-from typing import Any
-
 from numba.core import types
 
-from fastclf._compute import Array, simd
+from fastclf._compute import simd
 from fastclf._compute.atomics import is_cancelled
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, traced, when
-from fastclf._compute.values import Memory, Value, cast
-from fastclf._data.access import is_sparse
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, loop, repeat_while, when
+from fastclf._compute.values import Index, Memory, Value, cast
+from fastclf._data.access import TracedRows, is_sparse
 from fastclf._trees._kernels.table import Table, cell_key, feature_at, is_leaf, leading_output, step
-from fastclf.tree._kernels.flow import each, repeat_while
 
 
-def _cell(X: Any, row: Value, feature: Value) -> Value:
+def _cell(X: TracedRows, row: Value, feature: Value) -> Value:
     if not is_sparse(X):
         return X.values[row, feature]
     low, high, value = Variable(X.indptr[row]), Variable(X.indptr[row + 1]), Variable(0.0)
@@ -32,13 +29,25 @@ def _cell(X: Any, row: Value, feature: Value) -> Value:
     return value.value
 
 
-@traced
-def _add_losses(
-    table: Any, root: Value, data: Any, pairs: Any, scratch: Any, cancel: Memory
+@traced_kernel
+def add_losses(
+    table: Table[Memory],
+    root: Value,
+    X: TracedRows,
+    codes: Memory,
+    weights: Memory,
+    rows: Memory,
+    donors: Memory,
+    tried_for: Memory,
+    losses: Memory,
+    cancel: Memory,
 ) -> None:
-    (X, codes), (rows, donors), (tried_for, losses) = data, pairs, scratch
+    """Add up, by feature, the right answers lost when each row takes its donor's value.
 
-    def is_right(start: Value, row: Value, donor: Value, shuffled: Any) -> Value:
+    `tried_for` starts as -1 for each feature.
+    """
+
+    def is_right(start: Value, row: Value, donor: Value, shuffled: Index) -> Value:
         place = Variable(start)
         with repeat_while(lambda: ~is_leaf(table, place.value)):
             feature = feature_at(table, place.value)
@@ -46,28 +55,13 @@ def _add_losses(
             place.value = step(table, place.value, cell_key(value))
         return cast(leading_output(table, place.value) == codes[row], types.int64)
 
-    for at in each(0, rows.size):
+    for at in loop(0, rows.size):
         row, place = rows[at], Variable(root)
         was_right = is_right(root, row, row, -1)
         with repeat_while(lambda: ~is_leaf(table, place.value) & ~is_cancelled(cancel)):
             feature = feature_at(table, place.value)
             with when(tried_for[feature] != row):
                 tried_for[feature] = row
-                losses[feature] += was_right - is_right(place.value, row, donors[at], feature)
+                loss = was_right - is_right(place.value, row, donors[at], feature)
+                losses[feature] += loss * weights[row]
             place.value = step(table, place.value, cell_key(_cell(X, row, feature)))
-
-
-@kernel
-def add_losses(
-    table: Table,
-    root: int,
-    data: tuple[Any, Array],
-    pairs: tuple[Array, Array],
-    scratch: tuple[Array, Array],
-    cancel: Array,
-) -> None:
-    """Count, by feature, the right answers lost when each row takes its donor's value.
-
-    `data` is (X, labels), `pairs` (rows, donors), and `scratch` (-1s, counts) for each feature.
-    """
-    _add_losses(table, root, data, pairs, scratch, cancel)

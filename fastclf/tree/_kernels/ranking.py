@@ -3,33 +3,31 @@
 The sort gets one signed word per cell: the leading bits of the value, then the row.
 """
 
-from typing import Any
-
 from numba.core import types
 
-from fastclf._compute import Array, simd
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, traced, when
+from fastclf._compute import simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.simd import LANES, ordered_bits
+from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Memory, Value, cast
 from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.flow import each, repeat_while
-from fastclf.tree._kernels.vectors import LANES, ordered_bits
 
 HAS_INFINITY, HAS_NAN = 1, 2
 _TILE_ROWS = 64
 _MOVES_PER_ROW = 8
 
 
-@traced
-def _make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Memory) -> Value:
+@traced_kernel
+def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Memory) -> Value:
+    """Copy columns of X, from `first` on, to the rows of `cells`; return the HAS_ flags."""
     n_columns, n_rows = keys.shape
     has_nan, has_infinity = (Variable(simd.splat(types.boolean, False, LANES)) for _ in range(2))
-    for top in each(0, n_rows, _TILE_ROWS):
-        for column in each(0, n_columns):
-            for row in each(top, simd.minimum(top + _TILE_ROWS, n_rows)):
-                cells[column * n_rows + row] = X[row * X.shape[1] + first + column]
-    for column in each(0, n_columns):
-        for row in each(0, n_rows, LANES):
+    for top in loop(0, n_rows, _TILE_ROWS):
+        for column in loop(0, n_columns):
+            for row in loop(top, simd.minimum(top + _TILE_ROWS, n_rows)):
+                cells[column * n_rows + row] = X[row, first + column]
+    for column in loop(0, n_columns):
+        for row in loop(0, n_rows, LANES):
             at = column * n_rows + row
             values = simd.load_first(cells, at, n_rows - row, LANES)
             bits = simd.select(values != values, 2**64 - 1, ordered_bits(values)) ^ 2**63
@@ -42,16 +40,10 @@ def _make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Me
     )
 
 
-@kernel
-def make_keys(X: Array, first: int, row_bits: int, cells: Array, keys: Array) -> Any:
-    """Copy columns of X, from `first` on, to the rows of `cells`; return the HAS_ flags."""
-    return _make_keys(X, first, row_bits, cells, keys)
-
-
 def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values: Memory) -> Value:
     """Fetch a column's values in order, mending ties in the leading bits. False if too many."""
     n_rows = keys.shape[1]
-    for place in each(0, n_rows):
+    for place in loop(0, n_rows):
         values[place] = cells[at + (keys[at + place] & row_mask)]
     moves_left, place = Variable(_MOVES_PER_ROW * n_rows), Variable(1)
     with repeat_while(lambda: (place.value < n_rows) & (moves_left.value > 0)):
@@ -70,28 +62,32 @@ def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values
     return moves_left.value > 0
 
 
-@traced
-def _rank_columns(
+@traced_kernel
+def rank_columns(
     cells: Memory,
     keys: Memory,
     shifts: tuple[Value, Value],
     values: Memory,
     ranks: Memory,
     levels: Memory,
-    facts: Memory,
+    info: Memory,
     first: Value,
 ) -> Value:
+    """Turn sorted keys into items and fill ranks, levels and info, which has one row to spare.
+
+    Returns the column it stopped before; short of the end, that one needs a full sort.
+    """
     n_columns, n_rows = keys.shape
     row_shift, rank_shift = shifts
     row_mask = (1 << (rank_shift - row_shift)) - 1
     column, is_sorted = Variable(first), Variable(True)
     with repeat_while(lambda: (column.value < n_columns) & is_sorted.value):
-        at, own = column.value * n_rows, column.value * layout.N_FACTS
+        at, own = column.value * n_rows, column.value * layout.N_INFO
         is_sorted.value = _finish_sort(cells, keys, at, row_mask, values)
         with when(is_sorted.value):
-            ranks_at, levels_at = facts[own + layout.RANKS_AT], facts[own + layout.LEVELS_AT]
+            ranks_at, levels_at = info[own + layout.RANKS_AT], info[own + layout.LEVELS_AT]
             rank, previous, n_lowest = Variable(0), Variable(values[0]), Variable(0)
-            for place in each(0, n_rows):
+            for place in loop(0, n_rows):
                 value = values[place]
                 rank.value += (value != previous.value) & (previous.value == previous.value)
                 n_lowest.value += rank.value == 0
@@ -101,53 +97,28 @@ def _rank_columns(
             size = simd.select(rank.value < 256, 0, simd.select(rank.value < 65536, 1, 2))
             for log_bytes, dtype in enumerate((types.uint8, types.uint16, types.uint32)):
                 with when(size == log_bytes):
-                    for place in each(0, n_rows):
+                    for place in loop(0, n_rows):
                         item = keys[at + place]
                         word = simd.splat(dtype, cast(item >> rank_shift, dtype), 1)
                         target = ranks_at + ((item >> row_shift & row_mask) << log_bytes)
                         simd.store(ranks, target, simd.reinterpret(word, ranks))
-            facts[own + layout.RANK_SIZE], facts[own + layout.N_LOWEST] = size, n_lowest.value
-            facts[own + layout.N_LEVELS] = rank.value + (previous.value == previous.value)
-            facts[own + layout.HAS_MISSING] = previous.value != previous.value
-            facts[own + layout.N_FACTS + layout.RANKS_AT] = ranks_at + (n_rows << size)
-            facts[own + layout.N_FACTS + layout.LEVELS_AT] = levels_at + rank.value + 1
+            info[own + layout.RANK_SIZE], info[own + layout.N_LOWEST] = size, n_lowest.value
+            info[own + layout.N_LEVELS] = rank.value + (previous.value == previous.value)
+            info[own + layout.HAS_MISSING] = previous.value != previous.value
+            info[own + layout.N_INFO + layout.RANKS_AT] = ranks_at + (n_rows << size)
+            info[own + layout.N_INFO + layout.LEVELS_AT] = levels_at + rank.value + 1
             column.value += 1
     return column.value
 
 
-@kernel
-def rank_columns(
-    cells: Array,
-    keys: Array,
-    shifts: tuple[int, int],
-    values: Array,
-    ranks: Array,
-    levels: Array,
-    facts: Array,
-    first: int,
-) -> Any:
-    """Turn sorted keys into items and fill ranks, levels and facts, which has one row to spare.
-
-    Returns the column it stopped before; short of the end, that one needs a full sort.
-    """
-    return _rank_columns(cells, keys, shifts, values, ranks, levels, facts, first)
-
-
-@traced
-def _copy_by_rows(
-    ranks: Memory, facts: Memory, row_bytes: Value, start: Value, stop: Value
-) -> None:
-    for top in each(start, stop, _TILE_ROWS):
-        for own in each(0, facts.size, layout.N_FACTS):
-            source, target = facts[own + layout.RANKS_AT], facts[own + layout.RANK_IN_ROW_AT]
+@traced_kernel
+def copy_by_rows(ranks: Memory, info: Memory, row_bytes: Value, start: Value, stop: Value) -> None:
+    """Fill some rows of the copy in which each row's ranks lie together."""
+    for top in loop(start, stop, _TILE_ROWS):
+        for own in loop(0, info.size, layout.N_INFO):
+            source, target = info[own + layout.RANKS_AT], info[own + layout.RANK_IN_ROW_AT]
             for size in range(3):
-                with when(facts[own + layout.RANK_SIZE] == size):
-                    for row in each(top, simd.minimum(top + _TILE_ROWS, stop)):
+                with when(info[own + layout.RANK_SIZE] == size):
+                    for row in loop(top, simd.minimum(top + _TILE_ROWS, stop)):
                         rank = simd.load(ranks, source + (row << size), 1 << size)
                         simd.store(ranks, target + row * row_bytes, rank)
-
-
-@kernel
-def copy_by_rows(ranks: Array, facts: Array, row_bytes: int, start: int, stop: int) -> None:
-    """Fill some rows of the copy in which each row's ranks lie together."""
-    _copy_by_rows(ranks, facts, row_bytes, start, stop)

@@ -5,20 +5,21 @@ side; the left is the rest of the node. So a run can omit the rows of the lowest
 counts, pixels and sparse data are most of them. Among equal scores the lowest cut wins.
 """
 
-from typing import Any
-
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.tracing import Variable, when
+from fastclf._compute.lanes import (
+    first_lane_everywhere,
+    suffix_sums,
+)
+from fastclf._compute.simd import LANES
+from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Value, cast
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.bins import add_feature, add_run
-from fastclf.tree._kernels.context import NO_SCORE, Context, Node, Run
-from fastclf.tree._kernels.flow import each, either
-from fastclf.tree._kernels.items import RunVariable, sort
+from fastclf.tree._kernels.context import NO_SCORE, Context, Node, Run, RunVariable
+from fastclf.tree._kernels.items import sort
 from fastclf.tree._kernels.screening import Buckets, is_worth_screening, screen
-from fastclf.tree._kernels.vectors import LANES, first_lane_everywhere, suffix_sums, to_real
 
 
 class _Leader:
@@ -42,7 +43,9 @@ class _Leader:
         return best, simd.min_lane(simd.select(self.score.value == best, tags, unwanted))
 
 
-def _allowed_places(context: Context, node: Node, run: Run, is_listed: Value) -> tuple[Any, Any]:
+def _allowed_places(
+    context: Context, node: Node, run: Run, is_listed: Value
+) -> tuple[Value, Value]:
     """The first and last item that may start the right side."""
     fewest = context.rules.min_leaf_rows
     # Before a buffer lies an item of rank 0, but before a list's run lies another node.
@@ -50,18 +53,16 @@ def _allowed_places(context: Context, node: Node, run: Run, is_listed: Value) ->
     return run.start + first, run.start + run.length - fewest
 
 
-def _obeys(node: Node, direction: Value, left_share: Value, right_share: Value) -> Value:
-    is_within = (simd.minimum(left_share, right_share) >= node.lowest_share) & (
-        simd.maximum(left_share, right_share) <= node.highest_share
-    )
-    return is_within & ((right_share - left_share) * direction >= 0.0)
-
-
 def _scan_two_classes(
-    context: Context, node: Node, run: Run, places: Any, direction: Value, buckets: Buckets
+    context: Context,
+    node: Node,
+    run: Run,
+    places: tuple[Value, Value],
+    direction: Value,
+    buckets: Buckets,
 ) -> tuple[Value, Value]:
     first, last = places
-    second_class = context.work.present[1]
+    second_class = context.classes.present[1]
     carries = [Variable(context.no_weights()) for _ in range(2)]
     leader = _Leader(simd.splat(context.items, 0))
 
@@ -70,7 +71,7 @@ def _scan_two_classes(
         carry.value += first_lane_everywhere(sums)
         return sums + before
 
-    for at in each(run.start + run.length - LANES, first - LANES, -LANES):
+    for at in loop(run.start + run.length - LANES, first - LANES, -LANES):
         place = simd.lane_numbers(context.items) + at
         items = simd.select(place >= first, simd.load(context.items, at), 0)
         weights, is_second = context.weight(items), context.label(items) == second_class
@@ -88,11 +89,8 @@ def _scan_two_classes(
         is_allowed = Variable(
             starts_level & (place >= first) & (place <= last) & context.heavy_enough(left, right)
         )
-        if context.extras is not None:
-            with when(direction != 0):
-                left_share = to_real(context.amount(node.second) - right_second) / to_real(left)
-                right_share = to_real(right_second) / to_real(right)
-                is_allowed.value &= _obeys(node, direction, left_share, right_share)
+        with when(direction != 0):
+            is_allowed.value &= context.obeys(node, direction, right, right_second)
         leader.offer(is_allowed.value, context.two_class_score(node, right, right_second), items)
     score, item = leader.result()
     return score, context.rank(item)
@@ -103,19 +101,23 @@ def _scan_many_classes(
 ) -> tuple[Value, Value]:
     """Moving a row changes one term on each side, however many classes there are."""
     first, last = places
-    work, term, amount = context.work, context.term, context.amount
-    for slot in each(0, node.n_present):
-        work.running[work.present[slot]] = 0
+    term, amount = context.term, context.amount
+    for slot in loop(0, node.n_present):
+        context.classes.running[context.classes.present[slot]] = 0
     total = amount(node.weight)
     right = Variable(amount(context.no_weight()))
     left_terms, right_terms = Variable(node.term_sum), Variable(0.0)
     leader = _Leader(cast(0, types.int64))
-    for at in each(run.start + run.length - 1, first - 1, -1):
+    for at in loop(run.start + run.length - 1, first - 1, -1):
         item = context.items[at]
         label, weight = context.label(item), context.weight(item)
-        moved = work.running[label]
-        work.running[label] = moved + weight
-        on_left, on_right, step = amount(work.totals[label] - moved), amount(moved), amount(weight)
+        moved = context.classes.running[label]
+        context.classes.running[label] = moved + weight
+        on_left, on_right, step = (
+            amount(context.classes.totals[label] - moved),
+            amount(moved),
+            amount(weight),
+        )
         right.value += step
         if context.is_entropy:
             left_terms.value += term(on_left - step) - term(on_left)
@@ -138,7 +140,7 @@ def _scan_histogram(
     context: Context, node: Node, run: Run, n_bins: Value, stride: Value
 ) -> tuple[Value, Value]:
     """One bin for each rank and class, so nothing is approximated and nothing sorted."""
-    work, bins = context.work, context.work.histogram
+    bins = context.scans.histogram
     width, fewest = simd.lanes(bins), context.rules.min_leaf_rows
     row_counts_at = context.n_classes * n_bins
 
@@ -150,7 +152,7 @@ def _scan_histogram(
 
     add_run(context, run, bin_of)
     with when(fewest > 1):
-        for at in each(run.start, run.start + run.length):
+        for at in loop(run.start, run.start + run.length):
             bins[row_counts_at + context.rank(context.items[at]) - run.lowest] += 1
     leader = _Leader(simd.splat(types.int32, 0, width))
     zeros, rows_above = simd.splat(bins, 0), Variable(cast(0, bins.dtype))
@@ -161,18 +163,20 @@ def _scan_histogram(
         simd.store(bins, at, zeros)
         return sums
 
-    for at in each(n_bins - width, -1, -width):
+    for at in loop(n_bins - width, -1, -width):
         right_weights = Variable(zeros)
         left_terms, right_terms = (Variable(simd.splat(types.float64, 0, width)) for _ in range(2))
-        for slot in each(0, node.n_present):
-            label = work.present[slot]
-            above = simd.select(at == n_bins - width, 0, work.running[slot])
+        for slot in loop(0, node.n_present):
+            label = context.classes.present[slot]
+            above = simd.select(at == n_bins - width, 0, context.classes.running[slot])
             sums = take_sums(label * stride + at, above)
-            work.running[slot] = simd.lane(sums, 0)
+            context.classes.running[slot] = simd.lane(sums, 0)
             right_weights.value += sums
             on_right = context.amount(sums)
             right_terms.value += context.term(on_right)
-            left_terms.value += context.term(context.amount(work.totals[label]) - on_right)
+            left_terms.value += context.term(
+                context.amount(context.classes.totals[label]) - on_right
+            )
         right = context.amount(right_weights.value)
         left = total - right
         is_allowed = Variable(context.heavy_enough(left, right))
@@ -194,45 +198,44 @@ def _histogram_cost(context: Context, node: Node, n_bins: Value) -> Value:
 
 def _histogram_is_quicker(context: Context, node: Node, run: Run, n_bins: Value) -> Value:
     per_item = simd.select(node.n_present == 2, 12 if context.is_entropy else 8, 14)
-    fits = n_bins * (context.n_classes + 1) <= context.work.histogram.size
+    fits = n_bins * (context.n_classes + 1) <= context.scans.histogram.size
     return fits & (_histogram_cost(context, node, n_bins) < run.length * per_item + 60)
 
 
 def _bins_for(context: Context, n_levels: Value) -> Value:
-    width = simd.lanes(context.work.histogram)
+    width = simd.lanes(context.scans.histogram)
     return (n_levels + width - 1) & -width
 
 
 def needs_no_collecting(context: Context, node: Node, feature: Value) -> Value:
     """Whether a bin for every level is cheaper than finding out which levels the node spans."""
-    n_bins = _bins_for(context, context.fact(feature, layout.N_LEVELS))
+    n_bins = _bins_for(context, context.info(feature, layout.N_LEVELS))
     fits = (n_bins <= layout.CLASS_BINS) & (
-        context.n_classes * layout.CLASS_BINS <= context.work.histogram.size
+        context.n_classes * layout.CLASS_BINS <= context.scans.histogram.size
     )
-    is_full = 2 * context.fact(feature, layout.N_LOWEST) < context.columns.orders.shape[1]
+    is_full = 2 * context.info(feature, layout.N_LOWEST) < context.columns.orders.shape[1]
     is_cheap = _histogram_cost(context, node, n_bins) < 3 * node.n_rows + 100
     return context.allows_any_size & fits & is_full & is_cheap
 
 
 def binned_run(context: Context, node: Node, feature: Value) -> Run:
     """Put the node in the histogram. The run that stands for this has no items."""
-    n_levels, zero = context.fact(feature, layout.N_LEVELS), cast(0, types.int64)
+    n_levels, zero = context.info(feature, layout.N_LEVELS), cast(0, types.int64)
     add_feature(context, node, feature, _bins_for(context, n_levels))
     return Run(context.buffer_at, zero, zero, n_levels - 1)
 
 
 def _best_in_order(
-    context: Context, node: Node, given: Run, is_listed: Value, direction: Value, found: Any
-) -> None:
-    (score, cut), run, shift = found, RunVariable(), Variable(-1)
+    context: Context, node: Node, given: Run, is_listed: Value, direction: Value, to_beat: Value
+) -> tuple[Value, Value]:
+    score, cut, run, shift = Variable(NO_SCORE), Variable(0), RunVariable(), Variable(-1)
     run.value = given
     with when(~is_listed):
         if not context.is_weighted:
             with when((direction == 0) & is_worth_screening(context, node, given)):
-                run.value, shift.value = screen(context, node, given, score.value)
+                run.value, shift.value = screen(context, node, given, to_beat)
         with when(run.value.length > 0):
             run.value = run.value._replace(start=sort(context, run.value))
-    score.value = NO_SCORE
     places = _allowed_places(context, node, run.value, is_listed)
     with when(run.value.length > 0), either(node.n_present == 2) as (two, many):
         with two:
@@ -241,6 +244,7 @@ def _best_in_order(
             score.value, cut.value = best
         with many:
             score.value, cut.value = _scan_many_classes(context, node, run.value, places)
+    return score.value, cut.value
 
 
 def best_cut(
@@ -258,5 +262,6 @@ def best_cut(
             stride = simd.select(is_binned, layout.CLASS_BINS, n_bins)
             score.value, cut.value = _scan_histogram(context, node, run, n_bins, stride)
         with ordered:
-            _best_in_order(context, node, run, is_listed, direction, (score, cut))
+            found = _best_in_order(context, node, run, is_listed, direction, to_beat)
+            score.value, cut.value = found
     return score.value, cut.value

@@ -10,20 +10,18 @@ from typing import NamedTuple
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.tracing import Variable, when
-from fastclf._compute.values import Value, cast
-from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.bins import add_run
-from fastclf.tree._kernels.context import NO_SCORE, ROUNDING, Context, Node, Run, shifted_down
-from fastclf.tree._kernels.flow import each
-from fastclf.tree._kernels.vectors import (
-    LANES,
+from fastclf._compute.lanes import (
     compress,
-    count_lanes,
     first_lane_everywhere,
     gather,
     suffix_sums,
 )
+from fastclf._compute.simd import LANES, count_lanes
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Value, cast
+from fastclf.tree._kernels import layout
+from fastclf.tree._kernels.bins import add_run
+from fastclf.tree._kernels.context import NO_SCORE, ROUNDING, Context, Node, Run, shifted_down
 
 _BUCKET_BITS = layout.BUCKETS.bit_length() - 1
 _WEIGHTS_AT, _BOUNDS_AT, _DROPPED_AT = (part * layout.BUCKETS for part in range(3))
@@ -39,7 +37,7 @@ class Buckets(NamedTuple):
 
     def dropped_above(self, context: Context, items: Value) -> Value:
         """The paired weight of the items that were ruled out and have higher ranks."""
-        return gather(context.work.buckets, self.of(context, items), base=_DROPPED_AT)
+        return gather(context.scans.buckets, self.of(context, items), base=_DROPPED_AT)
 
 
 def is_worth_screening(context: Context, node: Node, run: Run) -> Value:
@@ -49,14 +47,14 @@ def is_worth_screening(context: Context, node: Node, run: Run) -> Value:
 
 def _promising(context: Context, node: Node, last: Value, to_beat: Value) -> Value:
     """Empty the histogram; return a bit for each bucket that may hold the best cut."""
-    bins, table = context.work.histogram, context.work.buckets
+    bins, table = context.scans.histogram, context.scans.buckets
     above = Variable(context.no_weights())
     best = Variable(simd.splat(types.float64, to_beat, LANES))
 
     def score(paired: Value) -> Value:
         return context.two_class_score(node, *context.unpaired(paired))
 
-    for at in each(last, -1, -LANES):
+    for at in loop(last, -1, -LANES):
         both = simd.reinterpret(simd.load(bins, 2 * at), types.int64)
         simd.store(bins, 2 * at, simd.splat(bins, 0))
         first, second = both & 0xFFFFFFFF, shifted_down(both, 32)
@@ -72,7 +70,7 @@ def _promising(context: Context, node: Node, last: Value, to_beat: Value) -> Val
         simd.store(table, _BOUNDS_AT + at, simd.reinterpret(bound, table))
     least, kept = simd.max_lane(best.value) - ROUNDING * context.rules.total, Variable(0)
     above.value = 0
-    for at in each(last, -1, -LANES):
+    for at in loop(last, -1, -LANES):
         is_kept = simd.reinterpret(simd.load(table, _BOUNDS_AT + at), types.float64) >= least
         sums = suffix_sums(simd.select(is_kept, 0, simd.load(table, _WEIGHTS_AT + at)))
         simd.store(table, _DROPPED_AT + at, sums + above.value)
@@ -88,7 +86,7 @@ def screen(context: Context, node: Node, run: Run, to_beat: Value) -> tuple[Run,
     """
     n_bits = simd.select(run.length < 256, _BUCKET_BITS - 1, _BUCKET_BITS)
     shift = simd.maximum(simd.bit_length(run.highest - run.lowest) - n_bits, 0)
-    buckets, second = Buckets(run.lowest, shift), context.work.present[1]
+    buckets, second = Buckets(run.lowest, shift), context.classes.present[1]
 
     def bin_of(items: Value) -> Value:
         return 2 * buckets.of(context, items) + cast(context.label(items) == second, types.int64)
@@ -97,7 +95,7 @@ def screen(context: Context, node: Node, run: Run, to_beat: Value) -> tuple[Run,
     kept = _promising(context, node, (run.highest - run.lowest) >> shift & -LANES, to_beat)
     end = Variable(run.start)
     with when(kept != 0):
-        for at in each(run.start, run.start + run.length, LANES):
+        for at in loop(run.start, run.start + run.length, LANES):
             items, inside = context.load(at, run.start + run.length)
             is_kept = inside & ((1 << buckets.of(context, items)) & kept != 0)
             simd.store(context.items, end.value, compress(items, is_kept))

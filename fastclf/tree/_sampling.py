@@ -7,13 +7,14 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import cancel_flag
-from fastclf.tree._kernels import sampling
+from fastclf.tree._kernels import samples
 from fastclf.tree._kernels.layout import Sample
 
 _NO_REALS, _NO_ROWS = np.empty(0), np.empty(0, np.int32)
 _TAG_BITS, _ITEM_BITS = 31, 63
 _EXACT_BITS = 52
 _LONGEST_TABLE = 2**22  # entropy needs a table as long as the total count
+_MOST_DRAWS_PER_ROW, _FEW_DRAWS = 16, 2**16  # past both, drawing all counts at once is quicker
 
 
 class Bootstrap(NamedTuple):
@@ -22,16 +23,26 @@ class Bootstrap(NamedTuple):
     cumulative: Array
     guide: Array
     most_draws: int  # of one row; more has a probability below 1e-30
+    probabilities: Array | None = None  # only where large weights ask for very many draws
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the two sizes and a seed tell all about a sample."""
+        return self.probabilities is None and not len(self.cumulative)
 
     def counts(self, seed: int) -> Array:
         """How often the tree with this seed draws each row."""
+        if self.probabilities is not None:
+            return np.random.default_rng(seed).multinomial(self.n_draws, self.probabilities)
         counts = np.zeros(self.n_rows, np.int32)
-        sampling.count_draws(seed, self.n_draws, self.cumulative, self.guide, counts, cancel_flag())
+        samples.count_draws(seed, self.n_draws, self.cumulative, self.guide, counts, cancel_flag())
         return counts
 
 
 def bootstrap(n_rows: int, n_draws: int, weights: Array | None) -> Bootstrap:
-    """Draws with replacement, with chances in proportion to the weights."""
+    """Draws with replacement, with probabilities in proportion to the weights."""
+    if weights is not None and n_draws > max(_MOST_DRAWS_PER_ROW * n_rows, _FEW_DRAWS):
+        return Bootstrap(n_rows, n_draws, _NO_REALS, _NO_ROWS, n_draws, weights / weights.sum())
     cumulative, guide, likeliest = _NO_REALS, _NO_ROWS, 1 / n_rows
     if weights is not None and weights.min() < weights.max():
         cumulative = np.cumsum(weights)
@@ -54,8 +65,8 @@ class Bag(NamedTuple):
     exponent: int  # a unit is 2 ** exponent
 
 
-class Training(NamedTuple):
-    """`weights` and `draws` exclude each other: a bootstrap has the weights in its chances."""
+class Sampling(NamedTuple):
+    """`weights` and `draws` exclude each other: a bootstrap draws by the weights."""
 
     codes: Array
     n_classes: int
@@ -77,6 +88,8 @@ class Training(NamedTuple):
                 " (rows x rows x classes up to 2 ** 59, and a million classes); use a sample."
             )
         if self.draws is not None:
+            if self.draws.probabilities is not None:
+                return 0
             most, total = self.draws.most_draws, self.draws.n_draws
         elif weights is None:
             return 1

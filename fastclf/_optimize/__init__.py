@@ -1,0 +1,1 @@
+"""Minimisers of smooth functions, which know nothing of rows or losses."""

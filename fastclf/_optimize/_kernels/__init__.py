@@ -1,0 +1,1 @@
+"""The vector and matrix arithmetic of the minimisers."""

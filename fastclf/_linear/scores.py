@@ -1,48 +1,36 @@
-"""Scores, decisions and probabilities of a linear model, each in one pass over X.
-
-X is a C-contiguous float matrix or CSR, `coef` is outputs x features, and an intercept may be
-infinite. One output means two classes, of which the first scores zero. Each function returns
-None if X holds NaN or infinity, for the estimator to name the cell. Shapes are checked here,
-so `coef` and `intercept` may come straight from attributes that a user has overwritten.
-"""
-
-from typing import Any
+"""Scores, decisions and probabilities of a linear model, each in one pass over X."""
 
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import chunk_size, run_chunks
+from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._compute.threads import map_rows
+from fastclf._data import Csr, Dense, Rows
+from fastclf._data.checks import ColumnNames, check_finite
+from fastclf._data.rows import as_rows
 from fastclf._linear._kernels import apply
-from fastclf._linear._kernels.apply import BLOCK, MOST_NARROW, SPARE_ROWS
+from fastclf._linear._kernels.apply import BLOCK, SPARE_ROWS
 
-_SHORTEST_SHARED_NS = 100_000
-
-
-def linear_scores(X: Any, coef: Array, intercept: Array, n_threads: int) -> Array | None:
-    """X @ coef.T + intercept, as float64."""
-    out = np.empty((X.shape[0], len(coef)))
-    return _fill(out, apply.SCORES, X, coef, intercept, n_threads)
+_MOST_NARROW = 64  # up to here, transposing a block costs less than summing lanes
 
 
-def linear_argmax(X: Any, coef: Array, intercept: Array, n_threads: int) -> Array | None:
-    """Each row's first highest-scoring class, as int64."""
-    return _fill(np.empty(X.shape[0], np.int64), 0, X, coef, intercept, n_threads)
+def apply_linear(
+    X: Rows,
+    coef: Array,
+    intercept: Array,
+    form: int,
+    n_jobs: int | None,
+    names: ColumnNames = None,
+    *,
+    one_vs_rest: bool = False,
+) -> Array:
+    """X @ coef.T + intercept in a `form` of `softmax`: LABELS gives each row's first best class.
 
-
-def linear_proba(
-    X: Any, coef: Array, intercept: Array, n_threads: int, log: bool = False
-) -> Array | None:
-    """The softmax of the scores or its logarithm, one column per class."""
-    out = np.empty((X.shape[0], max(len(coef), 2)))
-    form = apply.LOG_PROBABILITIES if log else apply.PROBABILITIES
-    return _fill(out, form, X, coef, intercept, n_threads)
-
-
-def _fill(
-    out: Array, form: int, X: Any, coef: Array, intercept: Array, n_threads: int
-) -> Array | None:
-    n_rows, n_features = X.shape
-    coef = np.asarray(coef, np.float64)
+    One output means two classes, of which the first scores zero. With `one_vs_rest`, probabilities
+    are the scores' sigmoids, normalised. An intercept may be infinite. X may be unchecked, in
+    blocks or in any order, and the model may come from attributes that a user has overwritten.
+    """
+    (n_rows, n_features), coef = X.shape, np.asarray(coef, np.float64)
     intercept = np.ascontiguousarray(intercept, np.float64)
     n_outputs = len(intercept)
     if coef.shape != (n_outputs, n_features) or intercept.ndim != 1 or not n_outputs:
@@ -50,29 +38,36 @@ def _fill(
             f"The model's coefficients have shape {coef.shape} and its intercepts"
             f" {intercept.shape}; expected (outputs, {n_features}) and (outputs,)."
         )
-    scratch_rows = n_outputs + SPARE_ROWS
-    if isinstance(X, np.ndarray):
-        rows: Any = X
-        values, row_ns = X, 0.04 * n_features * (n_outputs + 4)
-        if n_features <= MOST_NARROW:
-            run, scratch_rows = apply.narrow, scratch_rows + n_features
-        else:
-            run = apply.wide
+    if form == LABELS:
+        out = np.empty(n_rows, np.int64)
     else:
-        # Transposing puts a feature's coefficients in one cache line; a few rows cannot repay it.
-        by_feature = n_outputs > 1 and (coef.flags.f_contiguous or len(X.data) > n_features)
-        rows, coef = (X.data, X.indices, X.indptr, by_feature), coef.T if by_feature else coef
-        run, values, row_ns = apply.sparse, X.data, len(X.data) / n_rows * (1 + 0.2 * n_outputs)
+        out = np.empty((n_rows, n_outputs if form == SCORES else max(n_outputs, 2)))
+        form += apply.ONE_VS_REST * (one_vs_rest and form != SCORES and n_outputs > 1)
+    room, row_ns = n_outputs + SPARE_ROWS, n_outputs * (0.3 if form <= SCORES else 2.0)
+    if isinstance(X, Dense):
+        kernel, row_ns = apply.wide, row_ns + 0.04 * n_features * (n_outputs + 4)
+        if n_features <= _MOST_NARROW:
+            kernel, room = apply.narrow, room + n_features
+    else:
+        kernel, row_ns = apply.sparse, row_ns + 5 + X.row_cells * (1 + 0.2 * n_outputs)
+        # A few rows cannot repay the transposition of the coefficients.
+        if n_outputs > 1 and (coef.flags.f_contiguous or len(X.data) > n_features):
+            kernel, coef = apply.sparse_by_feature, coef.T
     coef = np.ascontiguousarray(coef)
-    row_ns += n_outputs * (2.0 if form else 0.3)
 
-    if n_rows * row_ns < _SHORTEST_SHARED_NS:
-        if run(rows, coef, intercept, 0, n_rows, np.empty(scratch_rows * BLOCK), form, out):
-            return out
-    elif _run_shared(run, rows, coef, intercept, scratch_rows, form, out, row_ns, n_threads):
+    def fill(start: int, stop: int) -> bool:
+        scratch = np.empty(room * BLOCK)
+        if isinstance(X, Csr) or X.is_ready:
+            matrix = X if isinstance(X, Csr) else X.values
+            return kernel(matrix, coef, intercept, start, stop, scratch, form, out)
+        return all(
+            kernel(block.values, coef, intercept, 0, block.shape[0], scratch, form, out[rows])
+            for rows, block in X.blocks(start, stop, BLOCK)
+        )
+
+    if all(map_rows(fill, n_rows, row_ns, n_jobs, multiple=BLOCK)):
         return out
-    if not (np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0))):
-        return None
+    check_finite(X, names, n_jobs=n_jobs)
     if not np.isfinite(coef).all():
         raise ValueError("The model's coefficients hold NaN or infinity; fit it anew.")
     if np.isnan(intercept).any():
@@ -80,22 +75,22 @@ def _fill(
     raise ValueError("X is so large that the model's scores overflow; rescale or clip it.")
 
 
-def _run_shared(
-    run: Any,
-    rows: Any,
-    coef: Array,
-    intercept: Array,
-    scratch_rows: int,
-    form: int,
-    out: Array,
-    row_ns: float,
-    n_threads: int,
-) -> bool:
-    finite = []
+def _earlier(X, coef, intercept, form, n_threads):  # type: ignore[no-untyped-def]
+    values = X if isinstance(X, np.ndarray) else X.data
+    try:
+        return apply_linear(as_rows(X), coef, intercept, form, n_threads)
+    except ValueError:
+        if np.isfinite(values).all():
+            raise
 
-    def run_chunk(start: int, stop: int, _: int) -> None:
-        scratch = np.empty(scratch_rows * BLOCK)
-        finite.append(run(rows, coef, intercept, start, stop, scratch, form, out))
 
-    run_chunks(run_chunk, len(out), chunk_size(len(out), row_ns, BLOCK), n_threads)
-    return all(finite)
+def linear_scores(X, coef, intercept, n_threads):  # type: ignore[no-untyped-def]
+    return _earlier(X, coef, intercept, SCORES, n_threads)
+
+
+def linear_argmax(X, coef, intercept, n_threads):  # type: ignore[no-untyped-def]
+    return _earlier(X, coef, intercept, LABELS, n_threads)
+
+
+def linear_proba(X, coef, intercept, n_threads, log=False):  # type: ignore[no-untyped-def]
+    return _earlier(X, coef, intercept, LOG_PROBABILITIES if log else PROBABILITIES, n_threads)

@@ -1,69 +1,22 @@
 """What a fitted logistic regression offers: predictions, odds ratios and its summary."""
 
-from typing import Any, Self
-
 import numpy as np
-from scipy import sparse
 
 from fastclf._compute import Array
-from fastclf._estimator.base import Classifier
-from fastclf._estimator.labels import decode_labels
-from fastclf._estimator.parameters import real
-from fastclf._estimator.state import expect, expect_array
-from fastclf._linear.scores import linear_argmax, linear_proba, linear_scores
+from fastclf._estimator.parameters import one_of, real
+from fastclf._estimator.state import Floats, State, expect
+from fastclf._linear.classifier import LinearClassifier
+from fastclf._typing import MatrixLike
 from fastclf.linear_model._inference import OBSTACLES, Summary, summarise
 
 
-class LogisticModel(Classifier):
-    coef_: Any
-    intercept_: Array
+class LogisticModel(LinearClassifier):
+    _state = State(
+        _standard_errors=Floats("classes - 1", None, inf=True, nan=True) | one_of(*OBSTACLES)
+    )
     _standard_errors: Array | str
 
-    def _dense_coef(self) -> Array:
-        coef = self.coef_
-        return coef if type(coef) is np.ndarray or not sparse.issparse(coef) else coef.toarray()
-
-    def _apply(self, function: Any, X: Any, *options: bool) -> Array:
-        X = self._read_features(X, sparse=True, check_finite=False)
-        coef, intercept = self._dense_coef(), self.intercept_
-        if type(intercept) is not np.ndarray:
-            intercept = np.full(len(coef), intercept)
-        n_threads = 1 if X.shape[0] * X.shape[1] * len(coef) < 10_000 else self._thread_count()
-        result = function(X, coef, intercept, n_threads, *options)
-        if result is None:
-            self._check_finite(X)
-        return result
-
-    def decision_function(self, X: Any) -> Array:
-        """Each class's score, `X @ coef_.T + intercept_`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes) or (n_samples,)
-            With two classes, the log odds of the second.
-        """
-        scores = self._apply(linear_scores, X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        codes = self._apply(linear_argmax, X)
-        return decode_labels(self.classes_, codes)
-
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: MatrixLike) -> Array:
         """The probability of each class, in the order of `classes_`.
 
         Parameters
@@ -74,9 +27,9 @@ class LogisticModel(Classifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._apply(linear_proba, X)
+        return self._probabilities(X)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`, accurate also where that rounds to zero.
 
         Parameters
@@ -87,7 +40,7 @@ class LogisticModel(Classifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._apply(linear_proba, X, True)
+        return self._probabilities(X, log=True)
 
     def odds_ratios(self) -> Array:
         """The factor by which one more unit of each feature multiplies the odds, `exp(coef_)`.
@@ -138,34 +91,9 @@ class LogisticModel(Classifier):
             estimates = estimates[1:] - estimates[0]
         return summarise(self.classes_, terms, estimates.copy(), errors, confidence)
 
-    def sparsify(self) -> Self:
-        """Store `coef_` as a CSR matrix, which makes a model of mostly zeros smaller to keep."""
-        self._check_fitted()
-        self.coef_ = sparse.csr_matrix(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Store `coef_` as an array again, which predicts sooner."""
-        self._check_fitted()
-        self.coef_ = self._dense_coef()
-        return self
-
-    def _check_state(self) -> None:
-        classes, errors, n_features = self.classes_, self._standard_errors, self.n_features_in_
-        is_listed = isinstance(classes, np.ndarray) and classes.ndim == 1
-        expect(is_listed and len(classes) > 1, "classes_ lists two classes or more")
-        shape = (1 if len(classes) == 2 else len(classes), n_features)
-        if sparse.issparse(self.coef_):
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        if not isinstance(errors := self._standard_errors, str):
             expect(
-                self.coef_.format == "csr" and self.coef_.shape == shape, f"coef_ is {shape} CSR"
+                errors.shape[1] - self.n_features_in_ in (0, 1), "each term has a standard error"
             )
-            self.coef_.check_format(full_check=True)
-            expect_array(self.coef_.data, "coef_", (None,))
-        else:
-            expect_array(self.coef_, "coef_", shape, (np.float64, np.float32))
-        expect_array(self.intercept_, "intercept_", shape[:1], (np.float64, np.float32))
-        if isinstance(errors, str):
-            expect(errors in OBSTACLES, "the reason for having no standard errors is a known one")
-        else:
-            expect_array(errors, "the standard errors", (len(classes) - 1, None), finite=False)
-            expect(errors.shape[1] - n_features in (0, 1), "each term has a standard error")

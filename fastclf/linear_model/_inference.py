@@ -1,22 +1,22 @@
 """Standard errors of an unpenalised fit, from the inverse of its Fisher information."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
-from fastclf._compute import Array
-from fastclf._compute.blas import single_blas_thread
-from fastclf._compute.threads import raise_if_cancelled
-from fastclf._linear.scores import linear_proba, linear_scores
-from fastclf.linear_model._kernels import moments
-from fastclf.linear_model._kernels.moments import INVERSE, MEAN
-from fastclf.linear_model._passes import PanelPass, StandardisedPass
-from fastclf.linear_model._problem import Problem
+from fastclf._compute import Array, blas
+from fastclf._compute.softmax import PROBABILITIES, SCORES
+from fastclf._compute.threads import raise_if_cancelled, thread_count
+from fastclf._linear.dense import DenseObjective
+from fastclf._linear.objective import LinearObjective
+from fastclf._linear.samples import Model
+from fastclf._linear.scores import apply_linear
+from fastclf._optimize.quadratic import DenseQuadratic
+from fastclf._typing import Label
 
 MOST_PARAMETERS = 1000
-_SINGULAR = 1e-11  # the least eigenvalue, as a share of the largest
+_SINGULAR = 1e-11  # the least eigenvalue, as a share of the largest diagonal element
 
 # Why a fit has no standard errors. Fitted models store the keys.
 OBSTACLES = {
@@ -64,7 +64,7 @@ class Summary:
     p_value: Array
     lower: Array
     upper: Array
-    reference: Any
+    reference: Label
     confidence: float
 
     def to_dict(self) -> dict[str, Array]:
@@ -92,60 +92,76 @@ def summarise(
     return Summary(*names, *statistics, classes.tolist()[0], confidence)
 
 
-def _over_rows(function: Any, problem: Problem, theta: Array) -> Array:
-    n_features = problem.shape[1] - 1
-    coef, intercept = np.empty((len(theta), n_features)), np.empty(len(theta))
-    moments.to_model(theta, problem.scaling, (n_features, 1), coef, intercept)
-    return function(problem.rows.X, coef, intercept, problem.rows.n_threads)
+def _apply(objective: LinearObjective, model: Model, form: int) -> Array:
+    return apply_linear(objective.samples.X, *model, form, objective.samples.n_jobs)
 
 
-def _sparse_hessian(problem: Problem, theta: Array) -> Array:
-    rows, (n_outputs, width), scaling = problem.rows, problem.shape, problem.scaling
-    chances = _over_rows(linear_proba, problem, theta)[:, -n_outputs:]
-    design = sparse.hstack([rows.X, np.ones((len(chances), 1))], "csr", np.float64)
-    change = np.diag(np.append(scaling[INVERSE, :-1], 1))
-    change[:-1, -1] = -(scaling[MEAN] * scaling[INVERSE])[:-1]
-    weights = rows.weights if len(rows.weights) else 1 / len(chances)
-    hessian = np.empty((n_outputs, width, n_outputs, width))
+def _expand(objective: LinearObjective, theta: Array) -> DenseQuadratic:
+    """With the gradient as outputs x terms, and the Hessian in the same order."""
+    if isinstance(objective, DenseObjective):
+        return objective.expand(theta, is_exact=True)
+    samples, (n_outputs, width) = objective.samples, objective.by_output(theta).shape
+    fitted = _apply(objective, objective.to_recoded(objective.by_output(theta)), PROBABILITIES)[
+        :, -n_outputs:
+    ]
+    design = sparse.hstack([samples.X.to_matrix(), np.ones((len(fitted), 1))], "csr", np.float64)
+    hessian = np.zeros((n_outputs, width, n_outputs, width))
     for high, low in zip(*np.tril_indices(n_outputs), strict=True):
-        factors = weights * chances[:, high] * ((high == low) - chances[:, low])
-        block = (design.T @ (sparse.diags_array(factors) @ design)).toarray()
-        hessian[high, :, low] = hessian[low, :, high] = change @ block @ change.T
+        factors = samples.row_weights() * fitted[:, high] * ((high == low) - fitted[:, low])
+        hessian[high, :, low] = (design.T @ (sparse.diags_array(factors) @ design)).toarray()
         raise_if_cancelled()
-    return hessian.reshape(theta.size, theta.size)
+    loss, gradient = objective.evaluate(theta)
+    lower = hessian.reshape(n_outputs * width, -1)
+    return DenseQuadratic(theta, loss, objective.by_output(gradient), lower)
 
 
-def _expand(problem: Problem, theta: Array) -> tuple[float, Array, Array]:
-    if problem.is_dense:
-        return PanelPass(problem.rows, problem.scaling, True).expand(theta)
-    loss, gradient = StandardisedPass(problem.rows, problem.scaling).evaluate(theta)
-    return loss, gradient.ravel(), _sparse_hessian(problem, theta)
+def _inverse_root(lower: Array, diagonal: Array, least: float, n_threads: int) -> Array | None:
+    """R with R'R the inverse of a Hessian; None if that is singular next to `diagonal`."""
+    if not (diagonal > 0).all():
+        return None
+    scales = diagonal**-0.5
+    scaled = lower * scales * scales[:, None]
+    factor, n_good = blas.cholesky(scaled, n_threads)
+    if n_good < len(lower):
+        return None
+    root = blas.invert_lower(factor, n_threads)
+    return root * scales if blas.dot(root, root) * least * scaled.diagonal().max() < 1 else None
 
 
-def standard_errors(problem: Problem, theta: Array, total_weight: float) -> Array | str:
+def standard_errors(objective: LinearObjective, model: Model) -> Array | str:
     """For each class but the first, its terms' errors, intercept last; or a key of `OBSTACLES`."""
-    if theta.size > MOST_PARAMETERS:
+    n_outputs, width = len(model.coef), model.coef.shape[1] + 1
+    if n_outputs * width > MOST_PARAMETERS:
         return "large"
-    n_outputs, width = theta.shape
-    n_terms = width - (not problem.rows.has_intercept)
-    free = np.arange(theta.size).reshape(theta.shape)[n_outputs > 1 :, :n_terms]
+    if objective.recoding.kept is not None:
+        return "collinear"
+    n_terms, n_threads = (
+        width - (not objective.intercept_scale),
+        thread_count(objective.samples.n_jobs),
+    )
+    free = np.arange(n_outputs * width).reshape(n_outputs, width)[n_outputs > 1 :, :n_terms]
     chosen = np.ix_(free.ravel(), free.ravel())
-    with single_blas_thread():
-        loss, gradient, hessian = _expand(problem, theta)
-        values, vectors = np.linalg.eigh(hessian[chosen])
-        if values[0] <= _SINGULAR * values[-1] or loss < 1e-9:
-            plain = np.linalg.eigvalsh(_expand(problem, np.zeros_like(theta))[2][chosen])
-            return "collinear" if plain[0] <= 100 * _SINGULAR * plain[-1] else "separated"
-        root = vectors / np.sqrt(values)
-        step = np.zeros_like(theta)
-        step.ravel()[free.ravel()] = root @ (gradient[free.ravel()] @ root)
+    found = _expand(objective, objective.from_model(model))
+    # Dense columns are standardised already. For sparse ones, equal odds in all rows give a scale.
+    plain = None if isinstance(objective, DenseObjective) else _expand(objective, objective.zeros())
+    diagonal = np.ones(free.size) if plain is None else plain.hessian[chosen].diagonal()
+    root = _inverse_root(found.hessian[chosen], diagonal, _SINGULAR, n_threads)
+    if root is None or found.value < 1e-9:
+        plain = plain or _expand(objective, objective.zeros())
+        root = _inverse_root(plain.hessian[chosen], diagonal, 100 * _SINGULAR, n_threads)
+        return "collinear" if root is None else "separated"
+    gradient, step = found.gradient.ravel()[free.ravel()], objective.zeros()
+    whitened = blas.matmul(root, gradient)
+    objective.by_output(step)[n_outputs > 1 :, :n_terms] = blas.matmul(whitened, root).reshape(
+        free.shape
+    )
     # Where the likelihood has no maximum, a Newton step from any point changes some row's log
     # odds by one or more; near a maximum it changes next to nothing.
-    if abs(_over_rows(linear_scores, problem, step)).max() > 0.4:
-        return "separated" if np.vdot(step, gradient) < 1e-5 else "unconverged"
-    errors = np.empty((len(free), width))
-    for output, block in enumerate(root.reshape(len(free), n_terms, -1)):
-        directions = np.zeros((len(root), width))
-        directions[:, :n_terms] = block.T
-        errors[output] = np.hypot.reduce(np.column_stack(problem.to_model(directions)), axis=0)
-    return errors[:, :n_terms] / np.sqrt(total_weight)
+    if abs(_apply(objective, objective.to_recoded(objective.by_output(step)), SCORES)).max() > 0.4:
+        return "separated" if blas.dot(whitened, whitened) < 1e-5 else "unconverged"
+    errors, directions = np.empty((len(free), width)), np.zeros((len(root), width))
+    for output in range(len(free)):
+        directions[:, :n_terms] = root[:, output * n_terms :][:, :n_terms]
+        changes = objective.recoding.decode(objective.to_recoded(directions))
+        errors[output] = np.hypot.reduce(np.column_stack(changes), axis=0)
+    return errors[:, :n_terms] / np.sqrt(objective.samples.total_weight)

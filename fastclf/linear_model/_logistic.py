@@ -2,33 +2,31 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
-from fastclf._compute import Array
+from fastclf._compute.threads import raise_if_cancelled
+from fastclf._data import Dense
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
-from fastclf._estimator.weights import row_weights
-from fastclf.linear_model._descent import Rule, descend
+from fastclf._estimator.state import INDICES, Floats, Integers, Optional, State
+from fastclf._linear.losses import log_loss
+from fastclf._linear.objective import FREE_INTERCEPT, NO_INTERCEPT
+from fastclf._linear.penalties import Penalty
+from fastclf._linear.samples import Model, Samples
+from fastclf._linear.solver import Solver, make_objective
+from fastclf._optimize import descent
+from fastclf._optimize.objective import Limits
+from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
+from fastclf._warnings import warn
 from fastclf.linear_model._fitted import LogisticModel
 from fastclf.linear_model._inference import standard_errors
-from fastclf.linear_model._problem import NOTHING, Limits, Problem, Rows, with_constant_column
-from fastclf.linear_model._solve import Solver
 
-_SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga", "gd"
-_STRONGEST_PENALTY = 1e300
-_MOST_CELLS_MADE_DENSE = 20_000  # a small sparse X is worth a copy, for Newton's method
-
-
-class _Training(NamedTuple):
-    rows: Rows
-    total_weight: float
-    solver: Solver | None  # gradient descent has no use for one
+SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
 
 
 class LogisticRegression(LogisticModel):
@@ -116,13 +114,14 @@ class LogisticRegression(LogisticModel):
         "intercept_scaling": rules.real(0, ends="()"),
         "class_weight": rules.CLASS_WEIGHT,
         "random_state": rules.RANDOM_STATE,
-        "solver": rules.one_of(*_SOLVERS),
+        "solver": rules.one_of(*SOLVERS, "gd"),
         "max_iter": rules.integer(0),
         "verbose": rules.VERBOSE,
         "warm_start": rules.FLAG,
         "n_jobs": rules.N_JOBS,
         "learning_rate": rules.real(0, ends="()"),
     }
+    _state = State(n_iter_=Integers(1, dtype=INDICES), loss_curve_=Optional(Floats(None)))
     _sweep_parameters = ("C",)
 
     def __init__(
@@ -135,8 +134,8 @@ class LogisticRegression(LogisticModel):
         tol: float = 1e-4,
         fit_intercept: bool = True,
         intercept_scaling: float = 1,
-        class_weight: Any = None,
-        random_state: Any = None,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
         solver: str = "lbfgs",
         max_iter: int = 100,
         verbose: int = 0,
@@ -160,14 +159,13 @@ class LogisticRegression(LogisticModel):
         self.n_jobs = n_jobs
         self.learning_rate = learning_rate
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = self.solver != "liblinear"
         return tags
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -182,28 +180,32 @@ class LogisticRegression(LogisticModel):
         self
         """
         start = self._earlier_model() if self.warm_start else None
-        self._fit_from(start, self._read_training(X, y, sample_weight))
+        self._fit_from(start, self._make_solver(self._read_samples(X, y, sample_weight)))
         return self
 
     def _sweep(
-        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+        self,
+        parameter: str,
+        values: Sequence[float],
+        X: MatrixLike,
+        y: VectorLike,
+        **fit_params: VectorLike,
     ) -> Iterator[tuple[int, Self]]:
         """From the strongest penalty to the weakest, each fit starting from the one before."""
         model = copy.copy(self)
         model.C = values[0]
         model._check_parameters()
-        training = model._read_training(X, y, **fit_params)
+        solver = model._make_solver(model._read_samples(X, y, **fit_params))
         for position in sorted(range(len(values)), key=values.__getitem__):
             model.C = values[position]
-            model._fit_from(None, training)
+            model._fit_from(None, solver)
             yield position, model
 
-    def _earlier_model(self) -> Array | None:
-        """The coefficients, with the intercepts as a last column."""
+    def _earlier_model(self) -> Model | None:
         if "coef_" not in self.__dict__:
             return None
         coef = np.atleast_2d(np.asarray(self._dense_coef(), np.float64))
-        return np.column_stack([coef, np.resize(self.__dict__.get("intercept_", 0.0), len(coef))])
+        return Model(coef, np.resize(self.__dict__.get("intercept_", 0.0), len(coef)))
 
     def _l1_share(self) -> float:
         if self.penalty in ("l1", "l2"):
@@ -229,124 +231,82 @@ class LogisticRegression(LogisticModel):
         if solver != "liblinear" and self.intercept_scaling != 1:
             unused.append("intercept_scaling has an effect only with solver='liblinear'")
         for remark in unused:
-            warnings.warn(f"{remark}; leave one of them out.", stacklevel=5)
+            warn(f"{remark}; leave one of them out.")
 
-    def _has_constant_column(self) -> bool:
-        return self.solver == "liblinear" and self.fit_intercept
-
-    def _read_training(self, X: Any, y: Any, sample_weight: Any = None) -> _Training:
+    def _make_solver(self, samples: Samples) -> Solver:
         self._check_combinations()
-        self._forget_fit()
-        X = given = self._read_features(X, reset=True, sparse=True, check_finite=False)
-        codes = self._read_labels(y, X.shape[0])
-        n_classes = len(self.classes_)
-        if n_classes < 2:
-            raise ValueError(
-                "This solver needs samples of at least 2 classes in the data, but y holds only"
-                f" one class: {self.classes_.tolist()[0]!r}. Add rows of another."
-            )
-        if n_classes > 2 and self.solver == "liblinear":
+        if samples.n_classes > 2 and self.solver == "liblinear":
             raise ValueError(
                 "Only binary classification is supported. The 'liblinear' solver does not support"
                 " multiclass classification: leave solver out, or use OneVsRestClassifier."
             )
-        if self.solver == "gd":
-            self._check_finite(X)
-            X = X.astype(np.float64, copy=False)
-        elif not isinstance(X, np.ndarray) and (
-            math.prod(X.shape) <= max(_MOST_CELLS_MADE_DENSE, 4 * X.nnz)
-        ):
-            X = X.toarray()
-        if self._has_constant_column():
-            X = with_constant_column(X, self.intercept_scaling)
-        weights = row_weights(sample_weight, self.class_weight, self.classes_, codes)
-        total = len(codes) if weights is None else float(weights.sum())
-        shares = NOTHING if weights is None else weights / total
-        has_intercept = bool(self.fit_intercept) and self.solver != "liblinear"
-        n_threads = self._thread_count() if X.size * n_classes > 20_000 else 1
-        rows = Rows(X, codes, shares, n_classes, has_intercept, n_threads)
-        if weights is not None and not shares.all():
-            self._check_finite(given)
-            rows = rows.take(np.flatnonzero(shares))
-        if self.solver == "gd":
-            return _Training(rows, total, None)
-        return _Training(rows, total, Solver(Problem(rows, lambda: self._check_finite(given))))
+        scale = float(self.intercept_scaling) if self.solver == "liblinear" else FREE_INTERCEPT
+        return Solver(
+            samples, log_loss(samples.n_classes), scale if self.fit_intercept else NO_INTERCEPT
+        )
 
-    def _fit_from(self, start: Array | None, training: _Training) -> None:
-        shape = training.rows.n_outputs, self.n_features_in_
-        if start is not None and not (start[:, 1:].shape == shape and np.isfinite(start).all()):
+    def _fit_from(self, start: Model | None, solver: Solver) -> None:
+        shape = solver.samples.n_outputs, self.n_features_in_
+        if start and not (start.coef.shape == shape and all(np.isfinite(a).all() for a in start)):
             raise ValueError(
                 f"warm_start needs finite coefficients of shape {shape} for these classes and"
-                f" columns, but coef_ has shape {start[:, 1:].shape}; set warm_start=False."
+                f" columns, but coef_ has shape {start.coef.shape}; set warm_start=False."
             )
-        strength = 0.0 if self.penalty is None else 1 / float(self.C) / training.total_weight
-        strength, share = min(strength, _STRONGEST_PENALTY), self._l1_share()
-        l2, l1 = strength * (1 - share), strength * share
-        if training.solver is None:
-            self._descend(start, training.rows, l2, l1)
+        penalty = Penalty.mixed(
+            0.0 if self.penalty is None else 1 / float(self.C), self._l1_share()
+        )
+        if self.solver == "gd":
+            self._descend(start, solver, penalty)
             return
-        theta, is_converged = self._solve(start, training.solver, l2, l1)
-        if strength or not is_converged:
-            self._standard_errors = "penalised" if strength else "unconverged"
-            return
-        errors = standard_errors(training.solver.problem, theta, training.total_weight)
-        if self._has_constant_column() and not isinstance(errors, str):
-            errors[:, -1] *= self.intercept_scaling
-        self._standard_errors = errors
-
-    def _solve(
-        self, start: Array | None, solver: Solver, l2: float, l1: float
-    ) -> tuple[Array, bool]:
-        model = None
-        if start is not None:
-            coef, intercept = start[:, :-1], start[:, -1]
-            if self._has_constant_column():
-                coef = np.column_stack([coef, intercept / self.intercept_scaling])
-            model = coef, intercept
         with progress(self.verbose, "LogisticRegression", None, "iteration") as report:
-            limits = Limits(float(self.tol), int(self.max_iter), report)
-            found = solver.solve(l2, l1, model, limits)
-            report(found.n_iter)
-        coef, intercept = solver.problem.to_model(found.theta)
-        if not np.isfinite(coef).all():
-            raise ValueError(
-                "X is so small that the coefficients overflow; rescale it, or use a finite C."
+            found = solver.solve(
+                penalty, Limits(float(self.tol), int(self.max_iter), report), start
             )
-        if self._has_constant_column():
-            coef, intercept = coef[:, :-1].copy(), coef[:, -1] * self.intercept_scaling
-        self.coef_, self.intercept_ = coef, intercept
+            report(found.n_iter)
+        self._set_model(found.model)
         self.n_iter_ = np.array([found.n_iter], np.int32)
         if not found.is_converged:
-            cure = "Raise max_iter or lower C" if found.n_iter == self.max_iter else "Lower C"
-            self._warn_unconverged(f"{cure}, or drop columns that nearly repeat others.")
-        return found.theta, found.is_converged
+            self._warn_unconverged(found.n_iter)
+        if penalty.strength or not found.is_converged:
+            self._standard_errors = "penalised" if penalty.strength else "unconverged"
+        else:
+            self._standard_errors = standard_errors(solver.objective, found.model)
 
-    def _descend(self, start: Array | None, rows: Rows, l2: float, l1: float) -> None:
-        rate, tol = float(self.learning_rate), float(self.tol)
-        rule = Rule(rate, rate * rows.has_intercept, l2, l1, tol)
+    def _descend(self, start: Model | None, solver: Solver, penalty: Penalty) -> None:
+        samples, rate, tol = solver.samples, float(self.learning_rate), float(self.tol)
+        samples.check_finite()
+        if isinstance(samples.X, Dense):
+            samples = samples._replace(X=Dense(samples.X.values.astype(np.float64, copy=False)))
+        objective = make_objective(samples, solver.loss, solver.intercept_scale, as_given=True)
+        objective.penalise(penalty.divided(samples.total_weight))
+        theta, l1, costs = objective.zeros(), objective.zeros(), list[float]()
+        objective.by_output(l1)[:] = objective.lasso
+        if start:
+            objective.by_output(theta)[:] = np.c_[start.coef, start.intercept * self.fit_intercept]
         with progress(self.verbose, "LogisticRegression", self.max_iter, "step") as report:
-            coef, intercept, costs, is_converged = descend(
-                rows, start, rule, int(self.max_iter), report
-            )
+            for n_steps, (point, cost) in enumerate(
+                descent.iterates(objective, theta, rate, l1 if penalty.l1 else None)
+            ):
+                is_converged = bool(costs) and abs(cost - costs[-1]) < tol
+                theta = point
+                costs.append(cost)
+                report(n_steps, cost=cost)
+                raise_if_cancelled()
+                if is_converged or n_steps == self.max_iter:
+                    break
         if not costs[-1] <= costs[0] * (1 + 1e-9) < math.inf:
             raise ValueError(
                 f"Gradient descent diverged with learning_rate={rate:g}: the cost went from"
-                f" {costs[0]:.4g} to {costs[-1]:.4g} in {len(costs) - 1} steps. Lower the learning"
+                f" {costs[0]:.4g} to {costs[-1]:.4g} in {n_steps} steps. Lower the learning"
                 " rate, or standardise the columns."
             )
-        self.coef_, self.intercept_, self.loss_curve_ = coef, intercept, costs
-        self.n_iter_ = np.array([len(costs) - 1], np.int32)
-        self._standard_errors = "descent" if l2 + l1 == 0 else "penalised"
+        self._set_model(objective.to_model(theta))
+        self.loss_curve_, self.n_iter_ = np.array(costs), np.array([n_steps], np.int32)
+        self._standard_errors = "penalised" if penalty.strength else "descent"
         if not is_converged:
             self._warn_unconverged(
+                n_steps,
                 f"The cost oscillates: lower learning_rate={rate:g}."
                 if (np.diff(costs[-10:]) > tol).any()
-                else f"Raise max_iter or learning_rate={rate:g}."
+                else f"Raise max_iter or learning_rate={rate:g}.",
             )
-
-    def _warn_unconverged(self, cure: str) -> None:
-        warnings.warn(
-            f"LogisticRegression failed to converge in {self.n_iter_[0]} iterations. {cure}",
-            ConvergenceWarning,
-            stacklevel=6,
-        )

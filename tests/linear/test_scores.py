@@ -2,9 +2,23 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from fastclf._linear.scores import linear_argmax, linear_proba, linear_scores
+from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._data.rows import as_rows
+from fastclf._linear.scores import apply_linear
 
-FUNCTIONS = [linear_scores, linear_argmax, linear_proba]
+
+def in_form(form):
+    def apply(X, coef, intercept, n_jobs, log=False, **options):
+        return apply_linear(
+            as_rows(X), coef, intercept, LOG_PROBABILITIES if log else form, n_jobs, **options
+        )
+
+    return apply
+
+
+FUNCTIONS = linear_scores, linear_argmax, linear_proba = [
+    *map(in_form, (SCORES, LABELS, PROBABILITIES))
+]
 
 
 def problem(n_rows, n_features, n_outputs, layout="dense"):
@@ -15,7 +29,7 @@ def problem(n_rows, n_features, n_outputs, layout="dense"):
 
 
 @pytest.mark.parametrize("layout", ["dense", "float32", "csr"])
-@pytest.mark.parametrize("n_outputs", [1, 2, 11])
+@pytest.mark.parametrize("n_outputs", [1, 2, 11, 37])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 70), (32, 2), (33, 1), (101, 7), (70, 64), (67, 83)])
 def test_against_numpy(shape, n_outputs, layout):
     X, coef, intercept = problem(*shape, n_outputs, layout)
@@ -45,8 +59,24 @@ def test_nonfinite_cells_are_noticed_even_under_a_zero_coefficient(function, bad
     for row in (0, 98):
         X, coef, intercept = problem(99, n_features, 3)
         X[row, -1], coef[:, -1] = bad, 0
-        assert function(X, coef, intercept, 1) is None
-        assert function(sparse.csr_array(X), coef, intercept, 1) is None
+        for layout in (X, sparse.csr_array(X)):
+            with pytest.raises(ValueError, match=f"column {n_features - 1}, row {row}"):
+                function(layout, coef, intercept, 1)
+
+
+def test_one_vs_rest_probabilities_survive_underflow():
+    scores = np.array([[-900.0, -800, -1000], [-2000, -1500, -1499], [3, -1, 800]])
+    found = linear_proba(scores, np.eye(3), np.zeros(3), 1, one_vs_rest=True)
+    np.testing.assert_allclose(found, special.softmax(special.log_expit(scores), 1), 1e-12)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_rows_that_need_converting_are_read_in_blocks(n_outputs):
+    X, coef, intercept = problem(30_001, 7, n_outputs)
+    X = np.asfortranarray(np.int16(X * 9))
+    np.testing.assert_allclose(
+        linear_scores(X, coef, intercept, 2), X @ coef.T + intercept, 0, 1e-12
+    )
 
 
 def test_ties_and_infinite_intercepts():

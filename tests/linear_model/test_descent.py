@@ -3,7 +3,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclf import LogisticRegression
-from tests.linear_model import naive
+from tests.linear import naive
 
 
 def descend(X, y, rate, n_steps, l1_ratio):

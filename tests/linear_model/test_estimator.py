@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclf import LogisticRegression
 from fastclf._cli.warmups import logistic as warmup
-from tests.linear_model.naive import make_data
+from tests.linear.naive import make_data
 from tests.versions import IS_OLD_SKLEARN
 
 X, y = make_data()
@@ -110,10 +110,10 @@ def test_a_bad_cell_is_named(solver, bad, row, layout):
 def test_predictions_follow_edited_and_sparse_coefficients():
     frame = pd.DataFrame(X, columns=list("abcde"))
     model = LogisticRegression(l1_ratio=1, C=0.05).fit(frame, np.array(["x", "y", "z"])[y])
-    chances = model.predict_proba(frame)
-    np.testing.assert_allclose(model.predict_log_proba(frame), np.log(chances), atol=1e-12)
-    np.testing.assert_array_equal(model.predict(frame), model.classes_[chances.argmax(1)])
-    np.testing.assert_array_equal(model.sparsify().predict_proba(frame), chances)
+    probabilities = model.predict_proba(frame)
+    np.testing.assert_allclose(model.predict_log_proba(frame), np.log(probabilities), atol=1e-12)
+    np.testing.assert_array_equal(model.predict(frame), model.classes_[probabilities.argmax(1)])
+    np.testing.assert_array_equal(model.sparsify().predict_proba(frame), probabilities)
     assert 0 < model.coef_.nnz < 15
     model.densify().coef_[:] = 1
     np.testing.assert_allclose(model.decision_function(frame), X.sum(1)[:, None] + model.intercept_)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import datasets, linear_model
+from threadpoolctl import threadpool_limits
 
 from fastclf import LogisticRegression
-from fastclf._compute.blas import single_blas_thread
-from tests.linear_model.naive import LAYOUTS, distance_from_optimality, make_data, objective
+from tests.linear.naive import LAYOUTS, distance_from_optimality, make_data, objective
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROUTES = {
@@ -26,7 +26,7 @@ ROUTES = {
 
 
 def fit_reference(X, y, weights=None, **parameters):
-    with warnings.catch_warnings(action="ignore"), single_blas_thread():
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         return linear_model.LogisticRegression(**parameters).fit(X, y, weights)
 
 
@@ -171,20 +171,3 @@ def test_a_sweep_along_c_equals_separate_fits(route, l1_ratio):
         assert l1_ratio or len(model.coef_) == 1 or abs(model.coef_.sum(0)).max() < 1e-6
         seen.append(position)
     assert sorted(seen) == list(range(len(values))) and not hasattr(base, "coef_")
-
-
-@pytest.mark.parametrize("max_iter", [1, 3, 100])
-@pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("C", [1.0, 1e8])
-def test_compiled_newton_steps_are_those_of_the_general_loop(C, n_classes, max_iter, monkeypatch):
-    generator = np.random.default_rng(0)
-    X = generator.standard_cauchy((200, 3))  # the outliers make some full steps fail
-    y = np.argmax(
-        X @ generator.normal(size=(3, n_classes)) + generator.gumbel(size=(200, n_classes)), 1
-    )
-    warnings.filterwarnings("ignore", "LogisticRegression failed to converge")
-    compiled = LogisticRegression(C=C, max_iter=max_iter).fit(X, y)
-    monkeypatch.setattr("fastclf.linear_model._passes._BRIEF_NS", 0)
-    general = LogisticRegression(C=C, max_iter=max_iter).fit(X, y)
-    assert compiled.n_iter_ == general.n_iter_
-    np.testing.assert_allclose(compiled.coef_, general.coef_, 1e-9, 1e-12)

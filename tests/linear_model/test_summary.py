@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from fastclf import LogisticRegression
-from tests.linear_model.naive import make_data
+from tests.linear.naive import make_data
 
 api = pytest.importorskip("statsmodels.api")
 

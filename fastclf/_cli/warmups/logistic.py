@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from fastclf.linear_model import LogisticRegression
-from fastclf.linear_model._curvature import product
 
 
 def _fit_and_predict(X: object, y: np.ndarray, **parameters: object) -> None:
@@ -25,6 +24,3 @@ def exercise() -> None:
             _fit_and_predict(X, y)
             _fit_and_predict(X, y, solver="gd", learning_rate=0.01, tol=1.0)
         _fit_and_predict(wide[:, :2], y, l1_ratio=1.0)
-        # Only fits far too long for a warm-up look for principal directions.
-        for factor in (wide, np.asfortranarray(wide)):
-            product(factor, wide.T, 1)

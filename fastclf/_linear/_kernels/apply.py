@@ -2,121 +2,30 @@
 
 A block's products are stored by output, so that the maximum and the softmax over outputs work on
 whole vectors of rows. A row's result does not depend on the rows around it.
+
+An int64 `out` receives each row's best class, and a float64 one the matrix that `form` names.
+Each kernel returns whether every product was finite, as none is for a row with NaN or infinity.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 from numba.core import types
 
-from fastclf._compute import Array, cpu, simd, tile, vmath
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute import simd, tile, vmath
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.simd import LANES
+from fastclf._compute.softmax import write_rows
+from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Memory, Value
+from fastclf._data.access import TracedCsr, row_cells, row_dot
+from fastclf._linear._kernels import products
+from fastclf._linear._kernels.products import RIGHT_ROWS
 
-SCORES, PROBABILITIES, LOG_PROBABILITIES = range(3)
-LANES = cpu.VECTOR_BYTES // 8
 BLOCK = tile.TILE_VECTORS * LANES
-MOST_NARROW = 64  # up to here, transposing a block costs less than summing lanes
 SPARE_ROWS = 8  # of scratch: alignment, the implied output, the overhang of a column group
-
-
-def _output_groups(n_outputs: Value, size: int) -> Iterator[list[Value]]:
-    whole = n_outputs // size * size
-    for first in loop(0, whole, size):
-        yield [first + k for k in range(size)]
-    for single in loop(whole, n_outputs):
-        yield [single]
-
-
-def _narrow_products(
-    X: Memory, coef: Memory, row: Value, last: Value, scratch: Memory, at: Value
-) -> None:
-    n_outputs, width = coef.shape
-    panel = at + n_outputs * BLOCK
-    # A column group overhangs into the next row, so the array's last rows go cell by cell.
-    is_inner = (row + BLOCK) * width + tile.COLUMN_GROUP <= X.size
-    with when(is_inner):
-        for column in loop(0, width, tile.COLUMN_GROUP):
-            for offset in range(0, BLOCK, LANES):
-                for j, cells in enumerate(tile.column_group(X, (row + offset) * width + column)):
-                    simd.store(scratch, panel + (column + j) * BLOCK + offset, cells)
-    with when(~is_inner):
-        for column in loop(0, width):
-            for offset in range(0, BLOCK, LANES):
-                simd.store(scratch, panel + column * BLOCK + offset, simd.splat(scratch, 0))
-            for source in loop(row, last + 1):
-                scratch[panel + column * BLOCK + source - row] = X[source * width + column]
-    for outputs in _output_groups(n_outputs, 4):
-        sums = tile.multiply(coef, [k * width for k in outputs], 1, scratch, panel, BLOCK, width)
-        for output, vectors in zip(outputs, sums, strict=True):
-            for v, total in enumerate(vectors):
-                simd.store(scratch, at + output * BLOCK + v * LANES, total)
-
-
-def _wide_products(
-    X: Memory, coef: Memory, row: Value, last: Value, scratch: Memory, at: Value
-) -> None:
-    n_outputs, width = coef.shape
-    whole = width // LANES * LANES
-
-    def add(
-        sums: list[list[Variable]], starts: list[Value], outputs: list[Value], read: Any
-    ) -> None:
-        cells = [simd.convert(read(X, start), scratch) for start in starts]
-        for output, totals in zip(outputs, sums, strict=True):
-            weights = read(coef, output * width)
-            for total, vector in zip(totals, cells, strict=True):
-                total.value = simd.fma(vector, weights, total.value)
-
-    for outputs in _output_groups(n_outputs, 5 if cpu.VECTOR_REGISTERS > 16 else 2):
-        for first in loop(row, last + 1, 4):
-            starts = [simd.minimum(first + r, last) * width for r in range(4)]
-            sums = [[Variable(simd.splat(scratch, 0)) for _ in starts] for _ in outputs]
-            for j in loop(0, whole, LANES):
-                add(sums, starts, outputs, lambda a, start, j=j: simd.load(a, start + j, LANES))
-            with when(whole < width):
-                rest = width - whole
-                add(
-                    sums,
-                    starts,
-                    outputs,
-                    lambda a, s, n=rest: simd.load_first(a, s + whole, n, LANES),
-                )
-            for output, totals in zip(outputs, sums, strict=True):
-                for r, total in enumerate(totals):
-                    scratch[at + output * BLOCK + first - row + r] = simd.sum_lanes(total.value)
-
-
-def _sparse_products(
-    X: tuple[Memory, Memory, Memory],
-    coef: Memory,
-    n_outputs: Value,
-    by_feature: Value,
-    row: Value,
-    last: Value,
-    scratch: Memory,
-    at: Value,
-) -> None:
-    data, indices, indptr = X
-    for source in loop(row, last + 1):
-        begin, end, place = indptr[source], indptr[source + 1], at + source - row
-        with when(by_feature):
-            for first in loop(0, n_outputs, LANES):
-                totals, count = Variable(simd.splat(scratch, 0)), n_outputs - first
-                for cell in loop(begin, end):
-                    weights = simd.load_first(coef, indices[cell] * n_outputs + first, count)
-                    totals.value = simd.fma(data[cell], weights, totals.value)
-                for k in loop(0, simd.minimum(count, LANES)):
-                    scratch[place + (first + k) * BLOCK] = simd.lane(totals.value, k)
-        with when(~by_feature):
-            for output in loop(0, n_outputs):
-                total = Variable(0.0)
-                for cell in loop(begin, end):
-                    weight = coef[output * coef.shape[1] + indices[cell]]
-                    total.value = simd.fma(data[cell], weight, total.value)
-                scratch[place + output * BLOCK] = total.value
+ONE_VS_REST = 8  # added to a form: each score is its own class's log odds against the others
+_OFFSETS = range(0, BLOCK, LANES)
 
 
 def _write_argmax(
@@ -125,61 +34,42 @@ def _write_argmax(
     """One output competes with an implied score of zero."""
     implied = simd.convert(intercept.size == 1, types.int64)
     floor = simd.splat(scores, simd.select(implied == 1, 0.0, -math.inf))
-    offsets = range(0, BLOCK, LANES)
-    best = [(Variable(floor), Variable(simd.splat(out, 0))) for _ in offsets]
+    best = [(Variable(floor), Variable(simd.splat(out, 0))) for _ in _OFFSETS]
     for output in loop(0, intercept.size):
-        for offset, (top, code) in zip(offsets, best, strict=True):
+        for offset, (top, code) in zip(_OFFSETS, best, strict=True):
             score = simd.load(scores, at + output * BLOCK + offset) + intercept[output]
             code.value = simd.select(
                 score > top.value, simd.splat(out, output + implied), code.value
             )
             top.value = simd.maximum(score, top.value)
-    with when(count == BLOCK):
-        for offset, (_, code) in zip(offsets, best, strict=True):
-            simd.store(out, row + offset, code.value)
-    with when(count < BLOCK):
-        for offset, (_, code) in zip(offsets, best, strict=True):
-            simd.store_first(out, row + offset, code.value, count - offset)
-
-
-def _softmax(scores: Memory, begin: Value, end: Value, as_log: Value) -> None:
-    top, total = Variable(simd.splat(scores, -math.inf)), Variable(simd.splat(scores, 0))
-    for at in loop(begin, end, BLOCK):
-        top.value = simd.maximum(simd.load(scores, at), top.value)
-    for at in loop(begin, end, BLOCK):
-        score = simd.load(scores, at)
-        below = simd.select(score == top.value, 0.0, score - top.value)  # also for infinities
-        share = vmath.exp(below)
-        total.value += share
-        simd.store(scores, at, simd.select(as_log, below, share))
-    with when(as_log):
-        log_total = vmath.log(total.value)
-        for at in loop(begin, end, BLOCK):
-            simd.store(scores, at, simd.load(scores, at) - log_total)
-    with when(~as_log):
-        for at in loop(begin, end, BLOCK):
-            simd.store(scores, at, simd.load(scores, at) / total.value)
+    with either(count == BLOCK) as (whole, part):
+        with whole:
+            for offset, (_, code) in zip(_OFFSETS, best, strict=True):
+                simd.store(out, row + offset, code.value)
+        with part:
+            for offset, (_, code) in zip(_OFFSETS, best, strict=True):
+                simd.store_first(out, row + offset, code.value, count - offset)
 
 
 def _write_matrix(
     scores: Memory, at: Value, intercept: Memory, out: Memory, row: Value, count: Value, form: Value
 ) -> None:
-    n_columns, end = out.shape[1], at + intercept.size * BLOCK
-    begin = end - n_columns * BLOCK  # takes in the implied output if `out` has a column for it
     for offset in loop(0, count, LANES):
         simd.store(scores, at - BLOCK + offset, simd.splat(scores, 0))
         for output in loop(0, intercept.size):
             place = at + output * BLOCK + offset
-            simd.store(scores, place, simd.load(scores, place) + intercept[output])
-        with when(form != SCORES):
-            _softmax(scores, begin + offset, end, form == LOG_PROBABILITIES)
-    for column in loop(0, n_columns):
-        for r in loop(0, count):
-            out[(row + r) * n_columns + column] = scores[begin + column * BLOCK + r]
+            score = simd.load(scores, place) + intercept[output]
+            simd.store(scores, place, score)
+            with when(form >= ONE_VS_REST):  # the sigmoid's logarithm cannot underflow
+                rest = vmath.log1p(vmath.exp(-simd.absolute(score)))
+                simd.store(scores, place, simd.minimum(score, 0.0) - rest)
+    # This takes in the implied output if `out` has a column for it.
+    begin = at + (intercept.size - out.shape[1]) * BLOCK
+    write_rows(scores, begin, BLOCK, form % ONE_VS_REST, out, row, count)
 
 
 def _apply(
-    products: Callable[[Value, Value, Memory, Value], None],
+    multiply: Callable[[Value, Value, Value], None],
     intercept: Memory,
     start: Value,
     stop: Value,
@@ -187,20 +77,20 @@ def _apply(
     form: Value,
     out: Memory,
 ) -> Value:
-    """Whether every product was finite, which it cannot be for a row with NaN or infinity."""
+    """`multiply(row, count, at)` leaves a block's products in `scratch`."""
     at = simd.first_aligned(scratch) + BLOCK
     end = at + intercept.size * BLOCK
     for place in loop(at, end, LANES):
         simd.store(scratch, place, simd.splat(scratch, 0))
-    poison = [Variable(simd.splat(scratch, 0)) for _ in range(tile.TILE_VECTORS)]
+    poison = [Variable(simd.splat(scratch, 0)) for _ in _OFFSETS]
     for output in loop(0, intercept.size):
         poison[0].value += simd.select(intercept[output] != intercept[output], math.nan, 0.0)
     for row in loop(start, stop, BLOCK):
         count = simd.minimum(stop - row, BLOCK)
-        products(row, row + count - 1, scratch, at)
+        multiply(row, count, at)
         for place in loop(at, end, BLOCK):
-            for v, total in enumerate(poison):
-                total.value = simd.fma(simd.load(scratch, place + v * LANES), 0.0, total.value)
+            for offset, total in zip(_OFFSETS, poison, strict=True):
+                total.value = simd.fma(simd.load(scratch, place + offset), 0.0, total.value)
         if out.dtype == types.int64:
             _write_argmax(scratch, at, intercept, out, row, count)
         else:
@@ -208,66 +98,145 @@ def _apply(
     return simd.sum_lanes(sum(total.value for total in poison)) == 0.0
 
 
-@traced
-def _apply_narrow(X: Memory, coef: Memory, *rest: Any) -> Value:
-    return _apply(lambda *block: _narrow_products(X, coef, *block), *rest)
-
-
-@traced
-def _apply_wide(X: Memory, coef: Memory, *rest: Any) -> Value:
-    return _apply(lambda *block: _wide_products(X, coef, *block), *rest)
-
-
-@traced
-def _apply_sparse(X: Any, coef: Memory, intercept: Memory, *rest: Any) -> Value:
-    *parts, by_feature = X
-    csr = parts[0], parts[1], parts[2]
-    return _apply(
-        lambda *block: _sparse_products(csr, coef, intercept.size, by_feature, *block),
-        intercept,
-        *rest,
-    )
-
-
-@kernel
+@traced_kernel
 def narrow(
-    X: Array,
-    coef: Array,
-    intercept: Array,
-    start: int,
-    stop: int,
-    scratch: Array,
-    form: int,
-    out: Array,
-) -> bool:
-    """An int64 `out` receives the best output's code, a float64 one the matrix `form` names."""
-    return _apply_narrow(X, coef, intercept, start, stop, scratch, form, out)
+    X: Memory,
+    coef: Memory,
+    intercept: Memory,
+    start: Value,
+    stop: Value,
+    scratch: Memory,
+    form: Value,
+    out: Memory,
+) -> Value:
+    """For few columns: each block is transposed, into the scratch that follows its products."""
+    n_outputs, width = coef.shape
+
+    def multiply_one(row: Value, at: Value) -> None:
+        totals = [Variable(simd.splat(scratch, 0)) for _ in _OFFSETS]
+        for column in loop(0, width, tile.COLUMN_GROUP):
+            found = [tile.column_group(X, (row + offset) * width + column) for offset in _OFFSETS]
+            for j in range(tile.COLUMN_GROUP):
+                with when(column + j < width):
+                    for total, group in zip(totals, found, strict=True):
+                        cells = simd.convert(group[j], scratch)
+                        total.value = simd.fma(coef[column + j], cells, total.value)
+        for offset, total in zip(_OFFSETS, totals, strict=True):
+            simd.store(scratch, at + offset, total.value)
+
+    def multiply(row: Value, count: Value, at: Value) -> None:
+        panel = at + n_outputs * BLOCK
+        # A column group overhangs into the next row, so the array's last rows go cell by cell.
+        is_inner = (row + BLOCK) * width + tile.COLUMN_GROUP <= X.size
+        with either(is_inner & (n_outputs == 1)) as (in_registers, through_panel):
+            with in_registers:
+                multiply_one(row, at)
+            with through_panel:
+                _fill_panel(X, row, count, is_inner, scratch, panel)
+                for outputs in products.groups(n_outputs, 4, 1):
+                    starts = [k * width for k in outputs]
+                    sums = tile.multiply(coef, starts, 1, scratch, panel, BLOCK, width)
+                    for output, vectors in zip(outputs, sums, strict=True):
+                        for offset, total in zip(_OFFSETS, vectors, strict=True):
+                            simd.store(scratch, at + output * BLOCK + offset, total)
+
+    return _apply(multiply, intercept, start, stop, scratch, form, out)
 
 
-@kernel
+def _fill_panel(
+    X: Memory, row: Value, count: Value, is_inner: Value, scratch: Memory, panel: Value
+) -> None:
+    width = X.shape[1]
+    with either(is_inner) as (by_groups, by_cells):
+        with by_groups:
+            for column in loop(0, width, tile.COLUMN_GROUP):
+                for offset in _OFFSETS:
+                    group = tile.column_group(X, (row + offset) * width + column)
+                    for j, cells in enumerate(group):
+                        simd.store(scratch, panel + (column + j) * BLOCK + offset, cells)
+        with by_cells:
+            for column in loop(0, width):
+                for offset in _OFFSETS:
+                    simd.store(scratch, panel + column * BLOCK + offset, simd.splat(scratch, 0))
+                for r in loop(0, count):
+                    scratch[panel + column * BLOCK + r] = X[row + r, column]
+
+
+@traced_kernel
 def wide(
-    X: Array,
-    coef: Array,
-    intercept: Array,
-    start: int,
-    stop: int,
-    scratch: Array,
-    form: int,
-    out: Array,
-) -> bool:
-    return _apply_wide(X, coef, intercept, start, stop, scratch, form, out)
+    X: Memory,
+    coef: Memory,
+    intercept: Memory,
+    start: Value,
+    stop: Value,
+    scratch: Memory,
+    form: Value,
+    out: Memory,
+) -> Value:
+    n_outputs, width = coef.shape
+
+    def multiply(row: Value, count: Value, at: Value) -> None:
+        for outputs in products.groups(n_outputs, *products.LEFT_ROWS):
+            for first in loop(0, count, RIGHT_ROWS):
+                rows = [row + simd.minimum(first + r, count - 1) for r in range(RIGHT_ROWS)]
+                lefts, rights = [k * width for k in outputs], [r * width for r in rows]
+                found = products.dots(coef, lefts, X, rights, width, ragged=True)
+                for output, vectors in zip(outputs, found, strict=True):
+                    for v, vector in enumerate(vectors):
+                        simd.store(scratch, at + output * BLOCK + first + v * vector.lanes, vector)
+
+    return _apply(multiply, intercept, start, stop, scratch, form, out)
 
 
-@kernel
+@traced_kernel
 def sparse(
-    X: tuple[Array, Array, Array, bool],
-    coef: Array,
-    intercept: Array,
-    start: int,
-    stop: int,
-    scratch: Array,
-    form: int,
-    out: Array,
-) -> bool:
-    """X is CSR's three arrays, and whether `coef` is transposed to features x outputs."""
-    return _apply_sparse(X, coef, intercept, start, stop, scratch, form, out)
+    X: TracedCsr,
+    coef: Memory,
+    intercept: Memory,
+    start: Value,
+    stop: Value,
+    scratch: Memory,
+    form: Value,
+    out: Memory,
+) -> Value:
+    def multiply(row: Value, count: Value, at: Value) -> None:
+        for output in loop(0, intercept.size):
+            for r in loop(0, count):
+                scratch[at + output * BLOCK + r] = row_dot(X, row + r, coef, output * X.n_columns)
+
+    return _apply(multiply, intercept, start, stop, scratch, form, out)
+
+
+@traced_kernel
+def sparse_by_feature(
+    X: TracedCsr,
+    coef: Memory,
+    intercept: Memory,
+    start: Value,
+    stop: Value,
+    scratch: Memory,
+    form: Value,
+    out: Memory,
+) -> Value:
+    """`coef` is features x outputs, so that a stored cell needs only a few cache lines of it."""
+    n_outputs = intercept.size
+
+    def add_outputs(row: Value, first: Value, width: int, place: Value) -> None:
+        totals = Variable(simd.splat(scratch, 0, width))
+        for column, value in row_cells(X, row):
+            count = width if width > 4 else n_outputs - first
+            weights = simd.load_first(coef, (column, first), count, width)
+            totals.value = simd.fma(value, weights, totals.value)
+        for k in range(width):  # the last vector's overhang falls into spare rows
+            scratch[place + (first + k) * BLOCK] = simd.lane(totals.value, k)
+
+    def multiply(row: Value, count: Value, at: Value) -> None:
+        for r in loop(0, count):
+            products.prefetch_weights(X, row + r + 1, coef)
+            whole = n_outputs // 16 * 16
+            for first in loop(0, whole, 16):
+                add_outputs(row + r, first, 16, at + r)
+            for first in loop(whole, n_outputs, 4):
+                add_outputs(row + r, first, 4, at + r)
+
+    return _apply(multiply, intercept, start, stop, scratch, form, out)

@@ -1,32 +1,39 @@
-"""Register tiles of dot products, for matrices whose rows both run along the summed axis."""
+"""Pieces of matrix products: above all, register tiles of dot products between rows."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from fastclf._compute import cpu, simd
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Index, Memory, Value
+from fastclf._data.access import TracedCsr, row_cells
 
-LANES = cpu.VECTOR_BYTES // 8
 HAS_MANY_REGISTERS = cpu.VECTOR_REGISTERS > 16
 RIGHT_ROWS = 4
+LEFT_ROWS = (5, 2, 1) if HAS_MANY_REGISTERS else (2, 1)  # the sizes of `groups` that fit in a tile
 
-Reader = Callable[[Memory, Any], Value]
+Reader = Callable[[Memory, Index], Value]
 
 
-def groups(count: Any, *sizes: int) -> Iterator[list[Value]]:
+def groups(count: Index, *sizes: int) -> Iterator[list[Value]]:
     """Run-time loops over range(count): in groups of the first size, the rest in the next."""
-    done = 0
+    done: Index = 0
     for size in sizes:
         stop = done + (count - done) // size * size
+        if isinstance(count, int) and stop == done:
+            continue
         for first in loop(done, stop, size):
             yield [first + k for k in range(size)]
         done = stop
 
 
-def count_groups(count: Any, *sizes: int) -> Any:
+def spans(count: Index, *widths: int) -> Iterator[tuple[Value, int]]:
+    """The same groups, as the first of each and its size: for vectors of several widths."""
+    return ((group[0], len(group)) for group in groups(count, *widths))
+
+
+def count_groups(count: Index, *sizes: int) -> Index:
     """How many `groups` yields."""
-    total = 0
+    total: Index = 0
     for size in sizes:
         total, count = total + count // size, count - count // size * size
     return total
@@ -44,7 +51,7 @@ def sum_each(vectors: list[Value]) -> list[Value]:
     return vectors
 
 
-def add_into(array: Memory, at: Any, vectors: list[Value]) -> None:
+def add_into(array: Memory, at: Index, vectors: list[Value]) -> None:
     for index, vector in enumerate(vectors):
         place = at + index * vector.lanes
         simd.store(
@@ -54,24 +61,24 @@ def add_into(array: Memory, at: Any, vectors: list[Value]) -> None:
 
 def dots(
     left: Memory,
-    left_starts: list[Any],
+    left_starts: Sequence[Index],
     right: Memory,
-    right_starts: list[Any],
+    right_starts: Sequence[Index],
     depth: Value,
     *,
-    factors_at: Any = None,
+    factors_at: Index | None = None,
     ragged: bool = False,
 ) -> list[list[Value]]:
     """For each left row, its dot products with the right rows, as `sum_each` packs them.
 
-    `depth` is a whole number of vectors unless `ragged`. `factors_at` names a row of `left`
-    that weights every product.
+    The sums have `left`'s type. `depth` is a whole number of vectors unless `ragged`.
+    `factors_at` names a row of `left` that weights every product.
     """
-    width = simd.lanes(right)
-    sums = [[Variable(simd.splat(right, 0)) for _ in right_starts] for _ in left_starts]
+    width = simd.lanes(left)
+    sums = [[Variable(simd.splat(left, 0)) for _ in right_starts] for _ in left_starts]
 
     def add(read: Reader) -> None:
-        columns = [read(right, start) for start in right_starts]
+        columns = [simd.convert(read(right, start), left) for start in right_starts]
         factor = None if factors_at is None else read(left, factors_at)
         for start, totals in zip(left_starts, sums, strict=True):
             vector = read(left, start) if factor is None else read(left, start) * factor
@@ -79,23 +86,23 @@ def dots(
                 total.value = simd.fma(vector, column, total.value)
 
     whole = depth // width * width
-    for at in loop(0, whole, width):
-        add(lambda array, start: simd.load(array, start + at))
+    for at in loop(0, whole, width, unroll=True):
+        add(lambda array, start: simd.load(array, start + at, width))
     if ragged:
         with when(whole < depth):
-            add(lambda array, start: simd.load_first(array, start + whole, depth - whole))
+            add(lambda array, start: simd.load_first(array, start + whole, depth - whole, width))
     return [sum_each([total.value for total in totals]) for totals in sums]
 
 
 def add_weighted_gram(
     rows: Memory,
-    at: Any,
-    stride: Any,
+    at: Index,
+    stride: Index,
     n_rows: Value,
     depth: Value,
-    factors_at: Any,
+    factors_at: Index,
     out: Memory,
-    out_at: Any,
+    out_at: Index,
 ) -> None:
     """Add rows @ diag(factors) @ rows.T to an n_rows x n_rows matrix; its lower half is valid.
 
@@ -113,3 +120,11 @@ def add_weighted_gram(
 
 def gram_slack(n_rows: int) -> int:
     return 4 * n_rows + 4
+
+
+def prefetch_weights(X: TracedCsr, row: Value, weights: Memory) -> None:
+    """Ask for the rows of `weights`, features x outputs, that a sparse row is about to need."""
+    with when((row < X.indptr.size - 1) & (weights.shape[1] >= 8)):
+        for column, _ in row_cells(X, row):
+            for output in loop(0, weights.shape[1], 8):
+                simd.prefetch(weights, (column, output))

@@ -4,19 +4,19 @@ Each block of rows is standardised and transposed into a panel, features x rows,
 the cache. Parameters are outputs x (features + 1), intercept last, in standardised coordinates.
 
 `sums` is the loss, then the gradient, then for each pair of classes k > l the matrix
-Z' diag(weight * p_k * p_l) Z. The Hessian's diagonal blocks are sums of those.
+Z' diag(weight * p_k * p_l) Z. The Hessian's diagonal blocks are sums of those. A margin loss
+has one such matrix, with its second derivative in place of the probabilities.
 """
 
-from typing import Any
-
-from fastclf._compute import Array, simd, tile
-from fastclf._compute.jit import kernel
-from fastclf._compute.simd import first_aligned, round_up
-from fastclf._compute.tracing import loop, traced, when
+from fastclf._compute import simd, tile
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.simd import LANES, first_aligned, round_up
+from fastclf._compute.tracing import loop, when
 from fastclf._compute.values import Memory, Value
-from fastclf.linear_model._kernels import link, products
-from fastclf.linear_model._kernels.moments import INVERSE, MEAN
-from fastclf.linear_model._kernels.products import LANES, RIGHT_ROWS
+from fastclf._linear._kernels import link, products
+from fastclf._linear._kernels.moments import INVERSE, MEAN
+from fastclf._linear._kernels.products import RIGHT_ROWS
+from fastclf._linear.losses import Loss
 
 BLOCK = 32 * LANES
 STRIDE = BLOCK + 8  # a power of two would put every row in the same cache set
@@ -30,11 +30,11 @@ def scratch_size(n_outputs: int, width: int) -> int:
 def _fill_panel(
     X: Memory, scaling: Memory, row: Value, count: Value, scratch: Memory, panel: Value
 ) -> None:
-    n_features, width = X.shape[1], scaling.shape[1]
+    n_features = X.shape[1]
 
     def standardise(cells: Value, column: Value) -> Value:
-        centred = simd.convert(cells, scratch) - scaling[MEAN * width + column]
-        return centred * scaling[INVERSE * width + column]
+        centred = simd.convert(cells, scratch) - scaling[MEAN, column]
+        return centred * scaling[INVERSE, column]
 
     # A column group overhangs into the next rows, so the array's last rows go cell by cell.
     inner = (
@@ -50,13 +50,13 @@ def _fill_panel(
         for offset in loop(inner, round_up(count, _TILE), LANES):
             simd.store(scratch, panel + column * STRIDE + offset, simd.splat(scratch, 0))
         for offset in loop(inner, count):
-            cell = X[(row + offset) * n_features + column]
+            cell = X[row + offset, column]
             scratch[panel + column * STRIDE + offset] = standardise(cell, column)
 
 
 def _add_pair_blocks(
     block: link.Block,
-    labels: link.Labels,
+    targets: link.TracedTargets,
     row: Value,
     count: Value,
     panel: Value,
@@ -65,33 +65,34 @@ def _add_pair_blocks(
 ) -> None:
     scratch, factors = block.scores, block.residuals_at
     first = 1 + block.n_outputs * width
-    is_binary = block.n_outputs == 1
-    for high in loop(1, simd.maximum(block.n_outputs, 2)):
+    for high in loop(1, block.n_outputs if isinstance(block.n_outputs, Value) else 2):
         for low in loop(0, high):
             for offset in loop(0, count, LANES):
-                chance = simd.load(scratch, block.scores_at + low * STRIDE + offset)
-                other = simd.load(scratch, block.scores_at + high * STRIDE + offset)
-                weight = link.row_weights(labels, row + offset, count - offset)
-                curvature = simd.select(is_binary, chance, chance * other)
+                curvature = simd.load(scratch, block.scores_at + low * STRIDE + offset)
+                if isinstance(block.n_outputs, Value):
+                    curvature *= simd.load(scratch, block.scores_at + high * STRIDE + offset)
+                weight = link.row_weights(targets, row + offset, count - offset)
                 simd.store(scratch, factors + offset, curvature * weight)
             at = first + (high * (high - 1) // 2 + low) * width * width
             depth = round_up(count, LANES)
             products.add_weighted_gram(scratch, panel, STRIDE, width, depth, factors, sums, at)
 
 
-@traced
-def add_rows(
+@traced_kernel
+def accumulate(
     X: Memory,
-    label_parts: Any,
+    targets: link.TracedTargets,
+    loss: Loss,
     scaling: Memory,
     theta: Memory,
     with_hessian: Value,
     start: Value,
     stop: Value,
-    scratch: Memory,
     sums: Memory,
+    scratch: Memory,
 ) -> None:
-    labels, (n_outputs, width) = link.Labels(*label_parts), theta.shape
+    """Add rows `start` to `stop` to `sums`, which ends in `products.gram_slack` spare cells."""
+    n_outputs, width = link.count_outputs(loss, theta.shape[0]), theta.shape[1]
     panel = first_aligned(scratch)
     scores = panel + (width + 3) * STRIDE
     block = link.Block(scratch, scores, scratch, scores + n_outputs * STRIDE, STRIDE, n_outputs)
@@ -110,7 +111,7 @@ def add_rows(
                 for k, vectors in zip(outputs, found, strict=True):
                     for v, vector in enumerate(vectors):
                         simd.store(scratch, scores + k * STRIDE + offset + v * LANES, vector)
-        sums[0] += link.block_loss(block, labels, row, count)
+        sums[0] += link.block_loss(loss, block, targets, row, count)
         for outputs in products.groups(n_outputs, 4 if products.HAS_MANY_REGISTERS else 2, 1):
             for j in loop(0, width, RIGHT_ROWS):
                 lefts = [block.residuals_at + k * STRIDE for k in outputs]
@@ -119,20 +120,4 @@ def add_rows(
                 for k, vectors in zip(outputs, found, strict=True):
                     products.add_into(sums, 1 + k * width + j, vectors)
         with when(with_hessian):
-            _add_pair_blocks(block, labels, row, count, panel, width, sums)
-
-
-@kernel
-def accumulate(
-    X: Array,
-    labels: tuple[Array, Array, float, Array],
-    scaling: Array,
-    theta: Array,
-    with_hessian: bool,
-    start: int,
-    stop: int,
-    scratch: Array,
-    sums: Array,
-) -> None:
-    """Add rows `start` to `stop` to `sums`, which ends in `products.gram_slack` spare cells."""
-    add_rows(X, labels, scaling, theta, with_hessian, start, stop, scratch, sums)
+            _add_pair_blocks(block, targets, row, count, panel, width, sums)

@@ -17,7 +17,7 @@ def make_data(n_rows=300, n_features=5, n_classes=3, density=1.0, seed=0):
     return X, y
 
 
-def log_chances(X, coef, intercept):
+def log_probabilities(X, coef, intercept):
     scores = X @ np.asarray(coef, np.float64).T + intercept
     if len(coef) == 1:
         scores = np.c_[np.zeros(len(scores)), scores]
@@ -26,14 +26,14 @@ def log_chances(X, coef, intercept):
 
 def loss_and_gradient(X, y, coef, intercept, weights):
     """The gradient has the intercepts' as its last column."""
-    logs = log_chances(X, coef, intercept)
+    logs = log_probabilities(X, coef, intercept)
     residuals = (np.exp(logs) - np.eye(logs.shape[1])[y])[:, -len(coef) :] * weights[:, None]
     return -weights @ logs[np.arange(len(y)), y], np.c_[(X.T @ residuals).T, residuals.sum(0)]
 
 
 def hessian(X, coef, intercept, weights):
-    chances = np.exp(log_chances(X, coef, intercept))[:, -len(coef) :]
-    curvatures = chances[:, :, None] * (np.eye(len(coef)) - chances[:, None, :])
+    probabilities = np.exp(log_probabilities(X, coef, intercept))[:, -len(coef) :]
+    curvatures = probabilities[:, :, None] * (np.eye(len(coef)) - probabilities[:, None, :])
     design = np.c_[X, np.ones(len(X))]
     blocks = np.einsum("n,nkl,ni,nj->kilj", weights, curvatures, design, design, optimize=True)
     return blocks.reshape(len(coef) * design.shape[1], -1)

@@ -1,0 +1,142 @@
+"""What every linear classifier offers: scores, predictions, and a sparse form of its model."""
+
+import math
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from fastclf._compute import Array
+from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._data import Csr
+from fastclf._estimator.base import Classifier
+from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.state import FLOATS, Floats, Labels, State
+from fastclf._estimator.weights import row_weights
+from fastclf._linear.samples import Model, Samples, without_repeats
+from fastclf._linear.scores import apply_linear
+from fastclf._typing import MatrixLike, Sparse, VectorLike
+from fastclf._warnings import warn
+
+_MOST_CELLS_MADE_DENSE = 20_000  # for the whole Hessian; sparse passes are quicker on any more
+_LEAST_TEXT_FEATURES = 5000
+
+
+class Coefficients(Floats):
+    """Files hold C order, but so many features mean sparse rows, which want them feature-major."""
+
+    def unpack(self, value: object) -> object:
+        is_wide = type(value) is np.ndarray and value.shape[1:] >= (_LEAST_TEXT_FEATURES,)
+        return np.asfortranarray(value) if is_wide else value
+
+
+class LinearClassifier(Classifier):
+    """A subclass has the argument `class_weight`, and its `fit` sets `coef_` and `intercept_`."""
+
+    _state = State(
+        classes_=Labels(2),
+        coef_=Coefficients("scores", "features", dtype=FLOATS, sparse=True),
+        intercept_=Floats("scores", dtype=FLOATS),
+    )
+    coef_: Array | Sparse
+    intercept_: Array
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read_samples(
+        self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None
+    ) -> Samples:
+        """Begin a new fit. The rows are not checked for NaN, and sparse ones are in any order."""
+        self._forget_fit()
+        rows = self._read_rows(X, reset=True, sparse=True, any_order=True, check_finite=False)
+        codes = self._read_labels(y, rows.shape[0])
+        if len(self.classes_) < 2:
+            raise ValueError(
+                "This solver needs samples of at least 2 classes in the data, but y holds only"
+                f" one class: {self.classes_.tolist()[0]!r}. Add rows of another."
+            )
+        if isinstance(rows, Csr):
+            is_full = math.prod(rows.shape) <= max(_MOST_CELLS_MADE_DENSE, 3 * len(rows.data))
+            rows = rows.densified() if is_full else without_repeats(rows)
+        weights = row_weights(sample_weight, self.class_weight, self.classes_, codes)
+        names = self.__dict__.get("feature_names_in_")
+        return Samples.of(rows, codes, len(self.classes_), weights, self.n_jobs, names)
+
+    def _set_model(self, model: Model) -> None:
+        if not np.isfinite(model.coef).all():
+            raise ValueError(
+                "X is so small that the coefficients overflow; rescale it, or use a finite C."
+            )
+        self.coef_, self.intercept_ = model
+
+    def _warn_unconverged(self, n_iter: int, cure: str | None = None) -> None:
+        first = "Raise max_iter or lower C" if n_iter >= self.max_iter else "Lower C"
+        cure = cure or f"{first}, or drop columns that nearly repeat others."
+        message = f"{type(self).__name__} failed to converge in {n_iter} iterations. {cure}"
+        warn(message, ConvergenceWarning)
+
+    def _dense_coef(self) -> Array:
+        coef = self.coef_
+        return coef if type(coef) is np.ndarray or not sparse.issparse(coef) else coef.toarray()
+
+    def _apply(self, X: MatrixLike, form: int, one_vs_rest: bool = False) -> Array:
+        rows = self._read_rows(X, sparse=True, any_order=True, in_blocks=True, check_finite=False)
+        coef, intercept = self._dense_coef(), self.intercept_
+        if type(intercept) is not np.ndarray:
+            intercept = np.full(len(coef), intercept)
+        names = self.__dict__.get("feature_names_in_")
+        return apply_linear(
+            rows, coef, intercept, form, self.n_jobs, names, one_vs_rest=one_vs_rest
+        )
+
+    def _probabilities(
+        self, X: MatrixLike, *, log: bool = False, one_vs_rest: bool = False
+    ) -> Array:
+        """The scores' softmax or, with `one_vs_rest`, their sigmoids divided by the sum."""
+        return self._apply(X, LOG_PROBABILITIES if log else PROBABILITIES, one_vs_rest)
+
+    def decision_function(self, X: MatrixLike) -> Array:
+        """Each class's score, `X @ coef_.T + intercept_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, the score of the second, which is predicted above zero.
+        """
+        scores = self._apply(X, SCORES)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: MatrixLike) -> Array:
+        """The class with the highest score in each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        codes = self._apply(X, LABELS)
+        return decode_labels(self.classes_, codes)
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR matrix, which makes a model of mostly zeros smaller to keep."""
+        self._check_fitted()
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again, which predicts sooner."""
+        self._check_fitted()
+        self.coef_ = self._dense_coef()
+        return self

@@ -1,0 +1,218 @@
+"""The objective over dense rows. Parameters are outputs x (features + 1), the intercept last.
+
+They belong to standardised columns, so the minimisers do not depend on X's units. X is copied
+only if its magnitudes or offsets are beyond what a pass can take.
+"""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.simd import LANES, aligned_empty
+from fastclf._compute.threads import map_rows, reduce_rows
+from fastclf._data import Dense
+from fastclf._linear._kernels import derivatives, lasso, moments, panel, products, wide
+from fastclf._linear._kernels.moments import INVERSE, LASSO, MEAN, RIDGE, SQUARE
+from fastclf._linear.losses import Loss
+from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective, power_of_two
+from fastclf._linear.penalties import Penalty
+from fastclf._linear.samples import NO_OFFSETS, NOTHING, Model, Samples
+from fastclf._optimize.quadratic import DenseQuadratic
+
+# Rough costs, which decide how work is divided. They are the same on every machine, so that
+# results are too.
+PRODUCT_NS = 0.04
+_OUTPUT_NS = 1.0
+_MOST_PANEL_COLUMNS = 40  # wider rows are read in place, in their own type and units
+# By item size: the magnitudes, and the means in units of spread, that such a pass can take, and
+# how far off its value may then be.
+_LARGEST_SIZE = {4: 1e12, 8: 1e100}
+_LARGEST_OFFSET = {4: 30.0, 8: 1e4}
+_ROUNDING = {4: 3e-7, 8: 1e-12}
+_MOST_WEAKENING = 2e4  # of the penalty, before the coordinates are chosen anew
+_NO_HESSIAN = np.empty((0, 0))
+
+
+def count_pairs(n_classes: int) -> int:
+    return n_classes * (n_classes - 1) // 2
+
+
+class DenseObjective(LinearObjective):
+    """With `as_given`, the parameters are the coefficients themselves."""
+
+    def __init__(
+        self, samples: Samples, loss: Loss, intercept_scale: float, as_given: bool = False
+    ) -> None:
+        super().__init__(samples, loss, intercept_scale)
+        self.X, self._as_given = samples.X.values, as_given  # type: ignore[union-attr]
+        self.shape = samples.n_outputs, self.X.shape[1] + 1
+        self._is_narrow = self.X.shape[1] <= _MOST_PANEL_COLUMNS
+        self._chosen_strength = 0.0
+        self.last_expanded = self._last_sums = NOTHING
+        self._measure()
+
+    @property
+    def rounding(self) -> float:
+        return _ROUNDING[8 if self._is_narrow else self.X.itemsize]
+
+    @property
+    def row_ns(self) -> float:
+        """What `evaluate` spends on a row."""
+        n_outputs, width = self.shape
+        per_cell = 2 * n_outputs + 4 if self._is_narrow else (n_outputs + 2) * self.X.itemsize / 4
+        return n_outputs * _OUTPUT_NS + PRODUCT_NS * per_cell * width
+
+    def _measure(self) -> None:
+        X, targets, (n_rows, n_features) = self.X, self.targets, self.X.shape
+        self._moments = reduce_rows(
+            lambda start, stop, sums: moments.accumulate(X, targets, start, stop, sums),
+            n_rows,
+            1 + 0.2 * n_features,
+            (3 * n_features + LANES + self.samples.n_classes,),
+            self.samples.n_jobs,
+        )
+
+    def _recode(self, X: Array, units: Array | None, shift: Array | None) -> None:
+        self.X, self.samples = X, self.samples._replace(X=Dense(X))
+        self.recoding = self.recoding._replace(units=units, shift=shift)
+        self._measure()
+
+    def penalise(self, penalty: Penalty) -> bool:
+        earlier, self.penalty = self.penalty, penalty
+        is_alike = penalty.l1 * earlier.l2 == penalty.l2 * earlier.l1 or (
+            abs(penalty.l1 * earlier.l2 - penalty.l2 * earlier.l1) < 1e-14 * penalty.l1 * earlier.l2
+        )
+        if (
+            is_alike
+            and self._chosen_strength / _MOST_WEAKENING < penalty.strength <= earlier.strength
+        ):
+            self.scaling[RIDGE : LASSO + 1] *= penalty.strength / earlier.strength
+            return True
+        self._chosen_strength, self.last_expanded = penalty.strength, NOTHING
+        self._choose_scaling()
+        return False
+
+    def _choose_scaling(self) -> None:
+        X, (_, _, units, shift) = self.X, self.recoding
+        self.scaling = scaling = np.zeros((5, self.shape[1]))
+        self.ridge, self.lasso = scaling[RIDGE], scaling[LASSO]
+        scaling[SQUARE, -1] = self.intercept_scale > 0
+        scaling[RIDGE, -1], scaling[LASSO, -1] = self.intercept_penalty()
+        if self._as_given:
+            scaling[INVERSE], scaling[RIDGE, :-1], scaling[LASSO, :-1] = 1, *self.penalty
+            return
+        offset, size = moments.choose_scaling(
+            X[0].astype(np.float64),
+            self._moments,
+            NOTHING if units is None else units,
+            *self.penalty,
+            self.intercept_scale == FREE_INTERCEPT,
+            scaling,
+        )
+        if size > _LARGEST_SIZE[X.itemsize] and units is None:
+            self.samples.check_finite()
+            units = power_of_two(np.maximum(X.max(0), -X.min(0)).astype(np.float64))
+            self._recode(X / units, units, None if shift is None else shift / units)
+            self._choose_scaling()
+        elif offset > _LARGEST_OFFSET[X.itemsize] and not self._is_narrow and shift is None:
+            shift = scaling[MEAN, :-1].astype(X.dtype)
+            self._recode(X - shift, units, shift)
+            self._choose_scaling()
+
+    def on_rows(self, chosen: Array) -> Self:
+        """The same coordinates and penalty, for some of the rows."""
+        part = copy.copy(self)
+        part.samples, part.last_expanded = self.samples.take(chosen), NOTHING
+        part.X, part.targets = part.samples.X.to_array(), part.samples.targets()
+        return part
+
+    def offset_scores(self, offsets: Array = NO_OFFSETS) -> None:
+        super().offset_scores(offsets)
+        self.last_expanded = NOTHING
+
+    def _panel_sums(self, theta: Array, with_hessian: bool) -> Array:
+        (n_outputs, width), inputs = self.shape, (self.X, self.targets, self.loss, self.scaling)
+        cells = count_pairs(self.samples.n_classes) * width * width * with_hessian
+        return reduce_rows(
+            lambda *rest: panel.accumulate(*inputs, theta, with_hessian, *rest),
+            len(self.X),
+            n_outputs * _OUTPUT_NS + PRODUCT_NS * ((2 * n_outputs + 4) * width + cells / 2),
+            (1 + theta.size + cells + products.gram_slack(width),),
+            self.samples.n_jobs,
+            multiple=panel.BLOCK,
+            scratch=lambda: np.empty(panel.scratch_size(n_outputs, width)),
+        )
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        gradient = np.empty(self.shape)
+        if self._is_narrow:
+            sums = self._panel_sums(theta, False)
+            return derivatives.finish_panel(
+                sums, theta, self.scaling, gradient, _NO_HESSIAN
+            ), gradient
+        X, n_outputs, room = self.X, len(theta), wide.scratch_size(len(theta))
+        coef, intercept = aligned_empty((n_outputs, X.shape[1]), X.dtype), np.empty(n_outputs)
+        moments.to_model(theta, self.scaling, coef, intercept)
+        inputs = X, self.targets, self.loss, coef, intercept
+        sums = reduce_rows(
+            lambda start, stop, sums, scratch: wide.accumulate(
+                *inputs, start, stop, sums, *scratch
+            ),
+            len(X),
+            self.row_ns,
+            (1 + theta.size + wide.SPARE_CELLS,),
+            self.samples.n_jobs,
+            multiple=wide.BLOCK,
+            scratch=lambda: (np.zeros(room), np.zeros(room, X.dtype)),
+        )
+        return derivatives.finish_wide(sums, theta, self.scaling, gradient), gradient
+
+    def expand(self, theta: Array, is_exact: bool = False) -> DenseQuadratic:
+        """Unless `is_exact`, a softmax's Hessian is stiffened so that it can be inverted.
+
+        The sums leave out the penalty, so those at `last_expanded` also serve the next penalty.
+        """
+        if theta is not self.last_expanded:
+            self.last_expanded, self._last_sums = theta, self._panel_sums(theta, True)
+        gradient, hessian = np.empty(self.shape), np.empty((theta.size, theta.size))
+        value = derivatives.finish_panel(self._last_sums, theta, self.scaling, gradient, hessian)
+        if len(theta) > 1 and not is_exact:
+            derivatives.fix_common_part(len(theta), self.scaling, hessian)
+        l1 = np.tile(self.lasso, len(theta)) if self.penalty.l1 else None
+        return DenseQuadratic(theta, value, gradient, hessian, l1)
+
+    def columns(self, wanted: Array) -> tuple[Dense, Array]:
+        distinct, places = np.unique(wanted, return_inverse=True)
+        out = np.zeros((len(distinct), self.samples.n_padded), self.X.dtype)
+        map_rows(
+            lambda start, stop: lasso.copy_columns(
+                self.X, self.scaling, distinct, start, stop, out
+            ),
+            len(self.X),
+            2 * len(distinct),
+            self.samples.n_jobs,
+            multiple=16,
+        )
+        return Dense(out), places
+
+    def by_output(self, theta: Array) -> Array:
+        return theta
+
+    def zeros(self) -> Array:
+        return np.zeros(self.shape)
+
+    def class_shares(self) -> Array:
+        return self._moments[-self.samples.n_classes :]
+
+    def to_recoded(self, by_output: Array) -> Model:
+        model = Model(np.empty((len(by_output), self.shape[1] - 1)), np.empty(len(by_output)))
+        moments.to_model(by_output, self.scaling, *model)
+        return model
+
+    def from_recoded(self, model: Model) -> Array:
+        theta, (means, inverses) = self.zeros(), self.scaling[[MEAN, INVERSE], :-1]
+        np.divide(model.coef, inverses, out=theta[:, :-1], where=inverses > 0)
+        theta[:, -1] = model.intercept + (model.coef * means).sum(1)
+        return theta

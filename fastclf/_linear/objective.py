@@ -1,0 +1,153 @@
+"""The objective over rows, as far as dense and sparse ones have it in common.
+
+    sum_i weight_i * loss_i + l2 / 2 * |coef|_2^2 + l1 * |coef|_1,    sum_i weight_i = 1
+
+Every derivative is a sum over blocks of rows. The parameters `theta` are the model in coordinates
+that suit the minimisers. The penalty is transformed to match, so the optimum is the same model.
+"""
+
+import abc
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.simd import aligned_empty
+from fastclf._data import Rows
+from fastclf._linear.losses import Log, Loss, Softmax
+from fastclf._linear.penalties import Penalty
+from fastclf._linear.samples import Model, Samples
+from fastclf._optimize.newton import Quadratic
+
+# The intercept is the coefficient of a constant column, whose value is its scale. The greater
+# that is, the less the penalty weighs on it.
+NO_INTERCEPT, FREE_INTERCEPT = 0.0, math.inf
+
+
+class Recoding(NamedTuple):
+    """The exact changes that made X's columns fit to be read: X[:, kept] / units - shift."""
+
+    n_features: int
+    kept: Array | None = None
+    units: Array | None = None
+    shift: Array | None = None
+
+    def decode(self, model: Model) -> Model:
+        """In X's own units, where the coefficients may overflow."""
+        coef, intercept = model
+        if self.shift is not None:
+            intercept = intercept - (coef * self.shift).sum(1)
+        if self.units is not None:
+            with np.errstate(over="ignore"):
+                coef = coef / self.units
+        if self.kept is not None:
+            found, coef = coef, np.zeros((len(coef), self.n_features), order="F")
+            coef[:, self.kept] = found
+        return Model(coef, intercept)
+
+    def encode(self, model: Model) -> Model:
+        coef, intercept = model
+        coef = coef if self.kept is None else coef[:, self.kept]
+        coef = coef if self.units is None else coef * self.units
+        return Model(coef, intercept + (0 if self.shift is None else (coef * self.shift).sum(1)))
+
+
+def power_of_two(magnitudes: Array) -> Array:
+    """Units that are near the magnitudes, and exact to divide by."""
+    return np.ldexp(0.5, np.frexp(magnitudes)[1])
+
+
+class LinearObjective(abc.ABC):
+    """`ridge` and `lasso` are the penalty's weights for each feature and, last, the intercept."""
+
+    ridge: Array
+    lasso: Array
+
+    def __init__(self, samples: Samples, loss: Loss, intercept_scale: float) -> None:
+        self.samples, self.loss, self.intercept_scale = samples, loss, intercept_scale
+        self.targets, self.recoding = samples.targets(), Recoding(samples.X.shape[1])
+        self.penalty = Penalty()
+
+    @abc.abstractmethod
+    def penalise(self, penalty: Penalty) -> bool:
+        """Set the penalty; return whether parameters still mean what they did."""
+
+    @abc.abstractmethod
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        """The value, and the gradient of all but the L1 penalty."""
+
+    @abc.abstractmethod
+    def expand(self, theta: Array) -> Quadratic: ...
+
+    @abc.abstractmethod
+    def by_output(self, theta: Array) -> Array:
+        """A view of the parameters as outputs x (features + 1)."""
+
+    @abc.abstractmethod
+    def columns(self, wanted: Array) -> tuple[Rows, Array]:
+        """Columns as the parameters see them, as rows; and the place of each that is wanted."""
+
+    @abc.abstractmethod
+    def zeros(self) -> Array: ...
+
+    @abc.abstractmethod
+    def class_shares(self) -> Array: ...
+
+    @abc.abstractmethod
+    def to_recoded(self, by_output: Array) -> Model:
+        """The model for the columns of `samples`, from parameters with any number of outputs."""
+
+    @abc.abstractmethod
+    def from_recoded(self, model: Model) -> Array: ...
+
+    def to_model(self, theta: Array) -> Model:
+        return self.recoding.decode(self.to_recoded(self.by_output(theta)))
+
+    def from_model(self, model: Model) -> Array:
+        """A model far from the data's scale may come out as NaN or infinity."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            theta = self.from_recoded(self.recoding.encode(model))
+            if not self.intercept_scale:
+                self.by_output(theta)[:, -1] = 0
+            return self.centred(theta)
+
+    def centred(self, theta: Array) -> Array:
+        """Drop in place what all classes share, where no L1 penalty gives that a best value."""
+        if len(view := self.by_output(theta)) > 1:
+            view -= view.mean(0) * (self.lasso == 0)
+        return theta
+
+    def start(self) -> Array:
+        """About the best parameters that ignore X."""
+        theta = self.zeros()
+        if not self.intercept_scale or self.ridge[-1] + self.lasso[-1] > 0.01:
+            return theta
+        shares, view = self.class_shares(), self.by_output(theta)
+        if isinstance(self.loss, Softmax):
+            logs = np.log(shares + 1e-15)
+            view[:, -1] = logs - logs.mean()
+        elif isinstance(self.loss, Log):
+            view[0, -1] = math.log((shares[1] + 1e-15) / (shares[0] + 1e-15))
+        else:
+            view[0, -1] = shares[1] - shares[0]
+        return theta
+
+    def intercept_penalty(self) -> Penalty:
+        scale = self.intercept_scale
+        if scale in (NO_INTERCEPT, FREE_INTERCEPT):
+            return Penalty()
+        once = self.penalty.divided(scale)
+        return Penalty(once.divided(scale).l2, once.l1)
+
+    def keep_curvatures(self) -> Array:
+        """From now on `evaluate` leaves each row's second derivative, or probabilities, here."""
+        if not self.targets.curvatures.size:
+            kept = aligned_empty((self.samples.n_outputs, self.samples.n_padded), np.float32)
+            kept[:, -32:] = 0
+            self.targets = self.targets._replace(curvatures=kept)
+        return self.targets.curvatures
+
+    def offset_scores(self, offsets: Array) -> None:
+        """Add these, outputs x padded rows, to the rows' scores from now on."""
+        self.targets = self.targets._replace(offsets=offsets)

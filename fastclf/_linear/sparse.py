@@ -1,0 +1,174 @@
+"""The objective over sparse rows, whose Hessian is known by its products and its diagonal.
+
+The parameters are the coefficients themselves, laid out as `_kernels.sparse` says. Conjugate
+gradients are preconditioned by the diagonal (Hsia, Chiang and Lin, "Preconditioned conjugate
+gradient methods in truncated Newton frameworks for large-scale linear classification", 2018).
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._compute.blas import dot
+from fastclf._compute.simd import round_up
+from fastclf._compute.threads import map_rows, reduce_rows
+from fastclf._data import Csr
+from fastclf._linear._kernels import lasso, sparse
+from fastclf._linear.losses import Loss
+from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective, Recoding, power_of_two
+from fastclf._linear.penalties import Penalty
+from fastclf._linear.samples import NO_CURVATURES, Model, Samples
+from fastclf._optimize.conjugate import ImplicitQuadratic
+
+_STORED_CELL_NS = 2.0
+_LEAST_USED_SHARE = 0.7  # of the columns; hashing leaves most of them empty
+_LARGEST_SIZE = 1e20
+_LARGEST_OFFSET = 3.0  # a column's mid-range, in units of its range
+
+
+def _recode(X: Csr, may_shift: bool) -> tuple[Csr, Recoding]:
+    """Drop empty columns, rescale extreme ones, and centre full ones that lie far from zero."""
+    counts, extremes = np.zeros(X.n_columns, np.int32), np.tile([np.inf, -np.inf], (X.n_columns, 1))
+    sparse.survey_columns(X, counts, extremes)
+    recoding, is_used = Recoding(X.n_columns), counts > 0
+    if np.count_nonzero(is_used) < _LEAST_USED_SHARE * X.n_columns:
+        kept, numbers = np.flatnonzero(is_used), np.cumsum(is_used, dtype=np.int32) - 1
+        X = X._replace(indices=numbers[X.indices], n_columns=len(kept))
+        counts, extremes, recoding = counts[kept], extremes[kept], recoding._replace(kept=kept)
+    extremes[counts == 0] = 0
+    low, high = extremes.T
+    sizes = np.maximum(high, -low)
+    if (is_extreme := (sizes > _LARGEST_SIZE) | ((sizes > 0) & (sizes < 1 / _LARGEST_SIZE))).any():
+        units = np.where(is_extreme, power_of_two(sizes), 1)
+        X, recoding = X._replace(data=X.data / units[X.indices]), recoding._replace(units=units)
+        low, high = low / units, high / units
+    if may_shift and (is_full := counts == X.shape[0]).any():
+        middle = ((low + high) / 2).astype(X.dtype)
+        if (shift := middle * (is_full & (abs(middle) > _LARGEST_OFFSET * (high - low)))).any():
+            X, recoding = X._replace(data=X.data - shift[X.indices]), recoding._replace(shift=shift)
+    return X, recoding
+
+
+class SparseObjective(LinearObjective):
+    """With `as_given`, no column is recoded."""
+
+    def __init__(
+        self, samples: Samples, loss: Loss, intercept_scale: float, as_given: bool = False
+    ) -> None:
+        super().__init__(samples, loss, intercept_scale)
+        samples.check_finite()
+        self.X: Csr = samples.X  # type: ignore[assignment]
+        if not as_given:
+            self.X, self.recoding = _recode(self.X, intercept_scale == FREE_INTERCEPT)
+            self.samples = samples._replace(X=self.X)
+        self.n_outputs, width = samples.n_outputs, self.X.n_columns + 1
+        self.stride = 1 if self.n_outputs == 1 else round_up(self.n_outputs, sparse.GROUP)
+        self.shape = (width,) if self.n_outputs == 1 else (width, self.stride)
+        self._by_row = NO_CURVATURES
+
+    def penalise(self, penalty: Penalty) -> bool:
+        self.penalty = penalty
+        self.ridge, self.lasso = weights = np.repeat(np.array([penalty]).T, self.shape[0], 1)
+        if (units := self.recoding.units) is not None:
+            with np.errstate(over="ignore"):
+                weights[:, :-1] /= units
+                weights[0, :-1] /= units
+            weights.clip(max=1e300, out=weights)
+        weights[:, -1] = self.intercept_penalty()
+        return True
+
+    def sum_rows(
+        self, add: Callable[..., object], n_more: int = 0, room: int | None = None
+    ) -> Array:
+        """A pass that gives a value for each parameter, in `n_more` further rows."""
+        total = reduce_rows(
+            add,
+            self.X.shape[0],
+            8 + _STORED_CELL_NS * self.X.row_cells * max(self.stride / 2, 1),
+            (self.shape[0] + n_more, *self.shape[1:]),
+            self.samples.n_jobs,
+            multiple=sparse.BLOCK,
+            scratch=None if room is None else lambda: np.zeros(room),
+        )
+        total[self.shape[0] - 1] *= self.intercept_scale > 0
+        return total
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        inputs = self.X, self.targets, self.loss, theta, self.n_outputs, self._by_row
+        add = functools.partial(sparse.accumulate, *inputs)
+        sums = self.sum_rows(add, 1, sparse.scratch_size(self.stride))
+        sparse.add_ridge(theta, self.ridge, sums[:-1])
+        matrix = theta.reshape(len(theta), -1)
+        value = sums.flat[theta.size] + np.einsum("j,jk,jk", self.ridge, matrix, matrix) / 2
+        if self.penalty.l1:
+            value += np.einsum("j,jk->", self.lasso, abs(matrix))
+        return float(value), sums[:-1]
+
+    def expand(self, theta: Array) -> ImplicitQuadratic:
+        if self.n_outputs > 1 and not self._by_row.size:
+            self._by_row = np.empty((self.X.shape[0], self.stride), np.float32)
+        curvatures = self._by_row if self.n_outputs > 1 else self.keep_curvatures()
+        return ImplicitQuadratic(theta, *self.evaluate(theta), _Hessian(self, curvatures))
+
+    @functools.cached_property
+    def _transposed(self) -> Csr:
+        """With the intercept's column of ones."""
+        X, (n_rows, n_features) = self.X, self.X.shape
+        indptr = np.zeros(n_features + 2, np.int64)
+        lasso.count_columns(X.indices, indptr[1:])
+        indptr[-1] = n_rows
+        places = np.cumsum(indptr, out=indptr).copy()
+        data, rows = np.empty(indptr[-1], X.dtype), np.empty(indptr[-1], np.int32)
+        data[-n_rows:], rows[-n_rows:] = 1, np.arange(n_rows)
+        map_rows(
+            lambda *run: lasso.transpose(X, *run, places, data, rows), n_rows, 5 * X.row_cells, 1
+        )
+        return Csr(data, rows, indptr, n_rows)
+
+    def columns(self, wanted: Array) -> tuple[Csr, Array]:
+        return self._transposed, wanted
+
+    def by_output(self, theta: Array) -> Array:
+        return theta.reshape(len(theta), -1).T[: self.n_outputs]
+
+    def zeros(self) -> Array:
+        return np.zeros(self.shape)
+
+    def class_shares(self) -> Array:
+        return np.bincount(self.samples.codes, self.samples.row_weights(), self.samples.n_classes)
+
+    def to_recoded(self, by_output: Array) -> Model:
+        """The coefficients stay feature-major, as sparse predictions want them."""
+        return Model(by_output[:, :-1].copy("F"), by_output[:, -1].copy())
+
+    def from_recoded(self, model: Model) -> Array:
+        theta = self.zeros()
+        view = self.by_output(theta)
+        view[:, :-1], view[:, -1] = model
+        return theta
+
+
+class _Hessian:
+    """At the point that the objective evaluated last."""
+
+    def __init__(self, objective: SparseObjective, curvatures: Array) -> None:
+        self._objective, self._rows = objective, (objective.X, objective.targets, curvatures)
+
+    def gap(self, gradient: Array) -> float:
+        objective = self._objective
+        self._inverse = objective.sum_rows(functools.partial(sparse.add_diagonal, *self._rows))
+        matrices = (array.reshape(len(gradient), -1) for array in (self._inverse, gradient))
+        return sparse.invert_diagonal(*matrices, objective.ridge)
+
+    def multiply(self, vector: Array) -> Array:
+        objective = self._objective
+        add = functools.partial(sparse.add_product, *self._rows, vector)
+        product = objective.sum_rows(add, room=objective.stride)
+        sparse.add_ridge(vector, objective.ridge, product)
+        return product
+
+    def precondition(self, vector: Array, out: Array) -> float:
+        sparse.precondition(vector, self._inverse, self._objective.n_outputs, out)
+        return dot(vector, out)

@@ -4,6 +4,7 @@ Numba's own cache looks only at a function's file, so it serves stale code after
 changes, and its shared index does not survive truncation or racing processes.
 """
 
+import contextlib
 import functools
 import hashlib
 import logging
@@ -11,6 +12,7 @@ import os
 import pickle
 import re
 import sys
+import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -27,6 +29,8 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _PACKAGE = Path(__file__).parents[1]
 # Parsing every module would add a tenth of a second to each start.
 _IMPORT = re.compile(rb"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
+_FILE_NAME = re.compile(r"fastclf\.([\w.]+)\.\w+-(?:([0-9a-f]{12})-)?[0-9a-f]{12,24}(.*\.tmp)?")
+_KEPT_SECONDS = 30 * 24 * 3600
 _log = logging.getLogger("fastclf")
 
 
@@ -53,12 +57,52 @@ def _read_source(path: Path) -> tuple[bytes, list[Path]]:
 
 
 @functools.cache
-def _sources_digest(path: Path) -> str:
-    """Of a file and all that it imports, directly or not."""
+def _version(path: Path) -> str:
+    """A digest of a file, of all that it imports, directly or not, and of the compiler."""
     found = [path]
     for source in found:
         found += {imported for imported in _read_source(source)[1] if imported not in found}
-    return hashlib.sha256(b"".join(sorted(_read_source(s)[0] for s in found))).hexdigest()
+    tools = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
+    return _digest(sorted(_read_source(source)[0] for source in found), tools)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def is_current(path: Path) -> bool:
+    """Whether this version wrote that file of the cache, for whichever processor."""
+    name = _FILE_NAME.fullmatch(path.name)
+    if not name or name[3]:
+        return False
+    source = _PACKAGE.joinpath(*name[1].split(".")).with_suffix(".py")
+    return source.is_file() and name[2] == _version(source)
+
+
+@functools.cache
+def _remove_old_versions(folder: Path) -> None:
+    """Files are read whole, so a process that loses one only compiles it again."""
+    for path in folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):  # another process was first
+            is_old = time.time() - path.stat().st_mtime > _KEPT_SECONDS
+            if is_old and _FILE_NAME.fullmatch(path.name) and not is_current(path):
+                path.unlink()
+
+
+def read_entry(path: Path) -> tuple[object, ...] | None:
+    """The parts of a compiled kernel, unless the file is absent or unusable."""
+    try:
+        stored = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        _log.info("Cannot read the kernel cache: %s", error)
+        return None
+    checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    if checksum != hashlib.sha256(payload).digest():
+        _log.warning("%s is damaged, and will be compiled again.", path)
+        return None
+    return pickle.loads(payload)
 
 
 def _describe(kind: types.Type) -> str:
@@ -74,37 +118,22 @@ class KernelCache(caching.NullCache):
     def __init__(self, function: Callable[..., object]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
         # Read at import, so that the key describes the code this process really holds.
-        self._sources = _sources_digest(Path(function.__code__.co_filename))
+        self._version = _version(Path(function.__code__.co_filename))
 
-    def _path(self, arguments: tuple[types.Type, ...]) -> Path:
-        key = (
-            self._sources,
+    def path(self, arguments: tuple[types.Type, ...]) -> Path:
+        variant = _digest(
             [_describe(kind) for kind in arguments],
             (cpu.TRIPLE, cpu.NAME, sorted(cpu.FEATURES)),
-            (sys.version, numba.__version__, llvmlite.__version__, np.__version__),
             (config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT),
         )
-        return (
-            cache_folder() / f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
-        )
+        return cache_folder() / f"{self._name}-{self._version}-{variant}"
 
     def load_overload(
         self, arguments: tuple[types.Type, ...], context: base.BaseContext
     ) -> compiler.CompileResult | None:
-        path = self._path(arguments)
-        try:
-            stored = path.read_bytes()
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            _log.info("Cannot read the kernel cache: %s", error)
-            return None
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if checksum != hashlib.sha256(payload).digest():
-            _log.warning("%s is damaged, and will be compiled again.", path)
-            return None
+        parts = read_entry(self.path(arguments))
         # Kernels never allocate, so loading skips Numba's slow start of its runtime.
-        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return parts and compiler.CompileResult._rebuild(context, *parts)
 
     def save_overload(
         self, arguments: tuple[types.Type, ...], compiled: compiler.CompileResult
@@ -113,7 +142,7 @@ class KernelCache(caching.NullCache):
             raise TypeError(
                 f"{self._name} holds an address of this process; pass it as an argument"
             )
-        payload, path = serialize.dumps(compiled._reduce()), self._path(arguments)
+        payload, path = serialize.dumps(compiled._reduce()), self.path(arguments)
         draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -122,5 +151,6 @@ class KernelCache(caching.NullCache):
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
+            _remove_old_versions(path.parent)
         except OSError as error:
             _log.info("Cannot write the kernel cache: %s", error)

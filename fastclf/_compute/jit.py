@@ -11,15 +11,19 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from numba.core import types
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+from numba.core.dispatcher import _FunctionCompiler
+from numba.core.registry import CPUDispatcher, cpu_target
 
-from fastclf._compute import clock
-from fastclf._compute.cache import KernelCache
+from fastclf._compute import clock, cpu
+from fastclf._compute.cache import KernelCache, cache_folder
+from fastclf._compute.target import TARGET
 from fastclf._compute.tracing import Compiled, traced
 
 # For sums only. Full fast-math would also delete tests for NaN and infinity.
 REORDER_SUMS = frozenset({"reassoc", "contract"})
+NO_COMPILE = "FASTCLF_NO_COMPILE"
 
 if hasattr(os, "register_at_fork"):
     # A child forked during another thread's compilation would inherit the lock, held for ever.
@@ -47,6 +51,8 @@ def _is_strided(kind: types.Type) -> bool:
 
 
 class _Helper(CPUDispatcher):
+    targetdescr = TARGET
+
     def get_call_template(
         self, args: Iterable[types.Type], kws: Mapping[str, types.Type]
     ) -> object:
@@ -60,7 +66,22 @@ class _Helper(CPUDispatcher):
         raise TypeError(f"{self.__name__} is a helper, callable only from compiled code")
 
 
-class _Kernel(CPUDispatcher):
+class _Compiler(_FunctionCompiler):
+    def compile(self, args: tuple[types.Type, ...], return_type: None) -> CompileResult:
+        name = f"{self.py_func.__module__}.{self.py_func.__name__}"
+        if os.environ.get(NO_COMPILE, "0") not in ("", "0") and name.startswith("fastclf."):
+            raise RuntimeError(
+                f"{NO_COMPILE} is set, but {cache_folder()} lacks the kernel {name}{args} for"
+                f" {cpu.NAME}. Run `python -m fastclf warmup` with the same settings, or unset it."
+            )
+        # Numba's runtime must start in Numba's own code generator, which the host's code uses.
+        cpu_target.target_context.refresh()
+        return super().compile(args, return_type)
+
+
+class Kernel(CPUDispatcher):
+    targetdescr = TARGET
+
     def compile(self, sig: Iterable[types.Type]) -> object:
         given = tuple(sig)
         if any(map(_is_strided, given)):
@@ -99,10 +120,11 @@ def kernel(
     """
     if function is None:
         return lambda function: kernel(function, fastmath=fastmath)
-    compiled = _Kernel(function, targetoptions=_options(fastmath, nogil=True))
+    compiled = Kernel(function, targetoptions=_options(fastmath, nogil=True))
     if os.path.isfile(function.__code__.co_filename):  # not so for one typed at a prompt
         compiled._cache = KernelCache(function)
     compiled._aliases = set()
+    compiled._compiler = _Compiler(function, TARGET, compiled.targetoptions, {}, Compiler)
     return compiled
 
 

@@ -79,6 +79,8 @@ def _register(name: Compiled, function: Compiled, *patterns: tuple[type, ...]) -
     result_kinds: dict[tuple[types.Type, ...], types.Type] = {}
 
     def result_kind(kinds: tuple[types.Type, ...]) -> types.Type:
+        if getattr(function, "__annotations__", {}).get("return", ...) is None:
+            return types.none
         # A trial run into a throwaway function tells the type of the result.
         context = cpu_target.target_context
         shape = context.call_conv.get_function_type(types.none, ())

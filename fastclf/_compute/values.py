@@ -6,6 +6,7 @@ See `tracing` for how a Python function of these becomes part of a kernel.
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -240,17 +241,27 @@ class Memory:
 
     def address(self, at: Place, count: Index = 1) -> ir.Value:
         """A pointer to `count` elements, checked under NUMBA_BOUNDSCHECK=1."""
-        if isinstance(at, tuple):
-            indices, at = at, 0
-            for index, length in zip(indices, self.shape, strict=True):
-                at = at * length + index
-        at = cast(at, types.int64)
+        at = self._offset(at)
         if config.BOUNDSCHECK:
             outside = (as_value(count) > 0) & ((at < 0) | (at + count > self.size))
             with cgutils.if_unlikely(emitter.builder, outside.code):
                 message = ("vector access is out of bounds",)
                 emitter.context.call_conv.return_user_exc(emitter.builder, IndexError, message)
         return emitter.builder.gep(self._data, [at.code])
+
+    def view(self, at: Place) -> Memory:
+        """The flat rest of the array from a cell on, whose address is worked out only once."""
+        rest = copy.copy(self)
+        rest._data, rest.size = self.address(at, 0), self.size - self._offset(at)
+        rest.shape = [rest.size]
+        return rest
+
+    def _offset(self, at: Place) -> Value:
+        if isinstance(at, tuple):
+            indices, at = at, 0
+            for index, length in zip(indices, self.shape, strict=True):
+                at = at * length + index
+        return cast(at, types.int64)
 
     def __getitem__(self, at: Place) -> Value:
         code = emitter.builder.load(self.address(at))

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastclf
-from fastclf._compute import simd
+from fastclf._compute import cache, cpu, simd, sorting
 from fastclf._compute.jit import helper, kernel
 
 CALLER = """
@@ -98,6 +99,59 @@ def test_four_cold_processes_share_a_cache(project):
     racing = [project.start(argument) for argument in (10, 0.5, 10, 0.5)]
     assert [process.communicate()[0].split()[0] for process in racing] == ["11", "1.5"] * 2
     assert [project.run(10), project.run(0.5)] == [["11", "0"], ["1.5", "0"]]
+
+
+def test_only_old_files_of_other_versions_are_removed(project):
+    version = cache._version(Path(sorting.__file__))
+    stays = [f"fastclf._compute.sorting.sort-{version}-{'0' * 12}", "notes.txt"]
+    goes = [
+        f"fastclf._compute.sorting.sort-{'f' * 12}-{'0' * 12}",
+        f"fastclf._compute.sorting.sort-{'f' * 24}",
+        f"fastclf._gone.sort-{version}-{'0' * 12}",
+        f"{stays[0]}.1234.tmp",
+    ]
+    project.cache.mkdir()
+    for name in stays + goes:
+        (project.cache / name).touch()
+        os.utime(project.cache / name, (0, time.time() - 31 * 86400))
+    (project.cache / (recent := goes[0].replace("ff", "ee"))).touch()
+    project.run()
+    left = {path.name for path in project.cache.iterdir() if not path.name.startswith("caller")}
+    assert left == {*stays, recent}
+
+
+def run_with(script, **environment):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA_CPU", "FASTCLF_"))}
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, env=inherited | environment, capture_output=True, text=True)
+
+
+def test_forbidden_compilation_names_the_kernel(tmp_path):
+    script = "import numpy, fastclf._compute.softmax as s; s.softmax_rows(numpy.eye(2))"
+    settings = {"FASTCLF_CACHE_DIR": str(tmp_path), "FASTCLF_TARGET": "plain"}
+    refusal = run_with(script, **settings, FASTCLF_NO_COMPILE="1").stderr
+    assert "lacks the kernel fastclf._compute.softmax._normalise_rows" in refusal
+    assert run_with(script, **settings).returncode == 0
+    assert run_with(script, **settings, FASTCLF_NO_COMPILE="1").returncode == 0
+
+
+def test_a_tier_leaves_the_hosts_numba_alone(tmp_path):
+    script = """
+import numba, numpy, llvmlite.binding as llvm, fastclf._compute.softmax as s
+s.softmax_rows(numpy.eye(2))
+own = numba.njit(lambda n: numpy.ones(n).sum())
+is_native = own.targetctx.codegen().magic_tuple()[1] == llvm.get_host_cpu_name()
+print(own(3), is_native, "ymm" in s._normalise_rows.inspect_asm(s._normalise_rows.signatures[0]))
+"""
+    done = run_with(script, FASTCLF_TARGET="plain", FASTCLF_CACHE_DIR=str(tmp_path))
+    assert done.stdout.split() == ["3.0", "True", "False"], done.stderr
+    assert "runs only 'plain'" in run_with(script, FASTCLF_TARGET="quantum").stderr
+
+
+@pytest.mark.skipif(not cpu.IS_X86, reason="These are x86 models.")
+def test_a_processors_name_brings_its_own_features():
+    models = {"nehalem": 16, "sandybridge": 16, "haswell": 32, "znver3": 32, "skylake-avx512": 64}
+    assert {name: cpu._tier_of_model(name, "").vector_bytes for name in models} == models
 
 
 class Pair(NamedTuple):

@@ -23,7 +23,7 @@ def collatz_lengths(table):
     for row in loop(table.shape[0] - 1, -1, -1):
         number = Variable(table[row, 0])
         with repeat_while(lambda: number.value > 1):
-            table[row, 1] += 1
+            table.view((row, 0))[1] += 1
             with either(number.value & 1) as (odd, even):
                 with odd:
                     number.value = 3 * number.value + 1

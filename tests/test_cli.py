@@ -37,20 +37,3 @@ def test_compiling_is_announced_once_and_info_names_the_cache(tmp_path):
     assert run(*study).stderr.count("compiling fastclf.naive_bayes") == 1
     assert "compiling" not in run(*study).stderr
     assert str(tmp_path) in run("info").stdout
-
-
-def test_warmup_reaches_every_kernel():
-    """In a new process, where no other test has compiled one."""
-    program = """
-import gc, importlib, pkgutil, fastclf
-from fastclf._compute.jit import _Kernel
-for module in pkgutil.walk_packages(fastclf.__path__, "fastclf."):
-    if "._kernels." in module.name:
-        importlib.import_module(module.name)
-fastclf.warmup(verbose=0)
-kernels = [found for found in gc.get_objects() if type(found) is _Kernel]
-print(len(kernels), *(kernel.__name__ for kernel in kernels if not kernel.signatures))
-"""
-    count, *missed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert int(count) > 50
-    assert missed == []

@@ -17,7 +17,7 @@ from numba.core.dispatcher import _FunctionCompiler
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from fastclf._compute import clock, cpu
-from fastclf._compute.cache import KernelCache, cache_folder
+from fastclf._compute.cache import KernelCache, cache_folder, read_entry
 from fastclf._compute.target import TARGET
 from fastclf._compute.tracing import Compiled, traced
 
@@ -67,9 +67,12 @@ class _Helper(CPUDispatcher):
 
 
 class _Compiler(_FunctionCompiler):
+    is_asked_to = False  # set only under the compiler's lock
+
     def compile(self, args: tuple[types.Type, ...], return_type: None) -> CompileResult:
         name = f"{self.py_func.__module__}.{self.py_func.__name__}"
-        if os.environ.get(NO_COMPILE, "0") not in ("", "0") and name.startswith("fastclf."):
+        is_forbidden = os.environ.get(NO_COMPILE, "0") not in ("", "0") and not self.is_asked_to
+        if is_forbidden and name.startswith("fastclf."):
             raise RuntimeError(
                 f"{NO_COMPILE} is set, but {cache_folder()} lacks the kernel {name}{args} for"
                 f" {cpu.NAME}. Run `python -m fastclf warmup` with the same settings, or unset it."
@@ -93,6 +96,18 @@ class Kernel(CPUDispatcher):
                 self._aliases.add(given)
                 self._insert([kind._code for kind in given], entry_point, False)
         return entry_point
+
+    def precompile(self, arguments: tuple[types.Type, ...]) -> None:
+        """Compile even where that is otherwise forbidden."""
+        with global_compiler_lock:
+            self._compiler.is_asked_to = True
+            try:
+                self.compile(arguments)
+            finally:
+                self._compiler.is_asked_to = False
+
+    def is_cached(self, arguments: tuple[types.Type, ...]) -> bool:
+        return read_entry(self._cache.path(arguments)) is not None
 
     def get_call_template(
         self, args: Iterable[types.Type], kws: Mapping[str, types.Type]

@@ -1,1 +1,0 @@
-"""Tiny fits and predictions that between them reach the kernels of each family."""

@@ -40,7 +40,7 @@ def _print_info() -> None:
     vector_features = sorted(
         name for name in cpu.FEATURES if name.startswith(("avx", "fma", "neon", "sse4", "sve"))
     )
-    facts = {
+    details = {
         "fastclf": fastclf.__version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         **{name: importlib.metadata.version(name) for name in libraries},
@@ -50,8 +50,8 @@ def _print_info() -> None:
         "threads": permitted_threads(),
         "cache folder": cache_folder(),
     }
-    for name, fact in facts.items():
-        print(f"{name:14}{fact}")
+    for name, detail in details.items():
+        print(f"{name:14}{detail}")
 
 
 def _row_count(text: str) -> int:

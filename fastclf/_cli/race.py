@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from sklearn import datasets
@@ -29,10 +28,10 @@ _HEAD = ["", "fit", "sklearn", "ratio", "predict", "sklearn", "ratio", "accuracy
 _WIDTHS = [14, 8, 8, 6, 8, 8, 6, 8, 7]
 
 
-def _data_sets() -> Iterator[tuple[Any, ...]]:
-    yield "Digits", *datasets.load_digits(return_X_y=True)
-    yield "Breast cancer", *datasets.load_breast_cancer(return_X_y=True)
-    yield "Half-moons", *study.moons(10_000)
+def _data_sets() -> Iterator[tuple[str, tuple[Array, Array]]]:
+    yield "Digits", datasets.load_digits(return_X_y=True)
+    yield "Breast cancer", datasets.load_breast_cancer(return_X_y=True)
+    yield "Half-moons", study.moons(10_000)
 
 
 def _line(name: str, X: Array, y: Array) -> list[str]:
@@ -50,7 +49,7 @@ def _line(name: str, X: Array, y: Array) -> list[str]:
 
 def run(models: Sequence[str]) -> None:
     print("fastclf beside scikit-learn. A quarter of the rows is held out; columns span 0 to 1.")
-    for title, X, y in _data_sets():
+    for title, (X, y) in _data_sets():
         print(f"\n{title}: {len(X):,} rows, {X.shape[1]} columns\n{text_row(_HEAD, _WIDTHS)}")
         for name in models:
             with warnings.catch_warnings(action="ignore"):  # both MLPs run out of epochs

@@ -5,8 +5,9 @@ Models and data follow S. Herbold, Introduction to Data Science, chapter on clas
 
 import importlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from sklearn.base import BaseEstimator
 from sklearn.datasets import make_moons
 
 from fastclf._compute import Array
@@ -19,17 +20,17 @@ class Model(NamedTuple):
 
     module: str
     name: str
-    parameters: dict[str, Any]
+    parameters: dict[str, object]
 
-    def build(self, package: str = "fastclf") -> Any:
+    def build(self, package: str = "fastclf") -> BaseEstimator:
         kind = getattr(importlib.import_module(f"{package}.{self.module}"), self.name)
         estimator = kind(**self.parameters)
-        if self.module in ("ensemble", "neighbors"):
+        if self.module in ("ensemble", "neighbors") and hasattr(estimator, "n_jobs"):
             estimator.set_params(n_jobs=-1)  # scikit-learn gets all cores wherever it can use them
         return estimator
 
 
-def _svc(**parameters: Any) -> Model:
+def _svc(**parameters: object) -> Model:
     return Model("svm", "SVC", {"probability": True, "random_state": 0, **parameters})
 
 
@@ -63,7 +64,7 @@ def moons(n_rows: int, seed: int = 0) -> tuple[Array, Array]:
 
 
 def fit_and_predict_seconds(
-    estimator: Any, X: Array, y: Array, X_test: Array
+    estimator: BaseEstimator, X: Array, y: Array, X_test: Array
 ) -> tuple[float, float]:
     """Seconds to fit and to predict; the estimator is left fitted."""
     fit = best_seconds(lambda: estimator.fit(X, y))

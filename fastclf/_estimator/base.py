@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -18,9 +18,9 @@ from fastclf._data.rows import as_rows
 from fastclf._estimator import columns, features, labels, stored
 from fastclf._estimator.parameters import Rule, instance
 from fastclf._estimator.state import Labels, ListOf, Optional, Size, State, Values
-from fastclf._typing import MatrixLike
+from fastclf._typing import MatrixLike, VectorLike
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 def fitting(method: Method) -> Method:
@@ -31,7 +31,7 @@ def fitting(method: Method) -> Method:
     """
 
     @functools.wraps(method)
-    def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: "Estimator", *args: object, **kwargs: object) -> object:
         self._check_parameters()
         earlier = self.__dict__.copy()
         try:
@@ -45,7 +45,7 @@ def fitting(method: Method) -> Method:
 
 
 @functools.cache
-def _rules_and_defaults(kind: Any) -> list[tuple[str, Rule, Any]]:
+def _rules_and_defaults(kind: "type[Estimator]") -> list[tuple[str, Rule, object]]:
     """An argument left at a default that its rule accepts needs no check in each fit."""
     declared = inspect.signature(kind).parameters
     sound = {
@@ -105,8 +105,14 @@ class Estimator(BaseEstimator):
     _derived: dict[str, Any]
     n_features_in_: int
 
+    def to_sklearn(self) -> BaseEstimator:
+        """An equivalent fitted scikit-learn estimator; see `fastclf.to_sklearn`."""
+        from fastclf._conversion import to_sklearn
+
+        return to_sklearn(self)
+
     def _check_parameters(self) -> None:
-        kind: Any = type(self)
+        kind: type = type(self)
         for name, rule, default in _rules_and_defaults(kind):
             if (value := getattr(self, name)) is not default:
                 rule.check(name, value, kind.__name__)
@@ -231,7 +237,8 @@ class Estimator(BaseEstimator):
 
     def _check_state(self) -> None:
         """Raise ValueError unless the fit is as `_state` declares, and so safe for the kernels."""
-        declared_state(type(self)).check(self.__dict__, "", {})
+        kind: type = type(self)
+        declared_state(kind).check(self.__dict__, "", {})
         self._check_invariants()
 
     def _check_invariants(self) -> None:
@@ -241,17 +248,18 @@ class Estimator(BaseEstimator):
         """
 
     def __getstate__(self) -> dict[str, Any]:
-        state = declared_state(type(self)).pack(self.__dict__)
+        kind: type = type(self)
+        state = declared_state(kind).pack(self.__dict__)
         state.pop("_derived", None)
         return {**state, stored.VERSION_KEY: stored.FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        kind = type(self)
+        kind: type = type(self)
         state = {**_defaults(kind), **state}
         stored.migrate(kind, state, stored.check_version(state.pop(stored.VERSION_KEY, None)))
         self.__dict__.update(declared_state(kind).unpack(state), _derived={})
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         if not stored.is_ours(self):
             return super().__reduce_ex__(protocol)
         return stored.blank_estimator, (type(self).__name__,), self.__getstate__()
@@ -261,23 +269,13 @@ class Classifier(ClassifierMixin, Estimator):
     _state = State(classes_=Labels())
     classes_: Array
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """The share of the rows of X, weighted if asked, whose label in y is predicted."""
         from fastclf.metrics import accuracy_score
 
         return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
-    def to_sklearn(self) -> Any:
-        """An equivalent fitted scikit-learn estimator, for tools such as SHAP and ONNX.
-
-        Raises NotImplementedError for SVC, nearest neighbours and wrappers, and ValueError for a
-        model that scikit-learn cannot express, such as a tree on categories.
-        """
-        from fastclf._conversion import to_sklearn
-
-        return to_sklearn(self)
-
-    def _read_labels(self, y: Any, n_rows: int, known_classes: Array | None = None) -> Array:
+    def _read_labels(self, y: VectorLike, n_rows: int, known_classes: Array | None = None) -> Array:
         """Set `classes_`, from y unless they are known, and return each row's int32 code."""
         given = labels.as_labels(y)
         if len(given) != n_rows:
@@ -293,7 +291,7 @@ class Classifier(ClassifierMixin, Estimator):
         labels.warn_if_mostly_distinct(self.classes_, n_rows)
         return codes
 
-    def _partial_fit_classes(self, classes: Any) -> Array:
+    def _partial_fit_classes(self, classes: VectorLike | None) -> Array:
         """The classes of a `partial_fit`: named in the first call, unchanged in later ones."""
         known = self.__dict__.get("classes_")
         if classes is None:

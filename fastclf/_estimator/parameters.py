@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from types import UnionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ def one_of(*choices: str) -> Rule:
     return Rule(" or ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices)
 
 
-def instance(kind: Any, description: str) -> Rule:
+def instance(kind: type | UnionType | tuple[type, ...], description: str) -> Rule:
     return Rule(description, lambda v: isinstance(v, kind))
 
 
@@ -85,5 +86,5 @@ def draw_seed(random_state: int | np.random.RandomState | None) -> int:
     """A seed for `_compute.random`. None draws from NumPy's global state, as scikit-learn does."""
     if isinstance(random_state, _INTEGERS):
         return int(random_state)
-    source: Any = np.random if random_state is None else random_state
-    return int(source.randint(2**32, dtype=np.int64))
+    draw = np.random.randint if random_state is None else random_state.randint
+    return int(draw(2**32, dtype=np.int64))

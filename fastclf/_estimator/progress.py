@@ -5,12 +5,11 @@ scikit-learn's callbacks would need its version 1.9, a private method and the ri
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
 
 Report = Callable[..., None]
 
 
-def ignore(done: float, **figures: Any) -> None:
+def ignore(done: float, **figures: object) -> None:
     """The report of a silent fit."""
 
 
@@ -30,7 +29,7 @@ def _bar(title: str, total: float | None, unit: str) -> Iterator[Report]:
 
     with tqdm(desc=title, total=total, unit=unit) as bar:
 
-        def report(done: float, **figures: Any) -> None:
+        def report(done: float, **figures: object) -> None:
             if figures:
                 bar.set_postfix(figures, refresh=False)
             bar.update(done - bar.n)

@@ -5,6 +5,7 @@ Pickles refer to `blank_estimator` by this module's path, so neither may move.
 
 import importlib
 import importlib.util
+from collections.abc import Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -57,7 +58,7 @@ def check_version(version: object) -> int:
     return version
 
 
-def is_fitted(attributes: dict[str, object]) -> bool:
+def is_fitted(attributes: Iterable[str]) -> bool:
     return any(name.endswith("_") and not name.startswith("_") for name in attributes)
 
 

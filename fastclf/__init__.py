@@ -34,6 +34,8 @@ _FUNCTIONS = {
     "compare": "model_selection",
     "load": "_storage",
     "save": "_storage",
+    "to_onnx": "_export",
+    "to_sklearn": "_conversion",
     "warmup": "_cli.warmup",
 }
 _EXPORTS = _ESTIMATORS | _FUNCTIONS
@@ -54,6 +56,8 @@ if TYPE_CHECKING:
     from fastclf import svm as svm
     from fastclf import tree as tree
     from fastclf._cli.warmup import warmup as warmup
+    from fastclf._conversion import to_sklearn as to_sklearn
+    from fastclf._export import to_onnx as to_onnx
     from fastclf._storage import *
     from fastclf.discriminant_analysis import *
     from fastclf.ensemble import *

@@ -1,11 +1,16 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastclf
 from tests.models import CLASSIFIERS, answers, assert_same_answers, make, sample
@@ -73,10 +78,13 @@ def test_our_own_options_fall_back_to_defaults():
 
 def test_what_scikit_learn_cannot_express_is_refused():
     X, y = sample()
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=len(X))})
     for model, features, message in [
         (make("DecisionTreeClassifier"), pd.DataFrame({"kind": y}), "'kind' holds categories"),
         (make("CategoricalNB"), pd.DataFrame({"kind": y}), "'kind' holds categories"),
         (make("DecisionTreeClassifier"), X + 1.7e9, "float32"),
+        (make("DecisionTreeClassifier"), days, "'day' is of the kind 'dates'"),
+        (make("TablePreparer"), days, "'day' is of the kind 'dates'"),
         (make("RandomForestClassifier"), X * 1e100, "float32"),
         (make("MultinomialNB", alpha=0), X * (y == "ant")[:, None] + [1, 0, 0], "alpha"),
         (make("GaussianNB", var_smoothing=0), X * [1, 1, 0], "var_smoothing"),
@@ -87,6 +95,36 @@ def test_what_scikit_learn_cannot_express_is_refused():
         fastclf.SVC().to_sklearn()
     with pytest.raises(NotFittedError):
         fastclf.GaussianNB().to_sklearn()
+
+
+def assert_converts(model, rows):
+    with warnings.catch_warnings(action="error"):
+        twin = fastclf.to_sklearn(model)
+        assert_same_answers({"p": twin.predict_proba(rows)}, {"p": model.predict_proba(rows)}, 1e-9)
+    assert b"fastclf" not in pickle.dumps(twin)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"max_categories": 2}, {"categorical_features": [0, 1]}])
+def test_a_search_over_a_prepared_table(arguments):
+    X, y = sample()
+    colours = pd.Series(np.resize(["red", None, "blue", "red", np.nan, "grey"], 60), dtype=object)
+    frame = pd.DataFrame(
+        {"colour": colours, "size": np.where(X[:, 0] > 0, X[:, 0], np.nan), "b": X[:, 1]}
+    )
+    pipeline = make_pipeline(fastclf.TablePreparer(**arguments), fastclf.LogisticRegression())
+    search = fastclf.GridSearchCV(pipeline, {"logisticregression__C": [0.1, 1]}, cv=2).fit(frame, y)
+    assert_converts(search, frame.replace({"grey": "green", 2: 20}))
+    assert isinstance(search.to_sklearn(), Pipeline)
+
+
+def test_scikit_learns_wrappers_are_copied_with_twins_inside():
+    X, y = sample()
+    pipeline = make_pipeline(StandardScaler(), fastclf.GaussianNB())
+    assert_converts(CalibratedClassifierCV(pipeline, cv=2).fit(X, y), X)
+    assert_converts(pipeline.fit(X, y), X)
+    assert type(pipeline[-1]) is fastclf.GaussianNB
+    prepared = make_pipeline(fastclf.TablePreparer(), fastclf.GaussianNB()).fit(X, y)
+    assert_converts(CalibratedClassifierCV(FrozenEstimator(prepared)).fit(X, y), X)
 
 
 def test_shap_explains_a_converted_forest():

@@ -1,0 +1,73 @@
+"""`TablePreparer` as scikit-learn's steps, and a search as its best model."""
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from fastclf._conversion import to_sklearn
+from fastclf._conversion.twins import refusal, refuse_kinds_from
+from fastclf._estimator.cells import Kind
+from fastclf.model_selection import TablePreparer
+
+_MISSING, _RARE = -1, -2
+
+
+def _best(search: BaseEstimator) -> BaseEstimator:
+    if not hasattr(search, "best_estimator_"):
+        raise refusal(search, "it kept no model. Fit with refit=True.")
+    return to_sklearn(search.best_estimator_)
+
+
+def _indicators(model: TablePreparer, at: int, indicated: list[int]) -> Pipeline:
+    known = np.asarray(model.categories_[at]).tolist()
+    is_text = model._kinds[at] == Kind.TEXT
+    values = np.array([*known, None, np.nan], object) if is_text else np.array([*known, np.nan])
+    return make_pipeline(
+        OrdinalEncoder(
+            categories=[values],
+            handle_unknown="use_encoded_value",
+            unknown_value=_RARE if model._is_abridged[at] else _MISSING,
+            encoded_missing_value=_MISSING,
+        ),
+        # To the encoder, None is one more category.
+        SimpleImputer(missing_values=len(known), strategy="constant", fill_value=_MISSING),
+        OneHotEncoder(categories=[indicated], handle_unknown="ignore", sparse_output=False),
+    )
+
+
+def _preparer(model: TablePreparer) -> BaseEstimator:
+    """Fitted on one made-up row, and then given our statistics."""
+    refuse_kinds_from(Kind.MIXED, model)
+    numeric, categorical = map(np.flatnonzero, (~model.is_categorical_, model.is_categorical_))
+    numbers = make_pipeline(
+        SimpleImputer(strategy="median"), StandardScaler(with_mean=bool(model.offset_.any()))
+    )
+    parts = [("numbers", numbers, numeric.tolist())] if len(numeric) else []
+    for at, indicated in zip(categorical.tolist(), model._indicated, strict=True):
+        if len(indicated):
+            parts.append((f"column{at}", _indicators(model, at, indicated.tolist()), [at]))
+    row = [["" if kind == Kind.TEXT else 0.0 for kind in model._kinds]]
+    twin = ColumnTransformer(parts) if len(categorical) else numbers
+    twin.fit(np.array(row, object if Kind.TEXT in model._kinds else float))
+    steps = twin.named_transformers_ if len(categorical) else {"numbers": twin}
+    for name, _, (at, *_) in parts:
+        if model.is_categorical_[at] and model._kinds[at] != Kind.TEXT:
+            # The made-up row has objects, if any of its cells is text.
+            steps[name][0].categories_ = list(steps[name][0].categories)
+    if len(numeric):
+        imputer, scaler = steps["numbers"]
+        imputer.statistics_ = model.fill_.copy()
+        scaler.mean_, scaler.scale_ = model.offset_.copy(), model.scale_.copy()
+        scaler.var_ = model.scale_**2
+    if (names := getattr(model, "feature_names_in_", None)) is not None:
+        for name, _, columns in parts:
+            steps[name][0].feature_names_in_ = names[columns]
+        if len(categorical):
+            twin.feature_names_in_ = names.copy()
+    return twin
+
+
+CONVERTERS = {"GridSearchCV": _best, "RandomizedSearchCV": _best, "TablePreparer": _preparer}

@@ -3,9 +3,7 @@
 import functools
 import itertools
 import math
-import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
@@ -13,12 +11,14 @@ from sklearn.exceptions import UndefinedMetricWarning
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks
 from fastclf._estimator.parameters import NONE, one_of, real
+from fastclf._typing import VectorLike
+from fastclf._warnings import warn
 from fastclf.metrics import _inputs
 from fastclf.metrics._kernels.sweep import area
-from fastclf.metrics._ratios import unit_scale
+from fastclf.metrics._ratios import Scores, unit_scale
 from fastclf.metrics._sweep import Sweep, read_scored, sweep
 
-_AVERAGE = NONE | one_of("micro", "macro", "weighted", "samples")
+AVERAGE = NONE | one_of("micro", "macro", "weighted", "samples")
 _MULTI_CLASS = one_of("raise", "ovr", "ovo")
 _MAX_FPR = NONE | real(0, 1, "(]")
 _GRADES = {"excellent": 0.9, "good": 0.8, "fair": 0.7, "poor": 0.6, "fail": 0.0}
@@ -60,13 +60,13 @@ def _weighted_mean(values: Array, weights: Array) -> float:
     return float(np.average(values[counted], weights=weights[counted])) if counted.any() else np.nan
 
 
-def _over_columns(
+def over_columns(
     measure: Callable[[Sweep], float],
     marks: Array,
     scores: Array,
     weights: Array | None,
     average: str | None,
-) -> Any:
+) -> Scores:
     """`measure` for each column of `marks` against the rest, averaged."""
     if marks.shape != scores.shape:
         raise ValueError(
@@ -110,20 +110,20 @@ def _over_pairs(codes: Array, scores: Array, weights: Array | None, average: str
     return _weighted_mean(values, np.array(shares))
 
 
-def _one_hot(codes: Array, n_columns: int) -> Array:
+def one_hot(codes: Array, n_columns: int) -> Array:
     return (np.arange(n_columns, dtype=codes.dtype)[:, None] == codes).T
 
 
 def roc_auc_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: VectorLike,
+    y_score: VectorLike,
     *,
     average: str | None = "macro",
-    sample_weight: Any = None,
+    sample_weight: VectorLike | None = None,
     max_fpr: float | None = None,
     multi_class: str = "raise",
-    labels: Any = None,
-) -> Any:
+    labels: VectorLike | None = None,
+) -> Scores:
     """The area under the ROC curve: the chance that a positive row outscores a negative one.
 
     Parameters
@@ -149,13 +149,13 @@ def roc_auc_score(
     float, or ndarray of shape (n_classes,) for ``average=None``
         NaN, with a warning, where there are no positives or no negatives.
     """
-    _AVERAGE.check("average", average, "roc_auc_score")
+    AVERAGE.check("average", average, "roc_auc_score")
     _MAX_FPR.check("max_fpr", max_fpr, "roc_auc_score")
     _MULTI_CLASS.check("multi_class", multi_class, "roc_auc_score")
     target, scores, weights = read_scored(y_true, y_score, sample_weight)
     measure = functools.partial(roc_area, max_fpr=max_fpr)
     if target.ndim == 2:
-        result = _over_columns(measure, target, scores, weights, average)
+        result = over_columns(measure, target, scores, weights, average)
     elif len((actual := _inputs.encode(target, "y_true")).classes) <= 2 and scores[0].size <= 2:
         result = measure(sweep(actual.codes == 1, _inputs.one_per_row(scores, "y_score"), weights))
     else:
@@ -163,20 +163,44 @@ def roc_auc_score(
             raise ValueError("multi_class must be in ('ovo', 'ovr') for more than two classes.")
         if max_fpr not in (None, 1) or average == "samples":
             raise ValueError("A multiclass AUC takes neither max_fpr nor average='samples'.")
-        codes = _inputs.column_codes(actual, labels, scores[0].size, "y_score", strict=True)
+        codes = _inputs.column_codes(actual, labels, scores[0].size, "y_score")
         if multi_class == "ovo":
             result = _over_pairs(codes, scores, weights, average)
         else:
-            marks = _one_hot(codes, scores.shape[1])
-            result = _over_columns(measure, marks, scores, weights, average)
+            marks = one_hot(codes, scores.shape[1])
+            result = over_columns(measure, marks, scores, weights, average)
     if np.isnan(result).any():
-        warnings.warn(
+        warn(
             "Only one class is present in y_true, or a class has no rows: its ROC AUC is undefined"
             " and set to NaN. Stratified splits keep every class in every fold.",
             UndefinedMetricWarning,
-            stacklevel=2,
         )
     return result
+
+
+def auc(x: VectorLike, y: VectorLike) -> float:
+    """The area under any curve, by the trapezoid rule.
+
+    Parameters
+    ----------
+    x, y : array-like of shape (n_points,)
+        At least two points, with x never falling or never rising.
+
+    Returns
+    -------
+    float
+    """
+    across, up = np.ravel(np.asarray(x, np.float64)), np.ravel(np.asarray(y, np.float64))
+    if len(across) != len(up) or len(up) < 2:
+        raise ValueError(
+            f"At least 2 points are needed, each with x and y; got {len(across)} and {len(up)}."
+        )
+    if np.isnan(across + up).any():
+        warn("x or y contains NaN, and so the area is NaN.", UndefinedMetricWarning)
+    steps = np.diff(across)
+    if (steps < 0).any() and (steps > 0).any():
+        raise ValueError("x is neither increasing nor decreasing; sort the points by x.")
+    return float((np.abs(steps) * (up[1:] + up[:-1])).sum() / 2)
 
 
 def auc_grade(auc: float) -> str:

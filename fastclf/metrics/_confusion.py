@@ -1,12 +1,11 @@
 """Confusion matrices."""
 
-import warnings
-from typing import Any
-
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG, NONE, one_of
+from fastclf._typing import Label, VectorLike
+from fastclf._warnings import warn
 from fastclf.metrics import _inputs
 from fastclf.metrics._counts import count_cells, count_outcomes, read_pair
 
@@ -15,7 +14,7 @@ _SUMMED_AXES = {"true": 1, "pred": 0, "all": None}
 _NORMALIZE = NONE | one_of(*_SUMMED_AXES)
 
 
-def _whole_if_possible(counts: Array, sample_weight: Any) -> Array:
+def _whole_if_possible(counts: Array, sample_weight: VectorLike | None) -> Array:
     is_whole = sample_weight is None or (
         np.asarray(sample_weight).dtype.kind in "biu" and counts.sum() < 2**63
     )
@@ -23,8 +22,12 @@ def _whole_if_possible(counts: Array, sample_weight: Any) -> Array:
 
 
 def labelled_confusion(
-    y_true: Any, y_pred: Any, labels: Any, sample_weight: Any, normalize: str | None
-) -> tuple[list[Any], Array]:
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    labels: VectorLike | None,
+    sample_weight: VectorLike | None,
+    normalize: str | None,
+) -> tuple[list[Label], Array]:
     _NORMALIZE.check("normalize", normalize, "confusion_matrix")
     y_true, y_pred, weights = read_pair(y_true, y_pred, sample_weight)
     classes, rows, columns, counts = count_cells(y_true, y_pred, weights)
@@ -53,11 +56,11 @@ def labelled_confusion(
 
 
 def confusion_matrix(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    labels: Any = None,
-    sample_weight: Any = None,
+    labels: VectorLike | None = None,
+    sample_weight: VectorLike | None = None,
     normalize: str | None = None,
 ) -> Array:
     """Count how often each actual class (row) was given each predicted class (column).
@@ -81,20 +84,19 @@ def confusion_matrix(
     """
     classes, matrix = labelled_confusion(y_true, y_pred, labels, sample_weight, normalize)
     if len(classes) == 1 and labels is None:
-        warnings.warn(
+        warn(
             "A single label was found in 'y_true' and 'y_pred', so the confusion matrix is 1 x 1;"
             " name all classes with labels.",
-            stacklevel=2,
         )
     return matrix
 
 
 def multilabel_confusion_matrix(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    sample_weight: Any = None,
-    labels: Any = None,
+    sample_weight: VectorLike | None = None,
+    labels: VectorLike | None = None,
     samplewise: bool = False,
 ) -> Array:
     """A binary confusion matrix ``[[TN, FP], [FN, TP]]`` for each class against the rest.

@@ -1,13 +1,16 @@
 """Mistakes at a price: what predictions cost, and which would cost least."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
 from fastclf.metrics._counts import read_pair
+
+CostTable: TypeAlias = Any  # a frame, an array, or nested lists of numbers and vectors
 
 
 class Costs(NamedTuple):
@@ -24,7 +27,7 @@ class Costs(NamedTuple):
         return costs
 
 
-def _in_order(costs: Any, classes: list[Any]) -> Array:
+def _in_order(costs: CostTable, classes: list[Label]) -> Array:
     """A frame's rows and columns go by name, where they are named after the classes."""
     table = np.asarray(costs)
     if hasattr(costs, "columns") and table.shape == (len(classes), len(classes)):
@@ -35,7 +38,7 @@ def _in_order(costs: Any, classes: list[Any]) -> Array:
     return table
 
 
-def read_costs(costs: Any, classes: list[Any], n_rows: int) -> Costs:
+def read_costs(costs: CostTable, classes: list[Label], n_rows: int) -> Costs:
     n_classes = len(classes)
     expected = (
         f"costs must be a {n_classes} x {n_classes} table, actual class by predicted class, whose"
@@ -61,18 +64,18 @@ def read_costs(costs: Any, classes: list[Any], n_rows: int) -> Costs:
     return table
 
 
-def check_sums(sums: Any) -> None:
+def check_sums(sums: Array | float) -> None:
     if not np.isfinite(sums).all():
         raise ValueError("The costs overflow when added up; give them in a larger unit.")
 
 
 def total_cost(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    costs: Any,
-    labels: Any = None,
-    sample_weight: Any = None,
+    costs: CostTable,
+    labels: VectorLike | None = None,
+    sample_weight: VectorLike | None = None,
     normalize: bool = False,
 ) -> float:
     """What the predictions cost.
@@ -113,7 +116,9 @@ def total_cost(
     return float(total)
 
 
-def least_cost_decision(y_proba: Any, *, costs: Any, labels: Any = None) -> Array:
+def least_cost_decision(
+    y_proba: VectorLike, *, costs: CostTable, labels: VectorLike | None = None
+) -> Array:
     """For each row, the prediction whose expected cost is least; of equals, the first.
 
     Parameters
@@ -139,7 +144,7 @@ def least_cost_decision(y_proba: Any, *, costs: Any, labels: Any = None) -> Arra
             f"labels names {len(classes)} classes, but y_proba has {n_classes} columns;"
             " pass labels=model.classes_."
         )
-    table = read_costs(costs, classes.tolist(), n_rows)
+    table = read_costs(costs, list(classes.tolist()), n_rows)
     expected = np.einsum("ij,jk->ik", proba, table.fixed)  # unlike BLAS, alike on any thread count
     for (actual, predicted), values in table.per_row.items():
         expected[:, predicted] += proba[:, actual] * values

@@ -1,23 +1,23 @@
 """The one count of actual against predicted classes, from which every label metric follows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import chunk_size, run_chunks
+from fastclf._compute.threads import reduce_rows
 from fastclf._estimator.weights import as_sample_weight
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
 from fastclf.metrics._kernels.count import N_TABLES, count_pairs
 
-_ROWS_PER_CELL = 32  # in a chunk, so that clearing and adding up its tables stays cheap
 _SMALL_TABLE = 1024
 
 
 class Cells(NamedTuple):
     """A confusion matrix as a list of cells, which may repeat, so its size follows the data's."""
 
-    classes: list[Any]
+    classes: list[Label]
     actual: Array
     predicted: Array
     counts: Array
@@ -31,8 +31,18 @@ class Outcomes(NamedTuple):
     fn: Array
     tp: Array
 
+    def occurring(self) -> Array:
+        """Which classes some row of positive weight has or is given."""
+        return self.tp + self.fp + self.fn > 0
 
-def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
+
+class Pair(NamedTuple):
+    actual: Array
+    predicted: Array
+    weights: Array | None
+
+
+def read_pair(y_true: VectorLike, y_pred: VectorLike, sample_weight: VectorLike | None) -> Pair:
     actual, predicted = _inputs.read_target(y_true, "y_true"), _inputs.read_target(y_pred, "y_pred")
     _inputs.check_lengths(actual, predicted, "y_pred")
     if actual.shape != predicted.shape:
@@ -40,22 +50,15 @@ def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Arra
             f"y_true has shape {actual.shape} and y_pred {predicted.shape}: give both as one"
             " label per row, or both as matrices with the same columns."
         )
-    return actual, predicted, as_sample_weight(sample_weight, len(actual))
+    return Pair(actual, predicted, as_sample_weight(sample_weight, len(actual)))
 
 
 def _table(actual: Array, predicted: Array, weights: Array | None, shape: tuple[int, int]) -> Array:
-    n_rows = len(actual)
-    size = max(chunk_size(n_rows, 0.5), _ROWS_PER_CELL * shape[0] * shape[1])
-    # Tables belong to chunks, not threads, so weights add up in one order on any machine.
-    tables = np.zeros(
-        (-(-n_rows // size), N_TABLES, *shape), np.int64 if weights is None else float
-    )
+    def count(start: int, stop: int, tables: Array) -> None:
+        count_pairs(actual, predicted, weights, start, stop, tables)
 
-    def count(start: int, stop: int, _: int) -> None:
-        count_pairs(actual, predicted, weights, start, stop, tables[start // size])
-
-    run_chunks(count, n_rows, size, _inputs.threads_for(n_rows))
-    return tables.sum(axis=(0, 1))
+    dtype = np.int64 if weights is None else np.float64
+    return reduce_rows(count, len(actual), 0.5, (N_TABLES, *shape), None, dtype=dtype).sum(axis=0)
 
 
 def count_cells(y_true: Array, y_pred: Array, weights: Array | None) -> Cells:
@@ -76,7 +79,7 @@ def count_cells(y_true: Array, y_pred: Array, weights: Array | None) -> Cells:
     return Cells(classes, rows, columns, counts)
 
 
-def class_outcomes(cells: Cells, labels: list[Any] | None = None) -> Outcomes:
+def class_outcomes(cells: Cells, labels: list[Label] | None = None) -> Outcomes:
     """For `labels`, which need not occur in the data, or else for every class."""
     classes, actual, predicted, counts = cells
     size = len(classes) + (labels is not None)
@@ -109,8 +112,12 @@ def _indicator_outcomes(actual: Array, predicted: Array, weights: Array | None) 
 
 
 def count_outcomes(
-    actual: Array, predicted: Array, weights: Array | None, labels: Any, by_row: bool = False
-) -> tuple[list[Any], Outcomes]:
+    actual: Array,
+    predicted: Array,
+    weights: Array | None,
+    labels: VectorLike | None,
+    by_row: bool = False,
+) -> tuple[list[Label], Outcomes]:
     """The labels and their outcomes. `by_row` gives a multilabel target's rows, unweighted."""
     if actual.ndim == 1:
         if by_row:
@@ -123,7 +130,7 @@ def count_outcomes(
             return cells.classes, class_outcomes(cells)
         labels = _inputs.read_labels(labels, cells.classes)
         return labels, class_outcomes(cells, labels)
-    columns = list(range(actual.shape[1]))
+    columns: list[Label] = list(range(actual.shape[1]))
     if labels is not None:
         labels = _inputs.read_labels(labels, columns)
         chosen = _inputs.positions(labels, columns)

@@ -1,13 +1,12 @@
 """Curves traced by lowering a threshold through the scores."""
 
-import warnings
-from typing import Any
-
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG
+from fastclf._typing import Label, VectorLike
+from fastclf._warnings import warn
 from fastclf.metrics._sweep import Sweep, read_binary, sweep
 
 
@@ -20,20 +19,19 @@ def _keep_inner(curve: Sweep, is_kept: Array) -> Sweep:
 def _rate(counts: Array, kind: str, name: str) -> Array:
     if counts[-1] > 0:
         return counts / counts[-1]
-    warnings.warn(
+    warn(
         f"No {kind} samples in y_true, so the {name} rate is undefined and set to NaN.",
         UndefinedMetricWarning,
-        stacklevel=3,
     )
     return np.full(len(counts), np.nan)
 
 
 def roc_curve(
-    y_true: Any,
-    y_score: Any,
+    y_true: VectorLike,
+    y_score: VectorLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
     drop_intermediate: bool = True,
 ) -> tuple[Array, Array, Array]:
     """False and true positive rates of the rule ``score >= threshold``, at every threshold.
@@ -69,11 +67,11 @@ def roc_curve(
 
 
 def precision_recall_curve(
-    y_true: Any,
-    y_score: Any,
+    y_true: VectorLike,
+    y_score: VectorLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
     drop_intermediate: bool = False,
 ) -> tuple[Array, Array, Array]:
     """Precision and recall of the rule ``score >= threshold``, at every threshold.
@@ -98,10 +96,9 @@ def precision_recall_curve(
         curve = _keep_inner(curve, curve.tp[1:-2] != curve.tp[3:])
     fp, tp = curve.fp[:0:-1], curve.tp[:0:-1]
     if tp[0] == 0:
-        warnings.warn(
+        warn(
             "No positive class found in y_true, so recall is undefined and set to one.",
             UndefinedMetricWarning,
-            stacklevel=2,
         )
     recall = tp / tp[0] if tp[0] else np.ones(len(tp))
     return np.append(tp / (tp + fp), 1.0), np.append(recall, 0.0), curve.thresholds[::-1].copy()

@@ -1,27 +1,28 @@
 """Labels, scores and probabilities as users hand them to a metric."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks, thread_count
+from fastclf._data.rows import contiguous
 from fastclf._estimator._kernels.scan import recode
-from fastclf._estimator.features import contiguous
 from fastclf._estimator.labels import as_array, as_labels, encode_labels
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics._kernels.count import number_few
 
 _FEW_ROWS, _MANY_ROWS = 4000, 100_000
 _FEW_CLASSES = 32
 _SAMPLE = 256
+_ROUNDING = 0.005  # by which probabilities that were stored with a few digits may miss a sum of one
 _WIDE_NUMBERS = (np.dtype(np.int64), np.dtype(np.float64))
 _SCORE_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 
 
 class Coded(NamedTuple):
-    classes: list[Any]  # sorted
+    classes: list[Label]  # sorted
     codes: Array
 
 
@@ -29,7 +30,7 @@ def threads_for(n_rows: int) -> int:
     return thread_count(None) if n_rows > _MANY_ROWS else 1
 
 
-def read_target(y: Any, name: str) -> Array:
+def read_target(y: VectorLike, name: str) -> Array:
     """One label per row, or a boolean matrix of rows by labels for a multilabel target."""
     if hasattr(y, "toarray"):
         y = y.toarray()
@@ -113,10 +114,14 @@ def check_lengths(y_true: Array, other: Array, name: str) -> None:
         )
 
 
-def united(first: list[Any], second: list[Any], names: str) -> list[Any]:
+def _in_order(labels: Iterable[Any]) -> list[Label]:
+    return sorted(labels)
+
+
+def united(first: list[Label], second: list[Label], names: str) -> list[Label]:
     """The sorted union of two lists of classes."""
     try:
-        return sorted({*first, *second})
+        return _in_order({*first, *second})
     except TypeError:
         raise ValueError(
             f"Mix of label input types in {names}, such as {first[0]!r} and {second[0]!r}:"
@@ -124,7 +129,7 @@ def united(first: list[Any], second: list[Any], names: str) -> list[Any]:
         ) from None
 
 
-def read_labels(labels: Any, present: list[Any]) -> list[Any]:
+def read_labels(labels: VectorLike | None, present: list[Label]) -> list[Label]:
     """A `labels` argument, in the order given."""
     given = as_labels(list(labels) if isinstance(labels, range) else labels, "labels")
     if len(given) == 0:
@@ -136,13 +141,13 @@ def read_labels(labels: Any, present: list[Any]) -> list[Any]:
     return [classes[code] for code in codes]
 
 
-def positions(wanted: Sequence[Any], among: Sequence[Any]) -> Array:
+def positions(wanted: Sequence[Label], among: Sequence[Label]) -> Array:
     """Where each wanted label stands among the others; `len(among)` if it is absent."""
     place = {label: index for index, label in enumerate(among)}
     return np.array([place.get(label, len(among)) for label in wanted], np.intp)
 
 
-def all_positions(present: list[Any], labels: list[Any]) -> Array:
+def all_positions(present: list[Label], labels: list[Label]) -> Array:
     """`positions`, where `labels` must name every class of the data."""
     found = positions(present, labels)
     if (found == len(labels)).any():
@@ -153,7 +158,7 @@ def all_positions(present: list[Any], labels: list[Any]) -> Array:
     return found
 
 
-def read_numbers(values: Any, name: str) -> Array:
+def read_numbers(values: VectorLike, name: str) -> Array:
     """Finite float64, float32 or int64 numbers, in one or two dimensions; a column is flattened."""
     try:
         if isinstance(values, np.ma.MaskedArray):
@@ -183,7 +188,7 @@ def one_per_row(scores: Array, name: str) -> Array:
     return scores
 
 
-def read_probabilities(values: Any, name: str) -> Array:
+def read_probabilities(values: VectorLike, name: str) -> Array:
     proba = read_numbers(values, name)
     if (least := proba.min()) < 0 or (most := proba.max()) > 1:
         fault = f"less than 0: {least}" if least < 0 else f"greater than 1: {most}"
@@ -192,16 +197,15 @@ def read_probabilities(values: Any, name: str) -> Array:
         proba = proba.astype(np.float64)
     if proba.ndim == 2:
         deviations = np.abs(np.einsum("ij->i", proba) - 1)
-        if deviations.max() > 1e-8 + np.sqrt(np.finfo(proba.dtype).eps):
-            warnings.warn(
+        if deviations.max() > _ROUNDING:
+            raise ValueError(
                 f"The {name} values do not sum to one (row {deviations.argmax()}); pass"
                 " probabilities, with a column for every class.",
-                stacklevel=3,
             )
     return proba
 
 
-def positive_rows(actual: Coded, pos_label: Any) -> Array:
+def positive_rows(actual: Coded, pos_label: Label) -> Array:
     """Which rows are of the positive class, which is 1 unless named."""
     classes = actual.classes
     if pos_label is None:
@@ -215,7 +219,7 @@ def positive_rows(actual: Coded, pos_label: Any) -> Array:
     return actual.codes == (classes.index(pos_label) if pos_label in classes else -1)
 
 
-def check_pos_label(pos_label: Any, classes: list[Any]) -> None:
+def check_pos_label(pos_label: Label, classes: list[Label]) -> None:
     """With one class in the data, the positive one may be the other."""
     if pos_label not in classes and (
         len(classes) > 1 or isinstance(pos_label, str) != isinstance(classes[0], str)
@@ -225,25 +229,17 @@ def check_pos_label(pos_label: Any, classes: list[Any]) -> None:
         )
 
 
-def column_codes(
-    actual: Coded, labels: Any, n_columns: int, name: str, strict: bool = False
-) -> Array:
-    """Each row's column in a table of scores, whose columns are the classes in sorted order.
-
-    Unsorted `labels` get a warning, or if `strict` an error.
-    """
+def column_codes(actual: Coded, labels: VectorLike | None, n_columns: int, name: str) -> Array:
+    """Each row's column in a table of scores, whose columns are the classes in sorted order."""
     classes, codes = actual
     if labels is not None:
         given = read_labels(labels, classes)
-        classes = sorted(given)
+        classes = _in_order(given)
         if given != classes:
-            fault = (
-                f"labels are not ordered, but the columns of {name} are taken to be in sorted"
-                f" order, as predict_proba gives them; pass labels={classes[:20]}."
+            raise ValueError(
+                f"labels are not ordered, which leaves the order of the columns of {name} in doubt."
+                f" Give them as predict_proba does, and pass labels={classes[:20]}."
             )
-            if strict:
-                raise ValueError(fault)
-            warnings.warn(fault, stacklevel=3)
         codes = all_positions(actual.classes, classes)[codes]
     if len(classes) != n_columns:
         raise ValueError(

@@ -1,25 +1,28 @@
 """How far predicted probabilities can be taken at their word."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG, integer, one_of
 from fastclf._estimator.weights import as_sample_weight
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
 from fastclf.metrics._ratios import unit_scale
 
 _MOST_BINS = 1_000_000
 
 
-def _read_target(y_true: Any, proba: Array, sample_weight: Any) -> tuple[Array, Array | None]:
+def _read_target(
+    y_true: VectorLike, proba: Array, sample_weight: VectorLike | None
+) -> tuple[Array, Array | None]:
     target = _inputs.read_target(y_true, "y_true")
     _inputs.check_lengths(target, proba, "y_proba")
     return target, as_sample_weight(sample_weight, len(target))
 
 
-def _is_marks(target: Array, proba: Array, labels: Any) -> bool:
+def _is_marks(target: Array, proba: Array, labels: VectorLike | None) -> bool:
     """Whether the target is a 0/1 matrix with a mark for each probability."""
     return target.ndim == 2 and target.shape == proba.shape and labels is None
 
@@ -30,12 +33,12 @@ def _classes_of(target: Array) -> _inputs.Coded:
     return _inputs.encode(target, "y_true")
 
 
-def _surprise(proba: Array, given_as: Any) -> Array:
+def _surprise(proba: Array, given_as: np.dtype) -> Array:
     epsilon = float(np.finfo(given_as).eps)
     return -np.log(proba.astype(np.float64, copy=False).clip(epsilon, 1 - epsilon))
 
 
-def _positive_of_two(actual: _inputs.Coded, pos_label: Any) -> Array:
+def _positive_of_two(actual: _inputs.Coded, pos_label: Label) -> Array:
     if len(actual.classes) > 2:
         raise ValueError(
             f"y_true has {len(actual.classes)} classes, but one probability per row describes only"
@@ -51,13 +54,13 @@ def _mean(losses: Array, weights: Array | None) -> float:
 
 
 def log_loss(
-    y_true: Any,
-    y_proba: Any = None,
+    y_true: VectorLike,
+    y_proba: VectorLike | None = None,
     *,
     normalize: bool = True,
-    sample_weight: Any = None,
-    labels: Any = None,
-    y_pred: Any = None,
+    sample_weight: VectorLike | None = None,
+    labels: VectorLike | None = None,
+    y_pred: VectorLike | None = None,
 ) -> float:
     """Cross-entropy: the mean of -ln(probability given to the actual class).
 
@@ -83,9 +86,10 @@ def log_loss(
     float
     """
     FLAG.check("normalize", normalize, "log_loss")
-    if (y_proba is None) == (y_pred is None):
+    given_once = [given for given in (y_proba, y_pred) if given is not None]
+    if len(given_once) != 1:
         raise ValueError("log_loss needs the probabilities once, as y_proba or as y_pred.")
-    proba = _inputs.read_probabilities(y_pred if y_proba is None else y_proba, "y_proba")
+    proba = _inputs.read_probabilities(given_once[0], "y_proba")
     target, weights = _read_target(y_true, proba, sample_weight)
     if _is_marks(target, proba, labels):
         losses = np.einsum("ij,ij->i", _surprise(proba, proba.dtype), target)
@@ -102,12 +106,12 @@ def log_loss(
 
 
 def brier_score_loss(
-    y_true: Any,
-    y_proba: Any,
+    y_true: VectorLike,
+    y_proba: VectorLike,
     *,
-    sample_weight: Any = None,
-    pos_label: Any = None,
-    labels: Any = None,
+    sample_weight: VectorLike | None = None,
+    pos_label: Label = None,
+    labels: VectorLike | None = None,
     scale_by_half: bool | str = "auto",
 ) -> float:
     """The mean squared distance between the predicted probabilities and what happened.
@@ -158,17 +162,56 @@ def brier_score_loss(
 def _quantiles(values: Array, weights: Array | None, shares: Array) -> Array:
     if weights is None:
         return np.percentile(values, shares * 100)
-    return np.quantile(values, shares, weights=weights, method="inverted_cdf")
+    if (weights % 1).any():
+        return np.quantile(values, shares, weights=weights, method="inverted_cdf")
+    # Whole weights are copies: interpolate between the two that each share falls between.
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    places = shares * (totals[-1] - 1)
+    low, high = (
+        values[order[np.searchsorted(totals, rank + 1)]] for rank in (places // 1, np.ceil(places))
+    )
+    return low + places % 1 * (high - low)
+
+
+class CalibrationBins(NamedTuple):
+    prob_true: Array
+    prob_pred: Array
+    totals: Array  # each bin's rows, or their weight
+
+
+def calibration_bins(
+    y_true: VectorLike,
+    y_prob: VectorLike,
+    pos_label: Label,
+    n_bins: int,
+    strategy: str,
+    sample_weight: VectorLike | None,
+) -> CalibrationBins:
+    integer(1, _MOST_BINS).check("n_bins", n_bins, "calibration_curve")
+    one_of("uniform", "quantile").check("strategy", strategy, "calibration_curve")
+    proba = _inputs.one_per_row(_inputs.read_probabilities(y_prob, "y_prob"), "y_prob")
+    target, weights = _read_target(y_true, proba, sample_weight)
+    is_positive = _positive_of_two(_classes_of(target), pos_label)
+    edges = np.linspace(0, 1, n_bins + 1)[1:-1]
+    if strategy == "quantile" and n_bins > 1:
+        edges = _quantiles(proba, weights, edges)
+    bins = np.searchsorted(edges, proba)
+    factors = np.ones(len(proba)) if weights is None else weights
+    totals, positives, predicted = (np.bincount(bins, factors * v) for v in (1, is_positive, proba))
+    filled = totals > 0
+    totals = totals[filled]
+    return CalibrationBins(positives[filled] / totals, predicted[filled] / totals, totals)
 
 
 def calibration_curve(
-    y_true: Any,
-    y_prob: Any,
+    y_true: VectorLike,
+    y_prob: VectorLike,
     *,
-    pos_label: Any = None,
+    pos_label: Label = None,
     n_bins: int = 5,
     strategy: str = "uniform",
-    sample_weight: Any = None,
+    sample_weight: VectorLike | None = None,
 ) -> tuple[Array, Array]:
     """Bin the rows by predicted probability, and compare it with the share that is positive.
 
@@ -192,16 +235,4 @@ def calibration_curve(
     prob_true, prob_pred : ndarray
         For each bin that is not empty, the share of positives and the mean probability.
     """
-    integer(1, _MOST_BINS).check("n_bins", n_bins, "calibration_curve")
-    one_of("uniform", "quantile").check("strategy", strategy, "calibration_curve")
-    proba = _inputs.one_per_row(_inputs.read_probabilities(y_prob, "y_prob"), "y_prob")
-    target, weights = _read_target(y_true, proba, sample_weight)
-    is_positive = _positive_of_two(_classes_of(target), pos_label)
-    edges = np.linspace(0, 1, n_bins + 1)[1:-1]
-    if strategy == "quantile" and n_bins > 1:
-        edges = _quantiles(proba, weights, edges)
-    bins = np.searchsorted(edges, proba)
-    factors = np.ones(len(proba)) if weights is None else weights
-    totals, positives, predicted = (np.bincount(bins, factors * v) for v in (1, is_positive, proba))
-    filled = totals > 0
-    return positives[filled] / totals[filled], predicted[filled] / totals[filled]
+    return calibration_bins(y_true, y_prob, pos_label, n_bins, strategy, sample_weight)[:2]

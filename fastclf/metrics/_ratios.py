@@ -1,17 +1,22 @@
 """The eleven ratios of the four counts, their averages, and what happens at 0 / 0."""
 
 import math
-import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastclf._compute import Array
-from fastclf._estimator.parameters import Rule
+from fastclf._estimator.parameters import INFINITY, Rule, real
+from fastclf._typing import Label
+from fastclf._warnings import warn
 from fastclf.metrics._counts import Outcomes
 
+Scores: TypeAlias = Any  # a float, or with `average=None` an array; a union would need a cast
+ZeroDivision: TypeAlias = float | str
+
+BETA = real(0) | INFINITY
 ZERO_DIVISION = Rule(
     "'warn', 0, 1 or nan",
     lambda v: (
@@ -20,7 +25,7 @@ ZERO_DIVISION = Rule(
 )
 
 
-def _fills(number: Any) -> bool:
+def _fills(number: float | np.number) -> bool:
     return number in (0, 1) or math.isnan(number)
 
 
@@ -56,6 +61,14 @@ def _overall_mcc_terms(counts: Outcomes) -> tuple[Array, Array]:
 _NO_POSITIVES, _NO_NEGATIVES = "no true samples", "no actual negatives"
 _NONE_FLAGGED, _ALL_FLAGGED = "no predicted samples", "no predicted negatives"
 _CONSTANT = "actual or predicted labels that never vary"
+_ABSENT = "no true nor predicted samples"
+
+
+def f_ratio(beta: float) -> Ratio:
+    """The harmonic mean of precision and recall, in which recall counts beta squared times."""
+    share = 1 / (1 + float(beta) * float(beta))
+    return Ratio("F-score", lambda c: (c.tp, c.tp + (share * c.fp + (1 - share) * c.fn)), _ABSENT)
+
 
 RATIOS = {
     "tpr": Ratio("Recall", lambda c: (c.tp, c.tp + c.fn), _NO_POSITIVES),
@@ -67,11 +80,10 @@ RATIOS = {
     "fdr": Ratio("FDR", lambda c: (c.fp, c.tp + c.fp), _NONE_FLAGGED),
     "for": Ratio("FOR", lambda c: (c.fn, c.tn + c.fn), _ALL_FLAGGED),
     "accuracy": Ratio("Accuracy", lambda c: (c.tp + c.tn, c.tp + c.tn + c.fp + c.fn), "no samples"),
-    "f1": Ratio(
-        "F-score", lambda c: (c.tp, c.tp + (c.fp + c.fn) / 2), "no true nor predicted samples"
-    ),
+    "f1": f_ratio(1),
     "mcc": Ratio("MCC", _mcc_terms, _CONSTANT),
 }
+JACCARD = Ratio("Jaccard", lambda c: (c.tp, c.tp + c.fp + c.fn), _ABSENT)
 OVERALL_MCC = Ratio("MCC", _overall_mcc_terms, _CONSTANT)
 
 
@@ -82,11 +94,11 @@ def evaluate(ratio: Ratio, counts: Outcomes) -> Array:
     return np.divide(numerator, denominator, out=values, where=denominator > 0)
 
 
-def fill_undefined(values: Array, zero_division: Any) -> Array:
+def fill_undefined(values: Array, zero_division: ZeroDivision) -> Array:
     return np.where(np.isnan(values), 0.0 if zero_division == "warn" else zero_division, values)
 
 
-def describe_undefined(ratio: Ratio, values: Array, labels: list[Any] | None) -> str | None:
+def describe_undefined(ratio: Ratio, values: Array, labels: list[Label] | None) -> str | None:
     undefined = np.isnan(values).nonzero()[0]
     if len(undefined) == 0:
         return None
@@ -94,12 +106,11 @@ def describe_undefined(ratio: Ratio, values: Array, labels: list[Any] | None) ->
     return f"{ratio.title} is ill-defined and being set to 0.0{where} due to {ratio.lack}."
 
 
-def warn_undefined(description: str, stacklevel: int) -> None:
-    warnings.warn(
+def warn_undefined(description: str) -> None:
+    warn(
         f"{description} Choose the value with zero_division: 0, 1, or nan to leave it out of"
         " averages.",
         UndefinedMetricWarning,
-        stacklevel=stacklevel + 1,
     )
 
 

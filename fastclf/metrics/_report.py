@@ -1,14 +1,16 @@
 """Every label metric from one count."""
 
 import dataclasses
-from typing import Any
+import itertools
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _ratios
-from fastclf.metrics._counts import class_outcomes, count_cells, read_pair
+from fastclf.metrics._counts import Outcomes, class_outcomes, count_cells, read_pair
 from fastclf.metrics._inputs import read_labels
+from fastclf.metrics._ratios import ZeroDivision
 
 _AVERAGES = ("micro", "macro", "weighted")
 
@@ -33,7 +35,7 @@ class MetricReport:
         Of the whole confusion matrix.
     """
 
-    labels: list[Any]
+    labels: list[Label]
     per_class: dict[str, Array]
     micro: dict[str, float]
     macro: dict[str, float]
@@ -56,12 +58,12 @@ class MetricReport:
 
 
 def metric_report(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    labels: Any = None,
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    labels: VectorLike | None = None,
+    sample_weight: VectorLike | None = None,
+    zero_division: ZeroDivision = "warn",
 ) -> MetricReport:
     """All eleven metrics for every class, with their averages, from one pass over the rows.
 
@@ -70,7 +72,8 @@ def metric_report(
     y_true, y_pred : array-like of shape (n_samples,)
         Actual and predicted labels.
     labels : array-like, optional
-        The classes to report and average. By default every class of either argument, sorted.
+        The classes to report and average. By default every class of either argument, sorted,
+        but for those that only rows of weight zero have.
     sample_weight : array-like of shape (n_samples,), optional
         What each row counts for.
     zero_division : {"warn", 0, 1, nan}, default="warn"
@@ -82,12 +85,18 @@ def metric_report(
     """
     _ratios.ZERO_DIVISION.check("zero_division", zero_division, "metric_report")
     cells = count_cells(*read_pair(y_true, y_pred, sample_weight))
-    labels = cells.classes if labels is None else read_labels(labels, cells.classes)
-    counts, all_counts = class_outcomes(cells, labels), class_outcomes(cells)
+    all_counts = class_outcomes(cells)
+    if labels is None:
+        labels = list(itertools.compress(cells.classes, all_counts.occurring()))
+    else:
+        labels = read_labels(labels, cells.classes)
+    counts = class_outcomes(cells, labels)
     pooled, support = _ratios.pooled(counts), counts.tp + counts.fn
     undefined: list[str] = []
 
-    def evaluate(ratio: _ratios.Ratio, outcomes: Any, names: list[Any] | None = None) -> Array:
+    def evaluate(
+        ratio: _ratios.Ratio, outcomes: Outcomes, names: list[Label] | None = None
+    ) -> Array:
         values = _ratios.evaluate(ratio, outcomes)
         if description := _ratios.describe_undefined(ratio, values, names):
             undefined.append(description)
@@ -104,5 +113,5 @@ def metric_report(
         mcc=evaluate(_ratios.OVERALL_MCC, all_counts).item(),
     )
     if undefined and zero_division == "warn":
-        _ratios.warn_undefined(" ".join(undefined), stacklevel=2)
+        _ratios.warn_undefined(" ".join(undefined))
     return report

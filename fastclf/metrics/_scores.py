@@ -1,64 +1,108 @@
 """The metrics of predicted labels, one function each."""
 
-import warnings
-from typing import Any, Protocol
+import itertools
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG, NONE, one_of
+from fastclf._typing import Label, VectorLike
+from fastclf._warnings import warn
 from fastclf.metrics import _inputs, _ratios
-from fastclf.metrics._counts import Outcomes, class_outcomes, count_cells, count_outcomes, read_pair
-from fastclf.metrics._ratios import OVERALL_MCC, RATIOS, ZERO_DIVISION, Ratio
+from fastclf.metrics._counts import (
+    Outcomes,
+    Pair,
+    class_outcomes,
+    count_cells,
+    count_outcomes,
+    read_pair,
+)
+from fastclf.metrics._ratios import (
+    BETA,
+    JACCARD,
+    OVERALL_MCC,
+    RATIOS,
+    ZERO_DIVISION,
+    Ratio,
+    Scores,
+    ZeroDivision,
+)
 
 _OVER_CLASSES = NONE | one_of("micro", "macro", "weighted", "samples")
 _AVERAGE = one_of("binary") | _OVER_CLASSES
 _AVERAGE_OR_OVERALL = one_of("overall") | _OVER_CLASSES
 
 
-def _positive_outcomes(actual: Any, predicted: Any, weights: Any, pos_label: Any) -> Outcomes:
-    cells = count_cells(actual, predicted, weights) if actual.ndim == 1 else None
-    if cells is None or len(cells.classes) > 2:
-        raise ValueError(
-            f"Target is {'multiclass' if cells else 'multilabel-indicator'} but average='binary'."
-            " Choose average='macro', 'micro', 'weighted', or None for a value per class."
+class Tally(NamedTuple):
+    """The counts that an average needs, from which any ratio follows."""
+
+    labels: list[Label]
+    counts: Outcomes
+    average: str | None
+    is_averaged: Array | slice = slice(None)  # which classes take part in an average
+    row_weights: Array | None = None  # for "samples"
+
+    def score(self, ratio: Ratio, zero_division: ZeroDivision) -> Scores:
+        counts, average, labels = self.counts, self.average, self.labels
+        if average is not None and not isinstance(self.is_averaged, slice):
+            counts = Outcomes(*(count[self.is_averaged] for count in counts))
+            labels = list(itertools.compress(labels, self.is_averaged))
+        values = _ratios.evaluate(ratio, _ratios.pooled(counts) if average == "micro" else counts)
+        named = labels if average in (None, "macro", "weighted") else None
+        if description := _ratios.describe_undefined(ratio, values, named):
+            values = _ratios.fill_undefined(values, zero_division)
+            if zero_division == "warn":
+                _ratios.warn_undefined(description)
+        if average is None:
+            return values
+        return _ratios.mean(
+            values, counts.tp + counts.fn if average == "weighted" else self.row_weights
         )
-    _inputs.check_pos_label(pos_label, cells.classes)
-    return class_outcomes(cells, [pos_label])
 
 
-def _score(
-    ratio: Ratio, pair: Any, labels: Any, pos_label: Any, average: str | None, zero_division: Any
-) -> Any:
-    actual, predicted, weights = pair
+def tally(pair: Pair, labels: VectorLike | None, pos_label: Label, average: str | None) -> Tally:
+    is_flat = pair.actual.ndim == 1
     if average == "binary":
-        labels, counts = None, _positive_outcomes(actual, predicted, weights, pos_label)
-    else:
-        labels, counts = count_outcomes(actual, predicted, weights, labels, average == "samples")
-    values = _ratios.evaluate(ratio, _ratios.pooled(counts) if average == "micro" else counts)
-    named = labels if average in (None, "macro", "weighted") else None
-    if description := _ratios.describe_undefined(ratio, values, named):
-        values = _ratios.fill_undefined(values, zero_division)
-        if zero_division == "warn":
-            _ratios.warn_undefined(description, stacklevel=3)
-    if average is None:
-        return values
-    if average == "weighted":
-        return _ratios.mean(values, counts.tp + counts.fn)
-    return _ratios.mean(values, weights if average == "samples" else None)
+        cells = count_cells(*pair) if is_flat else None
+        if cells is None or len(cells.classes) > 2:
+            raise ValueError(
+                f"Target is {'multiclass' if cells else 'multilabel-indicator'} but"
+                " average='binary'. Choose average='macro', 'micro', 'weighted', or None for a"
+                " value per class."
+            )
+        _inputs.check_pos_label(pos_label, cells.classes)
+        return Tally([pos_label], class_outcomes(cells, [pos_label]), average)
+    found, counts = count_outcomes(*pair, labels, average == "samples")
+    if labels is None and is_flat and pair.weights is not None:
+        return Tally(found, counts, average, counts.occurring())  # weight 0 adds no class
+    return Tally(found, counts, average, row_weights=pair.weights if average == "samples" else None)
+
+
+def check_average(
+    name: str, average: str | None, pos_label: Label, zero_division: ZeroDivision
+) -> None:
+    _AVERAGE.check("average", average, name)
+    ZERO_DIVISION.check("zero_division", zero_division, name)
+    if average != "binary" and pos_label not in (None, 1):
+        warn(
+            f"pos_label={pos_label!r} is ignored when average={average!r}; for that class alone,"
+            f" pass labels=[{pos_label!r}]."
+        )
 
 
 class _Metric(Protocol):
     def __call__(
         self,
-        y_true: Any,
-        y_pred: Any,
+        y_true: VectorLike,
+        y_pred: VectorLike,
         *,
-        labels: Any = ...,
-        pos_label: Any = ...,
+        labels: VectorLike | None = ...,
+        pos_label: Label = ...,
         average: str | None = ...,
-        sample_weight: Any = ...,
-        zero_division: Any = ...,
-    ) -> Any: ...
+        sample_weight: VectorLike | None = ...,
+        zero_division: ZeroDivision = ...,
+    ) -> Scores: ...
 
 
 _PARAMETERS = """
@@ -87,27 +131,20 @@ _PARAMETERS = """
     """
 
 
-def _metric(name: str, key: str, summary: str) -> _Metric:
+def _metric(name: str, ratio: Ratio, summary: str) -> _Metric:
     def metric(
-        y_true: Any,
-        y_pred: Any,
+        y_true: VectorLike,
+        y_pred: VectorLike,
         *,
-        labels: Any = None,
-        pos_label: Any = 1,
+        labels: VectorLike | None = None,
+        pos_label: Label = 1,
         average: str | None = "binary",
-        sample_weight: Any = None,
-        zero_division: Any = "warn",
-    ) -> Any:
-        _AVERAGE.check("average", average, name)
-        ZERO_DIVISION.check("zero_division", zero_division, name)
-        if average != "binary" and pos_label not in (None, 1):
-            warnings.warn(
-                f"pos_label={pos_label!r} is ignored when average={average!r}; for that class"
-                f" alone, pass labels=[{pos_label!r}].",
-                stacklevel=2,
-            )
+        sample_weight: VectorLike | None = None,
+        zero_division: ZeroDivision = "warn",
+    ) -> Scores:
+        check_average(name, average, pos_label, zero_division)
         pair = read_pair(y_true, y_pred, sample_weight)
-        return _score(RATIOS[key], pair, labels, pos_label, average, zero_division)
+        return tally(pair, labels, pos_label, average).score(ratio, zero_division)
 
     metric.__name__ = metric.__qualname__ = name  # by which pickle finds it
     metric.__doc__ = summary + _PARAMETERS
@@ -115,49 +152,88 @@ def _metric(name: str, key: str, summary: str) -> _Metric:
 
 
 recall_score = _metric(
-    "recall_score", "tpr", "Recall, or true positive rate: TP / (TP + FN), the positives found."
+    "recall_score",
+    RATIOS["tpr"],
+    "Recall, or true positive rate: TP / (TP + FN), the positives found.",
 )
 true_negative_rate = _metric(
-    "true_negative_rate", "tnr", "TNR, or specificity: TN / (TN + FP), the negatives let pass."
+    "true_negative_rate",
+    RATIOS["tnr"],
+    "TNR, or specificity: TN / (TN + FP), the negatives let pass.",
 )
 false_negative_rate = _metric(
-    "false_negative_rate", "fnr", "FNR, or miss rate: FN / (TP + FN), the positives missed."
+    "false_negative_rate", RATIOS["fnr"], "FNR, or miss rate: FN / (TP + FN), the positives missed."
 )
 false_positive_rate = _metric(
-    "false_positive_rate", "fpr", "FPR, or fall-out: FP / (TN + FP), the negatives flagged."
+    "false_positive_rate", RATIOS["fpr"], "FPR, or fall-out: FP / (TN + FP), the negatives flagged."
 )
 precision_score = _metric(
-    "precision_score", "ppv", "Precision, or PPV: TP / (TP + FP), the flags that are right."
+    "precision_score", RATIOS["ppv"], "Precision, or PPV: TP / (TP + FP), the flags that are right."
 )
 negative_predictive_value = _metric(
-    "negative_predictive_value", "npv", "NPV: TN / (TN + FN), the passes that are right."
+    "negative_predictive_value", RATIOS["npv"], "NPV: TN / (TN + FN), the passes that are right."
 )
 false_discovery_rate = _metric(
-    "false_discovery_rate", "fdr", "FDR: FP / (TP + FP), the flags that are wrong."
+    "false_discovery_rate", RATIOS["fdr"], "FDR: FP / (TP + FP), the flags that are wrong."
 )
 false_omission_rate = _metric(
-    "false_omission_rate", "for", "FOR: FN / (TN + FN), the passes that are wrong."
+    "false_omission_rate", RATIOS["for"], "FOR: FN / (TN + FN), the passes that are wrong."
 )
 f1_score = _metric(
-    "f1_score", "f1", "F1: 2 TP / (2 TP + FP + FN), the harmonic mean of precision and recall."
+    "f1_score",
+    RATIOS["f1"],
+    "F1: 2 TP / (2 TP + FP + FN), the harmonic mean of precision and recall.",
+)
+jaccard_score = _metric(
+    "jaccard_score", JACCARD, "Jaccard index: TP / (TP + FP + FN), intersection over union."
 )
 
 
-def _check_overall(name: str, average: str | None, labels: Any) -> None:
+def fbeta_score(
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    *,
+    beta: float,
+    labels: VectorLike | None = None,
+    pos_label: Label = 1,
+    average: str | None = "binary",
+    sample_weight: VectorLike | None = None,
+    zero_division: ZeroDivision = "warn",
+) -> Scores:
+    """The harmonic mean of precision and recall, with recall `beta` times as important.
+
+    Parameters
+    ----------
+    beta : float
+        0 gives precision, 1 gives F1, and infinity gives recall.
+    y_true, y_pred, labels, pos_label, average, sample_weight, zero_division
+        As for `f1_score`.
+
+    Returns
+    -------
+    float, or ndarray of shape (n_classes,) for ``average=None``
+    """
+    BETA.check("beta", beta, "fbeta_score")
+    check_average("fbeta_score", average, pos_label, zero_division)
+    pair = read_pair(y_true, y_pred, sample_weight)
+    return tally(pair, labels, pos_label, average).score(_ratios.f_ratio(beta), zero_division)
+
+
+def _check_overall(name: str, average: str | None, labels: VectorLike | None) -> None:
     _AVERAGE_OR_OVERALL.check("average", average, name)
     if average == "overall" and labels is not None:
         raise ValueError(f"{name} takes labels only with another average, such as None.")
 
 
 def accuracy_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
     normalize: bool = True,
-    sample_weight: Any = None,
-    labels: Any = None,
+    sample_weight: VectorLike | None = None,
+    labels: VectorLike | None = None,
     average: str | None = "overall",
-) -> Any:
+) -> Scores:
     """The share of rows predicted rightly.
 
     Parameters
@@ -181,7 +257,7 @@ def accuracy_score(
     if average != "overall":
         if not normalize:
             raise ValueError("For counts per class, use multilabel_confusion_matrix.")
-        return _score(RATIOS["accuracy"], pair, labels, None, average, "warn")
+        return tally(pair, labels, None, average).score(RATIOS["accuracy"], "warn")
     if actual.ndim == 1:
         cells = count_cells(actual, predicted, weights)
         is_right, counts = cells.actual == cells.predicted, cells.counts
@@ -193,14 +269,14 @@ def accuracy_score(
 
 
 def matthews_corrcoef(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    sample_weight: Any = None,
-    labels: Any = None,
+    sample_weight: VectorLike | None = None,
+    labels: VectorLike | None = None,
     average: str | None = "overall",
-    zero_division: Any = "warn",
-) -> Any:
+    zero_division: ZeroDivision = "warn",
+) -> Scores:
     """MCC, the correlation of actual and predicted classes: 1 is perfect and 0 is chance.
 
     Parameters
@@ -222,7 +298,7 @@ def matthews_corrcoef(
     _check_overall("matthews_corrcoef", average, labels)
     ZERO_DIVISION.check("zero_division", zero_division, "matthews_corrcoef")
     pair = read_pair(y_true, y_pred, sample_weight)
-    if average == "overall" and pair[0].ndim == 2:
+    if average == "overall" and pair.actual.ndim == 2:
         raise ValueError("A multilabel target has no overall MCC; choose average='macro' or None.")
     ratio = OVERALL_MCC if average == "overall" else RATIOS["mcc"]
-    return _score(ratio, pair, labels, None, average, zero_division)
+    return tally(pair, labels, None, average).score(ratio, zero_division)

@@ -1,14 +1,15 @@
 """The one sorted sweep over scores, from which every curve and threshold follows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.sorting import scratch_around, sort
 from fastclf._compute.threads import run_tasks
-from fastclf._estimator.features import contiguous
+from fastclf._data.rows import contiguous
 from fastclf._estimator.weights import as_sample_weight
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
 from fastclf.metrics._counts import Outcomes
 from fastclf.metrics._kernels.sweep import merge, split
@@ -51,14 +52,16 @@ def sweep(is_positive: Array, scores: Array, weights: Array | None) -> Sweep:
     return Sweep(thresholds[:n_cuts], fp[: n_cuts + 1], tp[: n_cuts + 1])
 
 
-def read_scored(y_true: Any, y_score: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
+def read_scored(
+    y_true: VectorLike, y_score: VectorLike, sample_weight: VectorLike | None
+) -> tuple[Array, Array, Array | None]:
     target, scores = _inputs.read_target(y_true, "y_true"), _inputs.read_numbers(y_score, "y_score")
     _inputs.check_lengths(target, scores, "y_score")
     return target, scores, as_sample_weight(sample_weight, len(target))
 
 
 def read_binary(
-    y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any
+    y_true: VectorLike, y_score: VectorLike, pos_label: Label, sample_weight: VectorLike | None
 ) -> tuple[Array, Array, Array | None]:
     """The arguments of `sweep`, for the positive class against all others."""
     target, scores, weights = read_scored(y_true, y_score, sample_weight)
@@ -66,7 +69,9 @@ def read_binary(
     return is_positive, _inputs.one_per_row(scores, "y_score"), weights
 
 
-def sweep_both_classes(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> Sweep:
+def sweep_both_classes(
+    y_true: VectorLike, y_score: VectorLike, pos_label: Label, sample_weight: VectorLike | None
+) -> Sweep:
     curve = sweep(*read_binary(y_true, y_score, pos_label, sample_weight))
     if curve.tp[-1] == 0 or curve.fp[-1] == 0:
         raise ValueError(

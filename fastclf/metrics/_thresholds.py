@@ -1,18 +1,22 @@
 """Choosing t for the rule "positive when score >= t"."""
 
-from typing import Any
-
 import numpy as np
 
 from fastclf._estimator.parameters import one_of, real
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
-from fastclf.metrics._costs import check_sums, read_costs
+from fastclf.metrics._costs import CostTable, check_sums, read_costs
 from fastclf.metrics._ratios import RATIOS, evaluate
 from fastclf.metrics._sweep import read_scored, sweep, sweep_both_classes
 
 
 def threshold_for_tpr(
-    y_true: Any, y_score: Any, tpr: float, *, pos_label: Any = None, sample_weight: Any = None
+    y_true: VectorLike,
+    y_score: VectorLike,
+    tpr: float,
+    *,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """The highest threshold that finds at least a given share of the positives.
 
@@ -34,7 +38,12 @@ def threshold_for_tpr(
 
 
 def threshold_for_fpr(
-    y_true: Any, y_score: Any, fpr: float, *, pos_label: Any = None, sample_weight: Any = None
+    y_true: VectorLike,
+    y_score: VectorLike,
+    fpr: float,
+    *,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """The highest threshold that finds the most positives within a false positive rate.
 
@@ -57,12 +66,12 @@ def threshold_for_fpr(
 
 
 def threshold_for_best(
-    y_true: Any,
-    y_score: Any,
+    y_true: VectorLike,
+    y_score: VectorLike,
     metric: str = "f1",
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """The highest threshold at which a metric is at its best.
 
@@ -84,7 +93,12 @@ def threshold_for_best(
 
 
 def threshold_for_cost(
-    y_true: Any, y_score: Any, *, costs: Any, pos_label: Any = None, sample_weight: Any = None
+    y_true: VectorLike,
+    y_score: VectorLike,
+    *,
+    costs: CostTable,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """The highest threshold at which `total_cost` is least.
 

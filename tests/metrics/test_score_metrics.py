@@ -183,11 +183,14 @@ def test_probabilities_of_a_matrix_of_marks(dtype):
     assert_allclose(metrics.brier_score_loss(marks, proba), (0.25 + 0.0625 + 0.5625 + 1) / 2)
 
 
-def test_doubtful_probabilities_warn():
-    with pytest.warns(UserWarning, match="do not sum to one"):
-        metrics.log_loss([0, 1], [[0.5, 0.5], [0.2, 0.2]])
-    with pytest.warns(UserWarning, match="not ordered"):
-        assert metrics.log_loss([0, 1], np.eye(2), labels=[1, 0]) < 1e-15
+@pytest.mark.parametrize("measure", [metrics.log_loss, metrics.brier_score_loss])
+def test_doubtful_probabilities_are_refused(measure):
+    with pytest.raises(ValueError, match=r"do not sum to one \(row 1\)"):
+        measure([0, 1], [[0.5, 0.5], [0.2, 0.7]])
+    with pytest.raises(ValueError, match="not ordered"):
+        measure([0, 1], np.eye(2), labels=[1, 0])
+    thirds = np.full((3, 3), 1 / 3)
+    assert_allclose(measure([0, 1, 2], thirds.round(3)), measure([0, 1, 2], thirds), 0.002)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import numbers
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -19,14 +18,19 @@ Category: TypeAlias = str | int | float
 ColumnChoice: TypeAlias = Iterable[str | int] | None  # "from_dtype", names, positions or a mask
 
 
-def chosen_columns(choice: ColumnChoice, n_columns: int, names: Array | None) -> Array:
-    """The mask for a `categorical_features` of None, booleans, positions or names."""
+def chosen_columns(
+    choice: ColumnChoice,
+    n_columns: int,
+    names: Array | None,
+    argument: str = "categorical_features",
+) -> Array:
+    """The mask for an argument of None, booleans, positions or names."""
     mask = np.zeros(n_columns, bool)
     chosen = [] if choice is None else list(choice)
     if chosen and all(isinstance(entry, bool | np.bool_) for entry in chosen):
         if len(chosen) != n_columns:
             raise ValueError(
-                f"categorical_features has {len(chosen)} booleans, but X has {n_columns} columns."
+                f"{argument} has {len(chosen)} booleans, but X has {n_columns} columns."
             )
         return np.array(chosen)
     positions = {} if names is None else {name: at for at, name in enumerate(names)}
@@ -34,7 +38,7 @@ def chosen_columns(choice: ColumnChoice, n_columns: int, names: Array | None) ->
         at = positions.get(entry) if isinstance(entry, str) else entry
         if not isinstance(at, int | np.integer) or not 0 <= at < n_columns:
             raise ValueError(
-                f"categorical_features names {entry!r}, which is not a column of X; give column"
+                f"{argument} names {entry!r}, which is not a column of X; give column"
                 f" names of a data frame, or positions from 0 to {n_columns - 1}."
             )
         mask[at] = True
@@ -78,7 +82,7 @@ class Vocabulary(dict[Category, float]):
             raise ValueError(
                 f"Input X contains infinity in {self.title}; replace it or drop the row."
             )
-        if isinstance(cell, numbers.Integral | float | np.bool_):
+        if isinstance(cell, int | float | np.integer | np.bool_):
             return cell.item() if isinstance(cell, np.generic) else cell
         return int(cell) if cell == int(cell) else float(cell)
 

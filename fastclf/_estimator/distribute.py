@@ -4,19 +4,24 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TypeVar
 
 import joblib
 import sklearn
+from joblib.parallel import ParallelBackendBase, SequentialBackend, get_active_backend
+from sklearn.base import BaseEstimator
+from threadpoolctl import ThreadpoolController
 
-from fastclf._compute.blas import native_pools, single_blas_thread
 from fastclf._compute.threads import raise_if_cancelled, run_tasks, thread_count
 from fastclf._estimator.progress import Report, ignore
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-def _process_backend() -> Any:
+
+def _process_backend() -> ParallelBackendBase | None:
     # Preferring threads yields a backend of processes only if the user asked for one.
-    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    backend, _ = get_active_backend(prefer="threads")
     if getattr(backend, "uses_threads", False):
         return None
     if hasattr(backend, "client"):
@@ -35,7 +40,7 @@ def on_cluster() -> bool:
     return _process_backend() is not None
 
 
-def is_thread_safe(estimator: Any) -> bool:
+def is_thread_safe(estimator: BaseEstimator) -> bool:
     """Whether copies fit side by side reproducibly. LIBSVM and LIBLINEAR share one generator."""
     values = [estimator, *estimator.get_params().values()]
     modules = [type(value).__module__ for value in values if hasattr(value, "fit")]
@@ -47,28 +52,32 @@ def is_thread_safe(estimator: Any) -> bool:
     )
 
 
-def _call(config: dict[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
+def _call(config: dict[str, object], function: Callable[..., Result], *arguments: object) -> Result:
     with sklearn.config_context(**config):  # it is thread-local, and does not travel by itself
         return function(*arguments)
 
 
-def _same(work: Any) -> Any:
+def _same(work: Item) -> Item:
     return work
 
 
-def _apply(item: Any, work: Callable[[Any], Any]) -> Any:
+def _apply(item: Item, work: Callable[[Item], Result]) -> Result:
     return work(item)
 
 
-def _on_dask(client: Any, work: Any, items: list[Any], report: Report) -> list[Any]:
+def _on_dask(
+    backend: ParallelBackendBase, work: Callable[[Item], Result], items: list[Item], report: Report
+) -> list[Result]:
     from distributed import as_completed
 
+    backend.effective_n_jobs(-1)  # waits for workers, as long as the user allows
+    client, options = backend.client, {**backend.submit_kwargs, "pure": False}
     # The data goes as a task, which the scheduler can repeat. joblib would scatter it to one
     # worker, whose death would lose it.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        shared = client.submit(functools.partial(_same, work), pure=False)
-    futures = [client.submit(functools.partial(_apply, item), shared, pure=False) for item in items]
+        shared = client.submit(functools.partial(_same, work), **options)
+    futures = [client.submit(functools.partial(_apply, item), shared, **options) for item in items]
     try:
         for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
             if future.status == "error":
@@ -79,29 +88,45 @@ def _on_dask(client: Any, work: Any, items: list[Any], report: Report) -> list[A
         client.cancel([shared, *futures])
 
 
-def _on_threads(work: Any, items: list[Any], n_threads: int, report: Report) -> list[Any]:
-    results: list[Any] = [None] * len(items)
+@functools.cache
+def _openmp_pools() -> ThreadpoolController:
+    """Their limit holds for one thread only, unlike BLAS's, which we therefore leave alone."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _on_threads(
+    work: Callable[[Item], Result], items: list[Item], n_threads: int, report: Report
+) -> list[Result]:
+    results: dict[int, Result] = {}
     finished = itertools.count(1)
 
     def task(index: int, _: int) -> None:
-        with native_pools("openmp").limit(limits=1):
+        with _openmp_pools().limit(limits=1):
             results[index] = work(items[index])
         report(next(finished))
 
-    with single_blas_thread():
-        run_tasks(task, len(items), n_threads, long=True)
-    return results
+    run_tasks(task, len(items), n_threads, long=True)
+    return [results[index] for index in range(len(items))]
+
+
+def count_jobs(n_jobs: int | None, threads: bool = True) -> int:
+    """`n_jobs`, or else that of `joblib.parallel_config`, or else all cores for `threads`."""
+    backend, configured = get_active_backend()
+    if isinstance(backend, SequentialBackend):
+        return 1
+    n_jobs = n_jobs or configured
+    return thread_count(n_jobs) if threads or n_jobs else 1
 
 
 def spread(
-    function: Callable[..., Any],
-    shared_args: tuple[Any, ...],
-    items: Iterable[Any],
+    function: Callable[..., Result],
+    shared_args: tuple[object, ...],
+    items: Iterable[object],
     n_jobs: int | None = None,
     report: Report | None = None,
     *,
     threads: bool = True,
-) -> list[Any]:
+) -> list[Result]:
     """`[function(*shared_args, item) for item in items]`, in parallel; `report` gets the count.
 
     Without `threads`, items run one at a time, or in processes if `n_jobs` asks for several.
@@ -110,10 +135,11 @@ def spread(
     work = functools.partial(_call, sklearn.get_config(), function, *shared_args)
     backend = _process_backend()
     if hasattr(backend, "client"):
-        return _on_dask(backend.client, work, items, report)
-    n_threads = thread_count(n_jobs) if threads or n_jobs else 1
+        return _on_dask(backend, work, items, report)
+    n_threads = count_jobs(n_jobs, threads)
     if backend is not None or (n_threads > 1 and not threads):
-        results = joblib.Parallel(n_jobs or -1)(joblib.delayed(work)(item) for item in items)
+        n_workers = n_jobs or get_active_backend()[1] or -1  # a backend may have other machines
+        results = joblib.Parallel(n_workers)(joblib.delayed(work)(item) for item in items)
         report(len(items))
         return results
     if 1 < n_threads <= len(items):

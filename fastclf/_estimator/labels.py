@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
@@ -12,13 +11,14 @@ from fastclf._compute.threads import map_rows
 from fastclf._data.rows import contiguous
 from fastclf._estimator._kernels import scan
 from fastclf._estimator.cells import is_missing
+from fastclf._estimator.indexing import Data
 from fastclf._warnings import warn
 
 _FEW_LABELS = 500  # up to here, sorting is as quick as hashing and needs no compilation
 _MOST_HASHED = 4096
 
 
-def as_array(y: Any) -> Array:
+def as_array(y: Data) -> Array:
     """NumPy's own conversion gives a null in Arrow's dictionaries the value of some class."""
     if not type(y).__module__.startswith(("pyarrow", "polars")):
         return np.asarray(y)
@@ -31,7 +31,7 @@ def as_array(y: Any) -> Array:
     return np.array(y.to_list(), object) if "128" in str(y.dtype) else np.asarray(y)
 
 
-def as_labels(y: Any, name: str = "y") -> Array:
+def as_labels(y: Data, name: str = "y") -> Array:
     """One label per row, as a one-dimensional array of the caller's own type."""
     if type(y) is np.ndarray and y.ndim == 1:
         return y

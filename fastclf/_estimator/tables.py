@@ -167,16 +167,13 @@ class TableEstimator(Estimator):
         vector = (self._reader(at) if learn else self._readers()[at]).read_column(column)
         known = self.categories_[at]
         is_whole = known is not None and len(known) and not self._is_abridged[at]
-        if is_whole and len(vector) >= _MANY_ROWS and np.isnan(vector).all():
-            self._warn_of_strangers(column, at)
-        return vector
-
-    def _warn_of_strangers(self, column: Column, at: int) -> None:
-        if len(column.present) > 1:
+        is_strange = is_whole and len(vector) >= _MANY_ROWS and np.isnan(vector).all()
+        if is_strange and len(column.present) > 1 and known is not None:
             warn(
                 f"No value in {column.title} was seen in fit, so all count as missing: it has"
-                f" {column.present[0]!r} where the fit had {np.ravel(self.categories_[at])[0]!r}.",
+                f" {column.present[0]!r} where the fit had {known[0]!r}."
             )
+        return vector
 
     def _learn_categories(self, at: int, column: Column) -> None:
         known = self.categories_[at]

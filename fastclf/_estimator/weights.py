@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._data.rows import contiguous
+from fastclf._estimator.labels import as_array
 from fastclf._typing import ClassWeight, VectorLike
 
 
@@ -14,9 +15,9 @@ def as_sample_weight(sample_weight: VectorLike | None, n_rows: int) -> Array | N
     if sample_weight is None:
         return None
     try:
-        if np.iscomplexobj(np.asarray(sample_weight)):
+        if np.iscomplexobj(given := as_array(sample_weight)):
             raise ValueError("Complex data not supported")
-        weights = contiguous(sample_weight, np.float64)
+        weights = contiguous(given, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold one number per row: {error}") from error
     if weights.ndim == 0:

@@ -1,23 +1,36 @@
 """One member per inner node of a tree of classes."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
+from fastclf._estimator.indexing import Data, take_columns
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.parameters import NONE, Rule, instance
-from fastclf._estimator.state import expect, expect_array
-from fastclf.multiclass._members import Question, count_rows, fit_question, take_columns
+from fastclf._estimator.state import DATA, Integers, ListOf, State, expect
+from fastclf._typing import Label
+from fastclf.multiclass._members import Question, count_rows, fit_question
 from fastclf.multiclass._wrapper import Wrapper
 
+Hierarchy: TypeAlias = Mapping[Any, Iterable[Label]]
 
-def _with_root(hierarchy: Mapping[Any, Any]) -> dict[Any, list[Any]]:
+
+class _Fork(NamedTuple):
+    node: Label
+    children: list[Label]  # those that lead to a class
+    routes: (
+        Array  # two rows: the codes of the classes below the node, and the child that leads to each
+    )
+
+
+def _with_root(hierarchy: Hierarchy) -> dict[Label, list[Label]]:
     """Each node's children, parents first, under the node None that holds all parentless ones."""
-    tree: dict[Any, list[Any]] = {}
-    parents: dict[Any, Any] = {}
+    tree: dict[Label, list[Label]] = {}
+    parents: dict[Label, Label] = {}
     for node, children in hierarchy.items():
         if (
             node is None
@@ -42,7 +55,7 @@ def _with_root(hierarchy: Mapping[Any, Any]) -> dict[Any, list[Any]]:
                 )
             parents[child] = node
     tree[None] = [node for node in hierarchy if node not in parents]
-    order = [None]
+    order: list[Label] = [None]
     for node in order:
         order.extend(child for child in tree[node] if child in tree)
     if len(order) < len(tree):
@@ -53,12 +66,8 @@ def _with_root(hierarchy: Mapping[Any, Any]) -> dict[Any, list[Any]]:
     return {node: tree[node] for node in order}
 
 
-def _forks(tree: dict[Any, list[Any]], classes: list[Any]) -> list[tuple[Any, list[Any], Array]]:
-    """The nodes that have a choice to make, parents first.
-
-    Each with the children that lead to a class, and two rows: the codes of the classes below it,
-    and the child that leads to each.
-    """
+def _forks(tree: dict[Label, list[Label]], classes: list[Label], totals: Array) -> list[_Fork]:
+    """The nodes that have a choice to make, parents first. Weightless classes are left out."""
     if inner := [label for label in classes if label in tree]:
         raise ValueError(
             f"y holds {inner[:10]}, which hierarchy gives children. Classes must be leaves: add"
@@ -67,14 +76,16 @@ def _forks(tree: dict[Any, list[Any]], classes: list[Any]) -> list[tuple[Any, li
     listed = {child for children in tree.values() for child in children}
     if unlisted := [label for label in classes if label not in listed]:
         raise ValueError(f"y holds {unlisted[:10]}, which hierarchy lacks; list every class.")
-    below = {label: [code] for code, label in enumerate(classes)}
+    below = {label: [code] for code, label in enumerate(classes) if totals[code] > 0}
+    if len(below) < min(len(classes), 2):
+        raise ValueError("sample_weight leaves only one class; give weight to rows of two.")
     forks = []
     for node in reversed(tree):
         children = [child for child in tree[node] if below.get(child)]
         routes = sorted((code, at) for at, child in enumerate(children) for code in below[child])
         below[node] = [code for code, _ in routes]
         if len(children) > 1:
-            forks.append((node, children, np.array(routes, np.int64).T.copy()))
+            forks.append(_Fork(node, children, np.array(routes, np.int64).T.copy()))
     return forks[::-1]
 
 
@@ -115,11 +126,16 @@ class HierarchicalClassifier(Wrapper):
         **Wrapper._rules,
         "hierarchy": NONE | instance(Mapping, "a dict of each node's children"),
     }
+    _state = State(
+        nodes_=ListOf(DATA, "members"),
+        children_=ListOf(ListOf(DATA), "members"),
+        _routes=ListOf(Integers(2, None, most="classes - 1"), "members"),
+    )
 
     def __init__(
         self,
-        estimator: Any,
-        hierarchy: Mapping[Any, Any] | None = None,
+        estimator: BaseEstimator,
+        hierarchy: Hierarchy | None = None,
         *,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -128,7 +144,7 @@ class HierarchicalClassifier(Wrapper):
         self.hierarchy = hierarchy
 
     @fitting
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Data, y: Data, **fit_params: Data) -> Self:
         """Fit the members, passing each its rows of `fit_params`, such as `sample_weight`."""
         if not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
@@ -137,20 +153,22 @@ class HierarchicalClassifier(Wrapper):
             )
         X, codes = self._start_fit(X, y)
         classes = self.classes_.tolist()
-        tree = {None: classes} if self.hierarchy is None else _with_root(self.hierarchy)
-        forks = _forks(tree, classes)
-        self.nodes_, self.children_, self._routes = (
-            [fork[at] for fork in forks] for at in range(3)
-        )
+        flat: dict[Label, list[Label]] = {None: classes}
+        tree = flat if self.hierarchy is None else _with_root(self.hierarchy)
+        weights = self._member_params(fit_params, len(codes)).get("sample_weight")
+        forks = _forks(tree, classes, np.bincount(codes, weights))
+        self.nodes_, self.children_ = [f.node for f in forks], [f.children for f in forks]
+        self._routes = [fork.routes for fork in forks]
         questions = [Question(self.estimator, *routes) for routes in self._routes]
         self._fit_members(fit_question, questions, (X, codes), fit_params)
         self.pairwise_indices_ = self._class_rows(questions, codes)
         return self
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         """For each class, the product of the probabilities of the turns on the way to it."""
         X = self._read_query(X)
-        proba = np.ones((self.n_classes_, count_rows(X)))
+        proba = np.zeros((self.n_classes_, count_rows(X)))
+        proba[self._routes[0][0] if self._routes else 0] = 1
         for at, (codes, children) in enumerate(self._routes):
             own = (
                 X if self.pairwise_indices_ is None else take_columns(X, self.pairwise_indices_[at])
@@ -158,14 +176,12 @@ class HierarchicalClassifier(Wrapper):
             proba[codes] *= self.estimators_[at].predict_proba(own).T[children]
         return proba.T
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """The most probable class, which need not lie below the most probable first turn."""
         codes = self.predict_proba(X).argmax(axis=1)
         return decode_labels(self.classes_, codes)
 
-    def _check_state(self) -> None:
-        self._check_members(len(self._routes), self.pairwise_indices_)
-        expect(len(self.nodes_) == len(self.children_) == len(self._routes), "forks have names")
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
         for routes, children in zip(self._routes, self.children_, strict=True):
-            expect_array(routes, "routes", (2, None), np.int64, within=(0, self.n_classes_ - 1))
             expect(routes[1].max(initial=0) < len(children), "routes lead to children")

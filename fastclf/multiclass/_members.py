@@ -2,24 +2,25 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone, is_regressor
-from sklearn.utils import _safe_indexing  # public in spite of its name
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
 
 from fastclf._compute import Array
+from fastclf._estimator import indexing
 from fastclf._estimator.base import Classifier
-from fastclf._estimator.state import expect
+from fastclf._estimator.indexing import Data, Params, take_columns, take_params, take_rows
+from fastclf._estimator.state import Field, Sizes, expect
 
 
 class Batch(NamedTuple):
     """What all members are fitted on."""
 
-    X: Any
-    y: Any  # class codes, or a multilabel target with columns that are cheap to take
+    X: Data
+    y: Data  # class codes, or a multilabel target with columns that are cheap to take
     classes: Array
-    params: dict[str, Any]
+    params: Params
     is_pairwise: bool
     is_partial: bool
 
@@ -27,30 +28,15 @@ class Batch(NamedTuple):
 class Question(NamedTuple):
     """A member learns to give `answers[i]` for class `classes[i]`, and sees no other class."""
 
-    estimator: Any
+    estimator: BaseEstimator
     classes: Sequence[int] | Array  # ascending
     answers: Sequence[int] | Array
 
 
-def count_rows(X: Any) -> int:
-    try:
-        return X.shape[0] if hasattr(X, "shape") else len(X)
-    except (TypeError, IndexError):
-        raise ValueError(f"X must hold one entry per row, got {X!r}.") from None
-
-
-def take_rows(X: Any, rows: Array) -> Any:
-    return X.take(rows, axis=0) if type(X) is np.ndarray else _safe_indexing(X, rows)
-
-
-def take_columns(X: Any, columns: Array) -> Any:
-    return _safe_indexing(np.asarray(X) if isinstance(X, list | tuple) else X, columns, axis=1)
-
-
-def _is_per_row(value: Any, n_rows: int) -> bool:
-    if isinstance(value, list | tuple):
-        return len(value) == n_rows
-    return getattr(value, "shape", ())[:1] == (n_rows,)
+def count_rows(X: Data) -> int:
+    if (count := indexing.count_rows(X)) is None:
+        raise ValueError(f"X must hold one entry per row, got {X!r}.")
+    return count
 
 
 class ConstantClassifier(Classifier):
@@ -64,33 +50,48 @@ class ConstantClassifier(Classifier):
         constant.answer_, constant.classes_ = answer, np.arange(2)
         return constant
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         return np.full(count_rows(X), self.answer_)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Data) -> Array:
         return self.predict(X).astype(np.float64)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         return np.eye(2)[self.predict(X)]
 
-    def _check_state(self) -> None:
-        expect(self.answer_ in (0, 1), "a constant member answers 0 or 1")
+
+class Member(Field):
+    """A constant member is stored as its answer, so that no file names a private class."""
+
+    def check(self, value: object, name: str, sizes: Sizes) -> None:
+        expect(hasattr(value, "predict"), f"{name} is an estimator")
+
+    def pack(self, value: object) -> object:
+        return value.answer_ if isinstance(value, ConstantClassifier) else value
+
+    def unpack(self, value: object) -> object:
+        is_constant = type(value) is int and value in (0, 1)
+        return ConstantClassifier.answering(int(value == 1)) if is_constant else value
 
 
-def _fit(batch: Batch, estimator: Any, X: Any, answers: Array, params: dict[str, Any]) -> Any:
+def _fit(
+    batch: Batch, estimator: BaseEstimator, X: Data, answers: Array, params: Params
+) -> BaseEstimator:
+    weights = params.get("sample_weight")
+    counted = answers if weights is None else answers[weights > 0]
     if batch.is_partial:
         member = copy.deepcopy(estimator)  # the earlier fit must survive an error
         if len(answers):
             member.partial_fit(X, answers, classes=np.arange(2), **params)
-    elif answers.min() == answers.max():
-        member = ConstantClassifier.answering(int(answers[0]))
+    elif not len(counted) or counted.min() == counted.max():
+        member = ConstantClassifier.answering(int(counted.max(initial=0)))
     else:
         member = clone(estimator)
         member.fit(X, answers, **params)
     return member
 
 
-def fit_question(batch: Batch, question: Question) -> Any:
+def fit_question(batch: Batch, question: Question) -> BaseEstimator:
     X, codes, params = batch.X, batch.y, batch.params
     answer_of = np.full(question.classes[-1] + 2, -1)  # greater codes are clipped to the last
     answer_of[question.classes] = question.answers
@@ -100,10 +101,7 @@ def fit_question(batch: Batch, question: Question) -> Any:
         X, answers = take_rows(X, rows), answers[rows]
         if batch.is_pairwise:
             X = take_columns(X, rows)
-        params = {
-            name: take_rows(value, rows) if _is_per_row(value, len(codes)) else value
-            for name, value in params.items()
-        }
+        params = take_params(params, rows, len(codes))
     try:
         return _fit(batch, question.estimator, X, answers, params)
     except ValueError as error:
@@ -115,7 +113,7 @@ def fit_question(batch: Batch, question: Question) -> Any:
         raise
 
 
-def fit_against_rest(batch: Batch, task: tuple[Any, int]) -> Any:
+def fit_against_rest(batch: Batch, task: tuple[BaseEstimator, int]) -> BaseEstimator:
     estimator, code = task
     marks = batch.y == code if batch.y.ndim == 1 else batch.y[:, [code]].toarray().ravel()
     try:
@@ -125,7 +123,7 @@ def fit_against_rest(batch: Batch, task: tuple[Any, int]) -> Any:
         raise
 
 
-def score_of(member: Any, X: Any) -> tuple[Array, float]:
+def score_of(member: BaseEstimator, X: Data) -> tuple[Array, float]:
     """How strongly a binary member leans to class 1, and the score at which it is undecided."""
     # Reading an estimator's tags takes as long as one of ours does to score a row.
     if hasattr(member, "decision_function") and (

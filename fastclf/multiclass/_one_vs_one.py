@@ -2,22 +2,22 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metaestimators import available_if
 
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
+from fastclf._estimator.indexing import Data, take_columns, take_rows
 from fastclf._estimator.labels import decode_labels
 from fastclf.multiclass._members import (
+    ConstantClassifier,
     Question,
     count_rows,
     fit_question,
     score_of,
-    take_columns,
-    take_rows,
 )
 from fastclf.multiclass._wrapper import Wrapper, members_have
 
@@ -52,7 +52,7 @@ class OneVsOneClassifier(Wrapper):
     """
 
     @fitting
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Data, y: Data, **fit_params: Data) -> Self:
         """Fit the members, passing each its rows of `fit_params`, such as `sample_weight`."""
         X, codes = self._start_fit(X, y)
         if self.n_classes_ == 1:
@@ -64,7 +64,9 @@ class OneVsOneClassifier(Wrapper):
 
     @available_if(members_have("partial_fit"))
     @fitting
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, **partial_fit_params: Any) -> Self:
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, **partial_fit_params: Data
+    ) -> Self:
         """Fit the members further, each on its rows; the first call names all `classes`."""
         data = self._start_partial_fit(X, y, classes)
         members = self.__dict__.get("estimators_") or itertools.repeat(clone(self.estimator))
@@ -84,14 +86,14 @@ class OneVsOneClassifier(Wrapper):
             )
         return itertools.combinations(range(self.n_classes_), 2)
 
-    def _duels(self, X: Any) -> Iterator[tuple[int, int, Any, Any]]:
+    def _duels(self, X: Data) -> Iterator[tuple[int, int, BaseEstimator, Data]]:
         """Each pair of classes, its member, and X as that member takes it."""
         columns = self.pairwise_indices_
         for at, (first, second) in enumerate(self._pairs()):
             own = X if columns is None else take_columns(X, columns[at])
             yield first, second, self.estimators_[at], own
 
-    def _votes(self, X: Any) -> Array:
+    def _votes(self, X: Data) -> Array:
         """Classes by rows. Each starts with its duels as the first class won."""
         votes = np.empty((self.n_classes_, count_rows(X)), np.int16)
         votes[:] = np.arange(self.n_classes_)[::-1, None]
@@ -101,17 +103,19 @@ class OneVsOneClassifier(Wrapper):
             votes[second] += second_wins
         return votes
 
-    def _confidence(self, X: Any) -> Array:
+    def _confidence(self, X: Data) -> Array:
         """Classes by rows, squeezed into (-1/3, 1/3) so that it never outweighs a vote."""
         sums = np.zeros((self.n_classes_, count_rows(X)))
         for first, second, member, own in self._duels(X):
+            if isinstance(member, ConstantClassifier):
+                continue  # one of its classes weighs nothing
             scores, undecided = score_of(member, own)
             leaning = np.clip(scores - undecided, -1e300, 1e300, dtype=np.float64)
             sums[first] -= leaning
             sums[second] += leaning
         return sums / (3 * (np.abs(sums) + 1))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """The class with most votes. Confidence is worked out only for the rows that are tied."""
         X = self._read_query(X)
         votes = self._votes(X)
@@ -121,11 +125,12 @@ class OneVsOneClassifier(Wrapper):
             winners[tied] = (votes[:, tied] + self._confidence(take_rows(X, tied))).argmax(axis=0)
         return decode_labels(self.classes_, winners)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Data) -> Array:
         """Votes plus under a third of a vote for confidence; for two classes, the second's only."""
         X = self._read_query(X)
         scores = self._votes(X) + self._confidence(X)
         return scores[1] if self.n_classes_ == 2 else scores.T
 
-    def _check_state(self) -> None:
-        self._check_members(self.n_classes_ * (self.n_classes_ - 1) // 2, self.pairwise_indices_)
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        self._check_members(self.n_classes_ * (self.n_classes_ - 1) // 2)

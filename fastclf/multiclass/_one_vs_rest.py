@@ -1,24 +1,31 @@
 """One member per class."""
 
-import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.preprocessing import LabelBinarizer
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
-from fastclf._estimator.labels import decode_labels
-from fastclf._estimator.state import expect
+from fastclf._estimator.indexing import Data
+from fastclf._estimator.labels import as_array, decode_labels
+from fastclf._estimator.parameters import FLAG
+from fastclf._estimator.state import State
+from fastclf._typing import Sparse
+from fastclf._warnings import warn
 from fastclf.multiclass._members import ConstantClassifier, count_rows, fit_against_rest, score_of
 from fastclf.multiclass._wrapper import Wrapper, members_have
 
+_HOPELESS = -1e30  # finite, as metrics need scores to be
 
-def _as_multilabel(y: Any) -> Any:
+
+def _as_multilabel(y: Data) -> Sparse | None:
     """y as a sparse matrix of marks if it has several columns, else None."""
-    table = y if sparse.issparse(y) else np.asarray(y)
+    table = y if sparse.issparse(y) else as_array(y)
     if table.ndim != 2 or table.shape[1] < 2:
         return None
     if table.dtype.kind in "biuf":
@@ -59,14 +66,15 @@ class OneVsRestClassifier(Wrapper):
         Only if X had names.
     """
 
+    _state = State(multilabel_=FLAG, _sparse_target=FLAG)
     multilabel_: bool
 
     @fitting
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Data, y: Data, **fit_params: Data) -> Self:
         """Fit the members, passing each `fit_params`, such as `sample_weight`."""
         target = _as_multilabel(y)
         is_multilabel = target is not None
-        if is_multilabel:
+        if target is not None:
             self._forget_fit()
             X = self._read_input(X, reset=True)
             if target.shape[0] != count_rows(X):
@@ -81,14 +89,16 @@ class OneVsRestClassifier(Wrapper):
         tasks = [(self.estimator, code) for code in self._member_codes()]
         self._fit_members(fit_against_rest, tasks, (X, target), fit_params)
         for code, member in zip(self._member_codes(), self.estimators_, strict=True):
-            if isinstance(member, ConstantClassifier):
+            if isinstance(member, ConstantClassifier) and (is_multilabel or self.n_classes_ == 1):
                 label = f"{'' if member.answer_ else 'not '}{self.classes_[code]}"
-                warnings.warn(f"Label {label} is present in all training examples.", stacklevel=3)
+                warn(f"Label {label} is present in all training examples.")
         return self
 
     @available_if(members_have("partial_fit"))
     @fitting
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, **partial_fit_params: Any) -> Self:
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, **partial_fit_params: Data
+    ) -> Self:
         """Go on fitting every member on a batch; the first call names all `classes`."""
         if self.__dict__.setdefault("multilabel_", False):
             raise ValueError("partial_fit cannot continue a multilabel fit; use fit.")
@@ -102,7 +112,16 @@ class OneVsRestClassifier(Wrapper):
     def _member_codes(self) -> range:
         return range(self.n_classes_ == 2 and not self.multilabel_, self.n_classes_)
 
-    def predict(self, X: Any) -> Any:
+    def _ranked(self, scores: list[Array]) -> Array:
+        """Classes by rows. One whose rows all weigh nothing loses to every other."""
+        table = np.array(scores)
+        if len(table) > 1 and not self.multilabel_:
+            for row, member in zip(table, self.estimators_, strict=True):
+                if isinstance(member, ConstantClassifier) and not member.answer_:
+                    row[:] = _HOPELESS
+        return table
+
+    def predict(self, X: Data) -> Array | Sparse:
         """The class that scores highest, the first of equals; or a multilabel matrix."""
         X = self._read_query(X)
         if self.multilabel_ or self.n_classes_ == 2:
@@ -110,14 +129,14 @@ class OneVsRestClassifier(Wrapper):
             if not self.multilabel_:
                 return decode_labels(self.classes_, marks[0])
             return sparse.csr_array(marks.T) if self._sparse_target else marks.T
-        scores = np.array([score_of(member, X)[0] for member in self.estimators_])
+        scores = self._ranked([score_of(member, X)[0] for member in self.estimators_])
         if np.isnan(scores.max()):
             row = np.isnan(scores).any(axis=0).argmax()
             raise ValueError(f"A member scores row {row} as NaN; check that row, and the members.")
         return decode_labels(self.classes_, scores.argmax(axis=0))
 
     @available_if(members_have("predict_proba"))
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         """Each member's probability of its class, scaled to sum to one unless multilabel.
 
         If every member rules out its class, all are taken as equally likely.
@@ -132,26 +151,23 @@ class OneVsRestClassifier(Wrapper):
         return proba / proba.sum(axis=1, keepdims=True)
 
     @available_if(members_have("decision_function"))
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Data) -> Array:
         """Each member's decision value, a column per class; a vector if there is one member."""
         X = self._read_query(X)
-        scores = np.array([member.decision_function(X).ravel() for member in self.estimators_])
+        scores = self._ranked([member.decision_function(X).ravel() for member in self.estimators_])
         return scores[0] if len(scores) == 1 else scores.T
 
     @property
-    def label_binarizer_(self) -> Any:
-        from sklearn.preprocessing import LabelBinarizer
-
+    def label_binarizer_(self) -> LabelBinarizer:
         target = np.ones((1, self.n_classes_), int) if self.multilabel_ else self.classes_
         binarizer = LabelBinarizer(sparse_output=True)
         return binarizer.fit(sparse.csr_array(target) if self._sparse_target else target)
 
-    def _check_state(self) -> None:
-        flags = self.multilabel_, self._sparse_target
-        expect(all(isinstance(flag, bool) for flag in flags), "the kind of target is known")
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
         self._check_members(len(self._member_codes()))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

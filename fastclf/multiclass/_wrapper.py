@@ -1,24 +1,28 @@
 """What the wrappers share: their parameters, and fitting members side by side."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import validate_data
 
 from fastclf._compute import Array
-from fastclf._estimator.base import Classifier, Estimator
+from fastclf._estimator.base import Classifier
 from fastclf._estimator.distribute import is_thread_safe, spread
-from fastclf._estimator.parameters import N_JOBS, VERBOSE, Rule
+from fastclf._estimator.indexing import Data, Params
+from fastclf._estimator.parameters import N_JOBS, NONE, VERBOSE, Rule
 from fastclf._estimator.progress import progress
-from fastclf._estimator.state import expect, expect_array
-from fastclf.multiclass._members import Batch, ConstantClassifier, count_rows
+from fastclf._estimator.state import Integers, ListOf, Optional, Size, State, expect
+from fastclf._estimator.weights import as_sample_weight
+from fastclf.multiclass._members import Batch, ConstantClassifier, Member, Question, count_rows
+
+Task = TypeVar("Task")
 
 
 def members_have(method: str) -> Callable[["Wrapper"], bool]:
@@ -43,9 +47,16 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         "n_jobs": N_JOBS,
         "verbose": VERBOSE,
     }
-    estimators_: list[Any]
+    _state = State(
+        n_features_in_=Optional(Size("features")),
+        estimators_=ListOf(Member(), "members"),
+        pairwise_indices_=Optional(ListOf(Integers(None, dtype=np.intp), "members") | NONE),
+    )
+    estimators_: list[BaseEstimator]
 
-    def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
+    def __init__(
+        self, estimator: BaseEstimator, *, n_jobs: int | None = None, verbose: int = 0
+    ) -> None:
         self.estimator = estimator
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -58,7 +69,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         if "estimators_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
 
-    def _real_member(self) -> Any:
+    def _real_member(self) -> BaseEstimator | None:
         members = self.__dict__.get("estimators_", ())
         return next((m for m in members if not isinstance(m, ConstantClassifier)), None)
 
@@ -67,31 +78,33 @@ class Wrapper(MetaEstimatorMixin, Classifier):
             get_tags(self.estimator).input_tags.pairwise
         )
 
-    def _read_input(self, X: Any, reset: bool) -> Any:
+    def _read_input(self, X: Data, reset: bool) -> Data:
         """X in a form whose rows can be picked, its columns recorded or compared."""
         X = indexable(X)[0]
         if isinstance(X, np.ndarray) and X.dtype.kind == "c":
             raise ValueError("Complex data not supported: split X into real and imaginary parts.")
         if not reset and getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_"):
             raise ValueError("X is one-dimensional. Reshape your data to rows by features.")
+        if isinstance(X, list) and X and isinstance(X[0], Mapping):
+            return X  # records, or the dicts of a DictVectorizer: the members know which
         validate_data(self, X, reset=reset, skip_check_array=True)
         if count_rows(X) == 0:
             raise ValueError("X has no rows; give at least one.")
         return X
 
-    def _read_query(self, X: Any) -> Any:
+    def _read_query(self, X: Data) -> Data:
         """X for predicting. Members check it themselves, if there are any and they see it all."""
         self._check_fitted()
         if self.__dict__.get("pairwise_indices_") or self._real_member() is None:
             return self._read_input(X, reset=False)
         return X if type(X) is np.ndarray else indexable(X)[0]
 
-    def _start_fit(self, X: Any, y: Any) -> tuple[Any, Array]:
+    def _start_fit(self, X: Data, y: Data) -> tuple[Data, Array]:
         self._forget_fit()
         X = self._read_input(X, reset=True)
         return X, self._read_labels(y, count_rows(X))
 
-    def _start_partial_fit(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:
+    def _start_partial_fit(self, X: Data, y: Data, classes: Data) -> tuple[Data, Array]:
         if self._is_pairwise():
             raise ValueError("partial_fit cannot take precomputed kernels or distances; use fit.")
         classes = self._partial_fit_classes(classes)
@@ -100,26 +113,27 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         X = self._read_input(X, reset="estimators_" not in self.__dict__)
         return X, self._read_labels(y, count_rows(X), classes)
 
-    def _fit_members(
-        self,
-        fit_member: Callable[[Batch, Any], Any],
-        tasks: Sequence[Any],
-        data: tuple[Any, Any],
-        params: dict[str, Any],
-        method: str = "fit",
-    ) -> None:
+    def _member_params(self, params: Params, n_rows: int, method: str = "fit") -> Params:
         if get_config()["enable_metadata_routing"]:
             params = dict(process_routing(self, method, **params).estimator[method])
+        # A member could not tell a fault in the weights, as it sees only its own rows.
+        weights = as_sample_weight(params.get("sample_weight"), n_rows)
+        return params if weights is None else {**params, "sample_weight": weights}
+
+    def _fit_members(
+        self,
+        fit_member: Callable[[Batch, Task], BaseEstimator],
+        tasks: Sequence[Task],
+        data: tuple[Data, Data],
+        params: Params,
+        method: str = "fit",
+    ) -> None:
         is_pairwise, n_rows = self._is_pairwise(), count_rows(data[0])
         if is_pairwise and np.shape(data[0]) != (n_rows, n_rows):
             raise ValueError(
                 f"A precomputed kernel or distance matrix must be square, got {np.shape(data[0])}."
             )
-        # A member could not tell, as it sees only its own rows.
-        if (shape := np.asarray(params.get("sample_weight")).shape) not in ((), (n_rows,)):
-            raise ValueError(
-                f"sample_weight has shape {shape}, expected ({n_rows},): one weight per row."
-            )
+        params = self._member_params(params, n_rows, method)
         batch = Batch(*data, self.classes_, params, is_pairwise, method == "partial_fit")
         with progress(self.verbose, type(self).__name__, len(tasks), "model") as report:
             self.estimators_ = spread(
@@ -131,41 +145,16 @@ class Wrapper(MetaEstimatorMixin, Classifier):
                 threads=is_thread_safe(self.estimator),
             )
 
-    def _class_rows(self, questions: Sequence[Any], codes: Array) -> list[Array] | None:
+    def _class_rows(self, questions: Sequence[Question], codes: Array) -> list[Array] | None:
         """For a pairwise estimator, the training rows of each member: its columns of X."""
         if not self._is_pairwise():
             return None
         return [np.flatnonzero(np.isin(codes, question.classes)) for question in questions]
 
-    def _check_members(self, count: int, columns: Any = None) -> None:
-        classes, members = self.classes_, self.estimators_
-        expect(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_ is a vector")
-        expect(len(classes) > 0, "there are classes")
-        expect(isinstance(members, list) and len(members) == count, f"there are {count} members")
-        for member in members:
-            expect(hasattr(member, "predict"), "every member is an estimator")
-            if isinstance(member, Estimator) and hasattr(member, "classes_"):
-                member._check_state()
-        if columns is not None:
-            expect(len(columns) == count, "every member has its columns")
-            for own in columns:
-                expect_array(own, "columns", (None,), np.intp, within=(0, self.n_features_in_ - 1))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A constant member is stored as its answer, so that no file names a private class."""
-        state = super().__getstate__()
-        if "estimators_" in state:
-            state["estimators_"] = [
-                m.answer_ if isinstance(m, ConstantClassifier) else m for m in self.estimators_
-            ]
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "estimators_" in state:
-            self.estimators_ = [
-                ConstantClassifier.answering(m) if type(m) is int else m for m in self.estimators_
-            ]
+    def _check_members(self, count: int) -> None:
+        expect(len(self.estimators_) == count, f"there are {count} members")
+        for own in self.__dict__.get("pairwise_indices_") or ():
+            expect(own.max(initial=0) < self.n_features_in_, "members have columns of X")
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Route the parameters of `fit` and `partial_fit` to the members."""
@@ -175,7 +164,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
             inner = get_tags(self.estimator)

@@ -332,3 +332,15 @@ def test_a_members_error_names_its_classes(wrap, note):
     X, y = np.arange(7.0)[:, None], ["ant", "bee"] * 3 + ["cow"]
     with pytest.raises(ValueError, match=f"(?s)only 1 sample in class 1.*{note}"):
         wrap(fastclf.QuadraticDiscriminantAnalysis(), n_jobs=1).fit(X, y)
+
+
+@every_wrapper
+@pytest.mark.parametrize("weightless", [["cat"], ["eel", "tit"]])
+def test_a_class_of_weight_zero_is_as_good_as_absent(wrap, weightless):
+    kept = ~np.isin(Y, weightless)
+    weighted = wrap(LogisticRegression(tol=1e-9)).fit(X, Y, sample_weight=kept * 1.0)
+    plain = wrap(LogisticRegression(tol=1e-9)).fit(X[kept], Y[kept])
+    assert_array_equal(weighted.predict(X), plain.predict(X))
+    if hasattr(plain, "predict_proba"):
+        proba = weighted.predict_proba(X)[:, ~np.isin(NAMES, weightless)]
+        assert_allclose(proba, plain.predict_proba(X), atol=1e-6)

@@ -1,19 +1,10 @@
-"""Single passes that check features and code labels."""
+"""Single passes that code labels."""
 
 import numpy as np
 
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel
 from fastclf._compute.random import derive_seed
-
-
-@kernel
-def has_nonfinite(values: Array, start: int, stop: int, allow_nan: bool) -> bool:
-    found = simd.splat(values, 0) != 0
-    for at in range(start, stop, simd.lanes(values)):
-        vector = simd.load_first(values, at, stop - at)
-        found |= (simd.absolute(vector) == np.inf) | ((vector != vector) & (not allow_nan))
-    return simd.mask_bits(found) != 0
 
 
 @kernel

@@ -16,6 +16,7 @@ _ESTIMATORS = {
     "KNNImputer": "impute",
     "LogisticRegression": "linear_model",
     "GridSearchCV": "model_selection",
+    "RandomizedSearchCV": "model_selection",
     "TablePreparer": "model_selection",
     "HierarchicalClassifier": "multiclass",
     "OneVsOneClassifier": "multiclass",

@@ -1,13 +1,23 @@
-"""Rows of arrays, frames and sparse matrices, cut into the two sides of a fold."""
+"""A data set, cut into the two sides of a fold."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeAlias
 
-import narwhals.stable.v2 as nw
-import numpy as np
-from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import get_tags
 
 from fastclf._compute import Array
+from fastclf._estimator.indexing import (
+    Data,
+    Params,
+    count_rows,
+    take_columns,
+    take_params,
+    take_rows,
+)
+
+Splitter: TypeAlias = int | BaseCrossValidator | Iterable[tuple[Array, Array]] | None
 
 
 class Fold(NamedTuple):
@@ -15,50 +25,39 @@ class Fold(NamedTuple):
     test: Array
 
 
-class Rows(NamedTuple):
-    X: Any
-    y: Any
-    extras: dict[str, Any]  # further arguments of fit
+class Dataset(NamedTuple):
+    X: Data
+    y: Data
+    fit_params: Params
+    score_params: Mapping[str, Params]  # by the scorer's name
 
-
-def count_rows(data: Any) -> int | None:
-    shape = getattr(data, "shape", None)
-    if shape is not None:
-        return shape[0] if shape else None
-    return len(data) if isinstance(data, list | tuple) else None
-
-
-def take_rows(data: Any, rows: Array) -> Any:
-    if data is None:
-        return None
-    if isinstance(data, np.ndarray):
-        return data[rows]
-    if sparse.issparse(data):
-        return data.tocsr()[rows]
-    positions = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows)
-    if hasattr(data, "iloc"):
-        return data.iloc[positions]
-    table = nw.from_native(data, pass_through=True, allow_series=True)
-    if isinstance(table, nw.DataFrame | nw.Series):
-        return table[positions].to_native()
-    return [data[row] for row in positions]
-
-
-def split_rows(estimator: Any, data: Rows, fold: Fold) -> tuple[Rows, Rows]:
-    """The training and the test side. Precomputed distances keep the training columns only."""
-    n_rows = count_rows(data.X)
-    is_pairwise = get_tags(estimator).input_tags.pairwise
-    if is_pairwise and getattr(data.X, "shape", None) != (n_rows, n_rows):
-        raise ValueError("X should be a square kernel matrix or distance matrix, as an array.")
-
-    def side(rows: Array) -> Rows:
-        X = take_rows(data.X, rows)
-        extras = {
-            name: take_rows(extra, rows) if count_rows(extra) == n_rows else extra
-            for name, extra in data.extras.items()
-        }
-        return Rows(
-            take_rows(X.T, fold.train).T if is_pairwise else X, take_rows(data.y, rows), extras
+    def take(self, rows: Array) -> "Dataset":
+        n_rows = count_rows(self.X)
+        return Dataset(
+            take_rows(self.X, rows),
+            take_rows(self.y, rows),
+            take_params(self.fit_params, rows, n_rows),
+            {name: take_params(own, rows, n_rows) for name, own in self.score_params.items()},
         )
 
-    return side(fold.train), side(fold.test)
+    def split(self, estimator: BaseEstimator, fold: Fold) -> tuple["Dataset", "Dataset"]:
+        """The training and the test side. Precomputed distances keep the training columns only."""
+        sides = self.take(fold.train), self.take(fold.test)
+        if not get_tags(estimator).input_tags.pairwise:
+            return sides
+        if getattr(self.X, "shape", None) != (count_rows(self.X),) * 2:
+            raise ValueError("X should be a square kernel matrix or distance matrix, as an array.")
+        train, test = (side._replace(X=take_columns(side.X, fold.train)) for side in sides)
+        return train, test
+
+    def fit(self, model: BaseEstimator) -> BaseEstimator:
+        model.fit(*((self.X,) if self.y is None else (self.X, self.y)), **self.fit_params)
+        return model
+
+
+def make_folds(cv: Splitter, X: Data, y: Data, is_classifier: bool, params: Params) -> list[Fold]:
+    splitter = check_cv(cv, y, classifier=is_classifier)
+    folds = [Fold(*sides) for sides in splitter.split(X, y, **params)]
+    if not folds:
+        raise ValueError("No fits were performed: cv gave no folds.")
+    return folds

@@ -6,17 +6,20 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import TransformerMixin
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
-from fastclf._estimator.categories import ColumnChoice
+from fastclf._estimator.categories import ColumnChoice, chosen_columns
+from fastclf._estimator.columns import Table, as_table
 from fastclf._estimator.features import MAX_LENGTH
-from fastclf._estimator.state import Floats, Integers, ListOf, State, expect
+from fastclf._estimator.state import Floats, Integers, ListOf, Record, State, Values, expect
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
 from fastclf._estimator.weights import as_sample_weight, weighted_median
 from fastclf._typing import MatrixLike, Sparse, VectorLike
+from fastclf.model_selection._words import Lexicon, learn_lexicon, vectorize
 
 _MISSING, _RARE = -1, -2
 _FEW_VALUES = 20
@@ -30,6 +33,7 @@ class _Layout(NamedTuple):
     starts: Array
     slots: Array  # -1 for a code without an indicator
     width: int
+    vectorizers: list[TfidfVectorizer | None]
 
 
 def _codes(columns: Array) -> Array:
@@ -54,6 +58,12 @@ class TablePreparer(TransformerMixin, TableEstimator):
         column that has more values than this, or that looks like an identifier.
     categorical_features : "from_dtype", None or array-like, default="from_dtype"
         The categorical columns, by name, position or mask.
+    text_features : array-like, default=None
+        Columns of free text, by name, position or mask. They come last, as the TF-IDF weights of
+        the words that more than one row has: all those with `sparse_output`, else the commonest
+        `max_categories`.
+    sparse_output : bool, default=False
+        Give a CSR matrix.
     n_jobs : int, default=None
         Threads for checking the input; None uses all permitted cores.
 
@@ -70,6 +80,8 @@ class TablePreparer(TransformerMixin, TableEstimator):
         "scale": rules.FLAG,
         "max_categories": rules.integer(1),
         "categorical_features": CATEGORICAL_FEATURES,
+        "text_features": rules.NONE | rules.ARRAY_LIKE,
+        "sparse_output": rules.FLAG,
         "n_jobs": rules.N_JOBS,
     }
     _state = State(
@@ -77,6 +89,11 @@ class TablePreparer(TransformerMixin, TableEstimator):
         offset_=Floats("numeric"),
         scale_=Floats("numeric"),
         _indicated=ListOf(Integers(None, least=_MISSING)),
+        _lexicons=ListOf(
+            Record(
+                Lexicon, column=rules.integer(0), words=Values(None, dtype=object), idf=Floats(None)
+            )
+        ),
     )
     _max_categories = MAX_LENGTH
     _dropped_code = _RARE
@@ -88,11 +105,15 @@ class TablePreparer(TransformerMixin, TableEstimator):
         scale: bool = True,
         max_categories: int = 64,
         categorical_features: ColumnChoice = "from_dtype",
+        text_features: ColumnChoice = None,
+        sparse_output: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.scale = scale
         self.max_categories = max_categories
         self.categorical_features = categorical_features
+        self.text_features = text_features
+        self.sparse_output = sparse_output
         self.n_jobs = n_jobs
 
     @fitting
@@ -102,11 +123,12 @@ class TablePreparer(TransformerMixin, TableEstimator):
             X, reset=True, categorical_features=self.categorical_features, sparse=True
         ).to_matrix()
         weights = as_sample_weight(sample_weight, matrix.shape[0])
+        self._learn_words(X, weights)
         if weights is not None and not weights.all():
             matrix, weights = matrix[weights > 0], weights[weights > 0]
         numeric = np.flatnonzero(~self.is_categorical_).tolist()
         self.fill_, self.offset_, spread = (np.zeros(len(numeric)) for _ in range(3))
-        if sparse.issparse(matrix):
+        if not isinstance(matrix, np.ndarray):
             np.fmax.at(spread, matrix.indices, np.abs(matrix.data))
         else:
             for slot, at in enumerate(numeric):
@@ -115,6 +137,22 @@ class TablePreparer(TransformerMixin, TableEstimator):
         self.scale_ = np.where((spread > 0) & self.scale, spread, 1.0)
         self._learn_indicators(matrix, weights)
         return self
+
+    def _text_table(self, X: MatrixLike) -> Table:
+        table = as_table(X, self.__dict__.get("feature_names_in_"), is_new=False)
+        if table is None:
+            raise ValueError("text_features needs a table with text in it, but X has only numbers.")
+        return table
+
+    def _learn_words(self, X: MatrixLike, weights: Array | None) -> None:
+        names = self.__dict__.get("feature_names_in_")
+        is_text = chosen_columns(self.text_features, self.n_features_in_, names, "text_features")
+        limit = None if self.sparse_output else self.max_categories
+        self._lexicons = []
+        for at in np.flatnonzero(is_text).tolist():
+            if not self.is_categorical_[at]:
+                raise ValueError(f"text_features names {self._title(at)}, which holds no text.")
+            self._lexicons.append(learn_lexicon(at, self._text_table(X).column(at), weights, limit))
 
     def _moments(self, at: int, column: Array, weights: Array | None) -> tuple[float, float, float]:
         """The median, and the mean and standard deviation once it has filled the missing cells."""
@@ -143,6 +181,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
             n_values, n_single = np.count_nonzero(is_offered), np.count_nonzero(is_single)
             if n_values > self.max_categories or n_single > max(_FEW_VALUES, n_values * 0.9):
                 is_offered &= ~is_single  # an indicator of one row only gives that row away
+            is_offered &= all(lexicon.column != at for lexicon in self._lexicons)
             ranking = np.argsort(-totals, kind="stable")
             commonest = ranking[is_offered[ranking]][: self.max_categories]
             chosen[at] = np.sort(commonest) + _MISSING
@@ -165,13 +204,14 @@ class TablePreparer(TransformerMixin, TableEstimator):
             numeric, categorical = map(
                 np.flatnonzero, (~self.is_categorical_, self.is_categorical_)
             )
-            self._derived["layout"] = _Layout(numeric, categorical, starts, slots, width)
+            words = [lexicon.vectorizer() for lexicon in self._lexicons]
+            self._derived["layout"] = _Layout(numeric, categorical, starts, slots, width, words)
         return self._derived["layout"]
 
     def transform(self, X: MatrixLike) -> Array | Sparse:
         """The prepared matrix: float32 for float32 input, else float64."""
         matrix = self._read_table_rows(X, sparse=True).to_matrix()
-        if sparse.issparse(matrix):
+        if not isinstance(matrix, np.ndarray):
             if not self.offset_.any():
                 scaled = matrix.copy()
                 filled = np.where(np.isnan(matrix.data), self.fill_[matrix.indices], matrix.data)
@@ -179,18 +219,27 @@ class TablePreparer(TransformerMixin, TableEstimator):
                 return scaled
             matrix = matrix.toarray()
         layout = self._layout()
-        prepared = np.zeros((len(matrix), layout.width), matrix.dtype)
         numbers = matrix.take(layout.numeric, axis=1)
-        numbers = np.where(np.isnan(numbers), self.fill_, numbers) - self.offset_
-        np.divide(numbers, self.scale_, out=prepared[:, : len(self.fill_)])
-        if len(layout.starts):
-            slots = layout.slots[_codes(matrix.take(layout.categorical, axis=1)) + layout.starts]
-            is_set = slots >= 0
-            prepared[is_set.nonzero()[0], slots[is_set]] = 1
-        return prepared
+        numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.offset_) / self.scale_
+        slots = layout.slots[_codes(matrix.take(layout.categorical, axis=1)) + layout.starts]
+        is_set, n_numeric = slots >= 0, len(self.fill_)
+        rows, slots = is_set.nonzero()[0], slots[is_set]
+        words = [
+            vectorize(vectorizer, self._text_table(X).column(lexicon.column))
+            for lexicon, vectorizer in zip(self._lexicons, layout.vectorizers, strict=True)
+        ]
+        if self.sparse_output:
+            shape = len(matrix), layout.width - n_numeric
+            indicators = sparse.csr_array((np.ones(len(rows)), (rows, slots - n_numeric)), shape)
+            return sparse.hstack(
+                [sparse.csr_array(numbers), indicators, *words], "csr", matrix.dtype
+            )
+        prepared = np.zeros((len(matrix), layout.width), matrix.dtype)
+        prepared[:, :n_numeric], prepared[rows, slots] = numbers, 1
+        return np.hstack([prepared, *(part.toarray() for part in words)]) if words else prepared
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
-        """The numeric columns' names, then "column=value" for each indicator."""
+        """The numeric columns' names, "column=value" for indicators, "column:word" for words."""
         self._check_fitted()
         unnamed = [f"x{at}" for at in range(self.n_features_in_)]
         names = (
@@ -200,11 +249,13 @@ class TablePreparer(TransformerMixin, TableEstimator):
         )
         if len(names) != self.n_features_in_:
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}.")
-        titles = [names[at] for at in np.flatnonzero(~self.is_categorical_)]
-        for at, codes in zip(np.flatnonzero(self.is_categorical_), self._indicated, strict=True):
+        titles = [names[at] for at in self._layout().numeric.tolist()]
+        for at, codes in zip(self._layout().categorical.tolist(), self._indicated, strict=True):
             known = np.asarray(self.categories_[at]).tolist()
             values = [*(self._time_text(at, value) or value for value in known), "missing"]
             titles += [f"{names[at]}={values[code]}" for code in codes]
+        for at, words, _ in self._lexicons:
+            titles += [f"{names[at]}:{word}" for word in words]
         return np.array(titles, dtype=object)
 
     def _check_invariants(self) -> None:
@@ -214,6 +265,8 @@ class TablePreparer(TransformerMixin, TableEstimator):
         expect(len(sizes) == len(self._indicated), "each categorical column has indicators")
         for size, codes in zip(sizes, self._indicated, strict=True):
             expect((codes < size).all(), "indicators name known categories")
+        for at, words, idf in self._lexicons:
+            expect(at < self.n_features_in_ and len(words) == len(idf), "each word has a weight")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

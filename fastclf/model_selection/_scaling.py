@@ -3,17 +3,23 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import indexable
 
 from fastclf._compute import Array, clock
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.display import format_seconds, text_table
+from fastclf._estimator.indexing import Data, count_rows
 from fastclf._estimator.progress import progress
-from fastclf.model_selection._folds import Fold, Rows, count_rows, split_rows
+from fastclf._typing import Seed
+from fastclf.model_selection._folds import Dataset, Fold
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def best_seconds(call: Callable[[], object], budget: float = 0.2, most: int = 20) -> float:
@@ -26,7 +32,7 @@ def best_seconds(call: Callable[[], object], budget: float = 0.2, most: int = 20
     return min(times)
 
 
-def growth_exponent(sizes: Any, seconds: Any) -> float:
+def growth_exponent(sizes: ArrayLike, seconds: ArrayLike) -> float:
     """The least-squares slope of log time against log size; NaN without two measured sizes."""
     sizes, seconds = np.asarray(sizes, float), np.asarray(seconds, float)
     measured = seconds > 0
@@ -64,7 +70,7 @@ class ScalingCurve:
     def predict_exponent(self) -> float:
         return growth_exponent(self.sizes, self.predict_seconds)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw both times against size, on logarithmic axes; return the axes."""
         from fastclf.plot._selection import draw_growth
 
@@ -88,12 +94,12 @@ _MOST_SCORED_ROWS = 100_000
 
 
 def scaling_curve(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
     sizes: Sequence[float] | Array,
     *,
-    random_state: int | np.random.RandomState | None = 0,
+    random_state: Seed = 0,
     verbose: int = 0,
 ) -> ScalingCurve:
     """Time `fit` and `predict` on growing random samples of the rows.
@@ -130,7 +136,7 @@ def scaling_curve(
     held_out = order[counts[-1] :][:_MOST_SCORED_ROWS]
 
     def measure(count: int) -> tuple[float, float, float]:
-        train, test = split_rows(estimator, Rows(X, y, {}), Fold(order[:count], held_out))
+        train, test = Dataset(X, y, {}, {}).split(estimator, Fold(order[:count], held_out))
         model = clone(estimator)
         # A warm start would make a repeated fit look quicker than it is.
         is_warm = any(v for k, v in model.get_params().items() if k.endswith("warm_start"))

@@ -5,7 +5,7 @@ import os
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 import fastclf
 from tests.models import make, sample
@@ -51,6 +51,16 @@ def test_the_workers_give_the_local_result(job, client):
     with joblib.parallel_config(backend="dask"):
         np.testing.assert_array_equal(JOBS[job](), local)
     assert executed(client) > before + 1
+
+
+def test_the_backends_options_reach_the_tasks(client):
+    chosen = next(iter(client.ncores()))
+
+    def scorer(model, X, y):
+        return get_worker().address == chosen
+
+    with joblib.parallel_config(backend="dask", workers=[chosen]):
+        assert (searched(scorer) == 1).all()
 
 
 def test_a_worker_that_dies_midway_changes_nothing(client, tmp_path):

@@ -26,6 +26,7 @@ _ESTIMATORS = {
     "GaussianNB": "naive_bayes",
     "MultinomialNB": "naive_bayes",
     "KNeighborsClassifier": "neighbors",
+    "NearestNeighbors": "neighbors",
     "MLPClassifier": "neural_network",
     "SVC": "svm",
     "DecisionTreeClassifier": "tree",

@@ -5,14 +5,14 @@ all the gaps in a row; each gap picks its donors from it, among the rows that ha
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._data import Dense
 from fastclf.neighbors import _metric, _tables
-from fastclf.neighbors._chunks import for_chunks
-from fastclf.neighbors._election import call_weights, check_weights
+from fastclf.neighbors._requests import Nearest, map_queries
+from fastclf.neighbors._votes import Weights, given_weights
 
 _MOST_DONATIONS = 2**21  # held at once by a thread
 
@@ -22,12 +22,10 @@ def _shrink(count: int) -> float:
     return 0.5 ** count.bit_length()
 
 
-def _strengths(weights: Any, distances: Array, is_donor: Array) -> Array:
+def _strengths(weights: Weights, distances: Array, is_donor: Array) -> Array:
     """Each donor's weight, at most 1, and zero in empty places."""
     if callable(weights):
-        given = call_weights(weights, np.where(is_donor, distances, np.nan))
-        given = np.where(is_donor, given, 0.0)
-        check_weights(given)
+        given = given_weights(weights, np.where(is_donor, distances, np.nan), is_donor)
         largest = given.max(axis=1, keepdims=True)
         if (is_donor[:, :1] & (largest == 0)).any():
             raise ValueError(
@@ -51,10 +49,10 @@ class Donors:
         shrink = _shrink(len(X))
         totals = np.multiply(X, shrink, dtype=np.float64).sum(axis=0, where=is_present)
         self._means = totals / np.maximum(is_present.sum(axis=0), 1) / shrink
-        self._extremes = np.array([[np.fmin.reduce(X, None), np.fmax.reduce(X, None)]], X.dtype)
-        self._tables = _tables.LazyTables(X)
+        self._largest = _metric.Scanned.of(Dense(X), 1, 0.0).largest
+        self._tables = _tables.LazyTables(Dense(X))
 
-    def _average(self, columns: Array, distances: Array, rows: Array, weights: Any) -> Array:
+    def _average(self, columns: Array, distances: Array, rows: Array, weights: Weights) -> Array:
         is_donor = rows < len(self._X)
         strengths = _strengths(weights, distances, is_donor) * _shrink(rows.shape[1])
         gifts = np.where(is_donor, self._X[rows * is_donor, columns[:, None]], 0.0)
@@ -66,9 +64,9 @@ class Donors:
         queries: Array,
         is_gap: Array,
         k: int,
-        weights: Any,
-        function: Callable[[Any, Any], float] | None,
-        n_threads: int,
+        weights: Weights,
+        function: Callable[[Array, Array], float] | None,
+        n_jobs: int | None,
         verbose: int,
     ) -> Array:
         """The values for `queries[is_gap]`; a column's mean where no donor can be compared."""
@@ -79,24 +77,25 @@ class Donors:
         table: _tables.Table
         if function is not None:
             metric = _metric.Metric("callable", function=function)
-            table = _tables.FunctionTable(self._X, function, allow_nan=True)
+            table = _tables.FunctionTable(Dense(self._X), function, allow_nan=True)
         else:
             metric = _metric.resolve("nan_euclidean", {}, queries.shape[1])
-            metric = metric.suited_to(self._extremes, queries)
-            table = self._tables.get(metric, n_threads)
+            largest = _metric.Scanned.of(Dense(queries), n_jobs, 0.0).largest
+            metric = metric.suited_to(max(largest, self._largest))
+            table = self._tables.get(metric, n_jobs)
 
         def fill_chunk(start: int, stop: int) -> None:
             chunk = needy[start:stop]
             lines, columns = map(np.ascontiguousarray, np.nonzero(is_gap[chunk]))
-            demands = _tables.Demands(lines, columns, self._has_column)
-            found = table.nearest(np.asarray(queries[chunk], np.float64), k, demands)
-            distances, rows = (shortlists[:, :k] for shortlists in found)
+            filters = _tables.Filters(lines, columns, self._has_column)
+            found = table.search(_metric.as_dense(Dense(queries[chunk])), Nearest(k), filters)
+            distances, rows = found.distances[:, :k], found.rows[:, :k]
             metric.finish(distances, queries.shape[1])
             values[starts[start] : starts[stop]] = self._average(columns, distances, rows, weights)
 
-        cost = table.cost(k, int(counts.max()))
-        most = max(min(cost.most, _MOST_DONATIONS // (k * int(counts.max()))), 1)
+        most_gaps = int(counts.max())
+        cost = table.cost(k, most_gaps).in_chunks_of(_MOST_DONATIONS // (k * most_gaps))
         if function is not None or callable(weights):
-            n_threads = 1  # the user's code may not be safe on more
-        for_chunks(fill_chunk, len(needy), cost._replace(most=most), n_threads, verbose)
+            n_jobs = 1  # the user's code may not be safe on more
+        map_queries(fill_chunk, len(needy), cost, n_jobs, verbose)
         return values

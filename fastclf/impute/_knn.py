@@ -1,18 +1,23 @@
 """Imputation from the nearest neighbours."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
 
 from fastclf._compute import Array
+from fastclf._data import Dense
+from fastclf._data.rows import contiguous
 from fastclf._estimator import features, parameters
 from fastclf._estimator.base import Estimator, fitting
-from fastclf._estimator.labels import is_missing
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.cells import is_missing
+from fastclf._estimator.state import FLOATS, Floats, Integers, State, expect
+from fastclf._typing import MatrixLike
 from fastclf.impute._donors import Donors
-from fastclf.neighbors._metric import MISSING_VALUES, with_nan_for
+from fastclf.neighbors._metric import MISSING_VALUES, MetricLike, with_nan_for
+from fastclf.neighbors._votes import WEIGHTS, Weights
 
 
 class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -64,7 +69,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     _rules: ClassVar[dict[str, parameters.Rule]] = {
         "missing_values": MISSING_VALUES,
         "n_neighbors": parameters.integer(1),
-        "weights": parameters.one_of("uniform", "distance") | parameters.CALLABLE | parameters.NONE,
+        "weights": WEIGHTS,
         "metric": parameters.one_of("nan_euclidean") | parameters.CALLABLE,
         "copy": parameters.FLAG,
         "add_indicator": parameters.FLAG,
@@ -72,14 +77,18 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         "n_jobs": parameters.N_JOBS,
         "verbose": parameters.VERBOSE,
     }
+    _state = State(
+        _fit_X=Floats("rows", "features", dtype=FLOATS, nan=True),
+        _missing_counts=Integers("features"),
+    )
 
     def __init__(
         self,
         *,
-        missing_values: Any = np.nan,
+        missing_values: float = np.nan,
         n_neighbors: int = 5,
-        weights: Any = "uniform",
-        metric: Any = "nan_euclidean",
+        weights: Weights = "uniform",
+        metric: MetricLike = "nan_euclidean",
         copy: bool = True,
         add_indicator: bool = False,
         keep_empty_features: bool = False,
@@ -96,15 +105,15 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _read_marked(self, X: Any, reset: bool) -> Array:
+    def _read_marked(self, X: MatrixLike, reset: bool) -> Array:
         """X with NaN in its missing cells; possibly the caller's own array."""
-        matrix = self._read_features(X, reset=reset, check_finite=False)
+        matrix = self._read_rows(X, reset=reset, check_finite=False).to_array()
         marked = with_nan_for(self.missing_values, matrix)
-        self._check_finite(marked, allow_nan=True)
+        self._check_finite(Dense(marked), allow_nan=True)
         return marked
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
         """Keep a copy of the training rows.
 
         Parameters
@@ -122,7 +131,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return self
 
     @property
-    def indicator_(self) -> Any:
+    def indicator_(self) -> BaseEstimator | None:
         self._check_fitted()
         if not self.add_indicator:
             return None
@@ -132,17 +141,17 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         pattern = np.where(self._missing_counts > 0, marker, float(marker == 0))
         return MissingIndicator(missing_values=marker, error_on_new=False).fit(pattern[None])
 
-    def _metric_function(self) -> Callable[[Any, Any], float] | None:
-        if not callable(self.metric):
+    def _metric_function(self) -> Callable[[Array, Array], float] | None:
+        metric, marker = self.metric, self.missing_values
+        if not callable(metric):
             return None
-        marker = self.missing_values
 
         def as_given(row: Array) -> Array:
             return row if is_missing(marker) else np.where(np.isnan(row), marker, row)
 
-        return lambda row, other: self.metric(as_given(row), as_given(other), missing_values=marker)
+        return lambda row, other: metric(as_given(row), as_given(other), missing_values=marker)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: MatrixLike) -> Array:
         """Fill the missing cells.
 
         Parameters
@@ -161,13 +170,13 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         is_gap, values = is_nan & is_known, np.empty(0)
         if is_gap.any():
             if "donors" not in self._derived:
-                self._derived["donors"] = Donors(self._fit_X)
+                self._derived["donors"] = Donors(contiguous(self._fit_X))
             rule = int(self.n_neighbors), self.weights, self._metric_function()
-            values = self._derived["donors"].fill(
-                marked, is_gap, *rule, self._thread_count(), self.verbose
-            )
-        is_usable = features.is_plain(X) and X.dtype == marked.dtype and X.flags.writeable
-        filled = X if is_usable and not self.copy else marked.copy()
+            values = self._derived["donors"].fill(marked, is_gap, *rule, self.n_jobs, self.verbose)
+        if not self.copy and features.is_plain(X) and X.dtype == marked.dtype and X.flags.writeable:
+            filled = X
+        else:
+            filled = marked.copy()
         filled[is_gap] = values
         if self.keep_empty_features:
             filled[:, ~is_known] = 0
@@ -177,7 +186,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             filled = np.hstack([filled, is_nan[:, self._missing_counts > 0]])
         return filled
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """Name the columns that `transform` returns.
 
         Parameters
@@ -195,16 +204,14 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         flagged = names[(self._missing_counts > 0) & self.add_indicator]
         return np.array([*kept, *(f"missingindicator_{name}" for name in flagged)], dtype=object)
 
-    def _check_state(self) -> None:
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
         self._check_parameters()
-        shape, floats = (None, self.n_features_in_), (np.float64, np.float32)
-        X = expect_array(self._fit_X, "_fit_X", shape, floats, finite=False)
-        expect(X.size and not np.isinf(X).any(), "there are training rows, without infinity")
-        counts = expect_array(self._missing_counts, "_missing_counts", shape[1:], np.int64)
-        expect(np.array_equal(counts, np.isnan(X).sum(axis=0)), "missing cells are counted right")
-        self._fit_X = features.contiguous(X)
+        counts = np.isnan(self._fit_X).sum(axis=0)
+        expect(len(self._fit_X), "there are training rows")
+        expect(np.array_equal(self._missing_counts, counts), "missing cells are counted right")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = is_missing(self.missing_values)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

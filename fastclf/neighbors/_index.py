@@ -2,34 +2,56 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fastclf._compute import Array
+from fastclf._compute.routes import RouteChoice
+from fastclf._data import Csr, Dense, Rows
 from fastclf.neighbors import _tables
-from fastclf.neighbors._chunks import for_chunks
 from fastclf.neighbors._kernels import measures
-from fastclf.neighbors._kernels.rows import largest_magnitude
-from fastclf.neighbors._metric import HUGE, Metric
-from fastclf.neighbors._screen import ScreenSearch, screening_cost
-from fastclf.neighbors._shortlists import Shortlists
-from fastclf.neighbors._tree import TreeSearch
+from fastclf.neighbors._metric import HUGE, Metric, Scanned, as_dense, as_sparse, cells, with_cells
+from fastclf.neighbors._requests import Found, Nearest, Neighbors, Request, Result, map_queries
+from fastclf.neighbors._screen import ScreenSearch, can_screen, screening_cost
+from fastclf.neighbors._tree import TreeSearch, tree_cost
 
-Route = TreeSearch | ScreenSearch | _tables.Table
-# Receives the positions of some queries (a slice or an array), their distances and their rows.
-Consumer = Callable[[Any, Array, Array], object]
+Search = TreeSearch | ScreenSearch | _tables.Table | _tables.GraphSearch
 
-_ALWAYS_TREE_COLUMNS = 4
-_NEVER_TREE_COLUMNS = 64
-_FEW_ROWS = 512
 _BRIEF_CELLS = 2**17  # queries times training cells: less work than planning a search
-_CHUNK_CELLS = 2**21  # in a chunk's dense queries, and in its shortlists
+_UNWATCHED_CELLS = 2**24  # training cells, over which one query cannot delay Ctrl-C
+_CHUNK_CELLS = 2**21  # in a chunk's dense queries, and in its results
+
+_ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 4, 64
+_FEW_ROWS = 512
+_MOST_VISITED = 0.4  # of the blocks; the table does a tree's arithmetic, but on every block
 
 
-def dense_rows(X: Any) -> Array:
-    return np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64, order="C")
+class SearchShape(NamedTuple):
+    n_rows: int
+    n_columns: int
+    k: int
+    measure: measures.Measure
+    algorithm: str
+
+
+@RouteChoice
+def choose_route(shape: SearchShape, visited: float) -> Literal["tree", "screen", "table"]:
+    """For dense rows, of whose blocks a search of the tree visits the share `visited`."""
+    n_rows, n_columns, k, measure, algorithm = shape
+    is_screened = can_screen(measure, n_columns)
+    if algorithm != "auto":
+        takes_tree = algorithm != "brute"
+    elif n_columns > _NEVER_TREE_COLUMNS:
+        takes_tree = False
+    elif n_columns <= _ALWAYS_TREE_COLUMNS or n_rows <= _FEW_ROWS:
+        takes_tree = True
+    elif is_screened:
+        screening_ns = screening_cost(n_rows, n_columns, k, measure).usual_ns
+        takes_tree = tree_cost(n_rows, n_columns, k, visited).usual_ns < screening_ns
+    else:
+        takes_tree = visited < _MOST_VISITED
+    return "tree" if takes_tree else "screen" if is_screened else "table"
 
 
 class Index:
@@ -39,115 +61,123 @@ class Index:
     """
 
     def __init__(
-        self, X: Any, metric: Metric, algorithm: str, leaf_size: int, usual_k: int, n_threads: int
+        self,
+        training: Scanned,
+        metric: Metric,
+        algorithm: str,
+        leaf_size: int,
+        k: int,
+        n_jobs: int | None,
     ) -> None:
-        self.n_rows, self._n_columns = X.shape
-        self._is_measured = metric.measure is not None and isinstance(X, np.ndarray)
-        self.route: Route
-        if self._is_measured:
-            self._X = metric.prepare(X, are_queries=False)
-            self._table = _tables.LazyTables(self._X).get
-            metric = metric.suited_to(self._X)
-            is_wide = self._X.shape[1] > measures.MOST_NARROW_COLUMNS
-            if is_wide and isinstance(metric.measure, measures.Euclidean):
-                metric = metric._replace(measure=measures.WideEuclidean())
-            self.route = self._choose(metric, algorithm, leaf_size, usual_k, n_threads)
-        elif metric.name == "precomputed":
-            self.route = _tables.Table(self.n_rows)
-        elif metric.function is not None:
-            self.route = _tables.FunctionTable(X, metric.function)
-        else:
-            self.route = _tables.SparseTable(X, metric)
-        self.metric = metric
-        self._few_queries = _BRIEF_CELLS // (X.shape[0] * X.shape[1]) * self._is_measured
+        X, largest = training
+        (self.n_rows, self._n_columns), self.metric = X.shape, metric
+        self._is_dense = isinstance(X, Dense) and metric.is_built_in
+        n_cells = self.n_rows * self._n_columns
+        self._few_queries = _BRIEF_CELLS // n_cells * self._is_dense
+        self._unplanned_queries = (
+            self._few_queries or int(n_cells < _UNWATCHED_CELLS) * self._is_dense
+        )
+        self.route: Search
+        if not metric.is_built_in:
+            function = metric.function
+            self.route = (
+                _tables.FunctionTable(X, function) if function else _tables.Table(self.n_rows)
+            )
+            return
+        X = metric.prepare(X, are_queries=False)
+        largest = largest if metric.column_scales is None else Scanned.of(X, n_jobs).largest
+        self.metric, self._table = metric.suited_to(largest), _tables.LazyTables(X).get
+        if isinstance(X, Csr):
+            self.route = self._table(self.metric)
+            return
+        is_wide = X.shape[1] > measures.MOST_NARROW_COLUMNS
+        if is_wide and isinstance(self.metric.measure, measures.Euclidean):
+            self.metric = metric._replace(measure=measures.WideEuclidean())
+        shape = SearchShape(*X.shape, min(k, 100), self.metric.measure, algorithm)
+        self.route = self._build(X.values, shape, leaf_size, n_jobs)
 
-    def _choose(
-        self, metric: Metric, algorithm: str, leaf_size: int, k: int, n_threads: int
-    ) -> Route:
-        (n_rows, n_columns), measure = self._X.shape, metric.measure
-        can_screen = isinstance(measure, measures.Euclidean | measures.WideEuclidean)
-        if algorithm != "brute" and (algorithm != "auto" or n_columns <= _NEVER_TREE_COLUMNS):
-            tree = TreeSearch(self._X, measure, leaf_size, n_threads)
-            if algorithm != "auto" or n_columns <= _ALWAYS_TREE_COLUMNS or n_rows <= _FEW_ROWS:
+    def _build(self, X: Array, shape: SearchShape, leaf_size: int, n_jobs: int | None) -> Search:
+        route = choose_route(shape, 0)
+        if route == "tree":
+            tree = TreeSearch(X, shape.measure, leaf_size, n_jobs)
+            if choose_route(shape, 1) != "tree":  # it depends on how well the tree prunes
+                route = choose_route(shape, tree.probe(X, shape.k))
+            if route == "tree":
                 return tree
-            k = min(k, 100)
-            tree.probe(self._X, k)
-            if not can_screen:  # the table would do a tree's arithmetic, but on every block
-                return tree if tree.visited_share < 0.4 else self._table(metric, n_threads)
-            if tree.cost(k).usual_ns < screening_cost(n_rows, n_columns, k).usual_ns:
-                return tree
-        if can_screen:
-            return ScreenSearch(self._X, functools.partial(self._table, metric), n_threads)
-        return self._table(metric, n_threads)
+        if route == "table":
+            return self._table(self.metric, n_jobs)
+        return ScreenSearch(X, shape.measure, functools.partial(self._table, self.metric), n_jobs)
 
-    def _nearest(
-        self, route: Route, metric: Metric, queries: Array, k: int, finished: bool = True
-    ) -> Shortlists:
-        """For prepared queries."""
-        if metric.may_overflow and largest_magnitude(queries) > HUGE:
-            is_huge = np.abs(queries).max(axis=1) > HUGE
-            distances, rows = self._nearest(route, metric, queries * ~is_huge[:, None], k)
-            careful = metric.careful()
-            for query in np.flatnonzero(is_huge):
-                table, one = self._table(careful), slice(query, query + 1)
-                distances[one], rows[one] = self._nearest(table, careful, queries[one], k)
-            return distances, rows
-        found = route.nearest(queries, k)
+    def _prepare(self, queries: Rows) -> Rows:
+        if not self.metric.is_built_in:
+            return queries if isinstance(queries, Csr) else as_dense(queries)
+        queries = as_dense(queries) if self._is_dense else as_sparse(queries)
+        return self.metric.prepare(queries, are_queries=True)
+
+    def _search_chunk(
+        self, route: Search, queries: Rows, largest: float, request: Request[Found], finished: bool
+    ) -> Found:
+        metric, queries = self.metric, self._prepare(queries)
+        may_be_huge = largest > HUGE or metric.column_scales is not None
+        if not (may_be_huge and metric.may_overflow and Scanned.of(queries, 1).largest > HUGE):
+            return self._measure(route, metric, queries, request, finished)
+        # The usual route gets clipped queries, and the huge ones are searched again, carefully.
+        is_huge = (abs(queries.to_matrix()) > HUGE).sum(axis=1) > 0
+        careful, huge = metric.careful(), np.flatnonzero(is_huge)
+        clipped = with_cells(queries, cells(queries).clip(-HUGE, HUGE))
+        found = self._measure(route, metric, clipped, request, finished)
+        again = careful, queries.take(huge), request.take(huge), finished
+        return request.replace(found, is_huge, self._measure(self._table(careful), *again))
+
+    def _measure(
+        self, route: Search, metric: Metric, queries: Rows, request: Request[Found], finished: bool
+    ) -> Found:
+        found = route.search(queries, request.under(metric, self._n_columns))
         if finished:
-            metric.finish(found[0], self._n_columns)
+            metric.finish(found.distances, self._n_columns)
         return found
 
     def search(
         self,
-        queries: Any,
-        k: int,
-        consume: Consumer,
-        n_threads: int,
+        scanned: Scanned,
+        request: Request[Found],
+        consume: Callable[[slice | Array, Found], Result],
+        n_jobs: int | None,
         verbose: int,
         finished: bool = True,
-    ) -> None:
-        """Hand `consume` the k nearest rows of each chunk of finite queries, on any thread.
+    ) -> list[Result]:
+        """Hand `consume` the positions and the results of each chunk of queries, on any thread.
 
-        Unless `finished`, it may get any numbers in place of their distances.
+        Unless `finished`, it may get any numbers in place of the distances.
         """
-        route, metric, order = self.route, self.metric, None
-        is_dense = isinstance(queries, np.ndarray)
-        if is_dense and len(queries) <= self._few_queries and k <= _FEW_ROWS and not verbose:
-            route = self._table(metric) if isinstance(route, ScreenSearch) else route
-            prepared = metric.prepare(dense_rows(queries), are_queries=True)
-            consume(slice(None), *self._nearest(route, metric, prepared, k, finished))
-            return
-        if isinstance(route, TreeSearch) and is_dense and route.wants_order(len(queries)):
-            order = route.visiting_order(
-                lambda where: metric.prepare(dense_rows(queries[where]), are_queries=True),
-                len(queries),
-                n_threads,
-            )
-        elif metric.name == "precomputed" and sparse.issparse(queries):
-            route = _tables.GraphTable(self.n_rows)
-        elif metric.function is not None:
-            n_threads = 1
+        queries, largest = scanned
+        route, metric, order, n_queries = self.route, self.metric, None, queries.shape[0]
+        if n_queries <= self._unplanned_queries and request.k <= _FEW_ROWS and not verbose:
+            if self._few_queries and isinstance(route, ScreenSearch):
+                route = self._table(metric)
+            found = self._search_chunk(route, queries, largest, request, finished)
+            return [consume(slice(None), found)]
+        if isinstance(route, TreeSearch) and isinstance(queries, Dense):
+            order = route.visiting_order(queries, self._prepare, n_jobs)
+        elif metric.name == "precomputed" and isinstance(queries, Csr):
+            route = _tables.GraphSearch(queries.row_cells)
 
-        def search_chunk(start: int, stop: int) -> None:
+        def search_chunk(start: int, stop: int) -> Result:
             where = slice(start, stop) if order is None else order[start:stop]
-            chunk = queries[where] if order is None else queries.take(where, axis=0)
-            if self._is_measured:
-                chunk = metric.prepare(dense_rows(chunk), are_queries=True)
-                consume(where, *self._nearest(route, metric, chunk, k, finished))
-            else:
-                consume(where, *route.nearest(dense_rows(chunk) if is_dense else chunk, k))
+            chunk = queries.take(where), largest, request.take(where), finished
+            return consume(where, self._search_chunk(route, *chunk))
 
-        cost = route.cost(k)
-        most = min(cost.most, _CHUNK_CELLS // max(k, self._n_columns * self._is_measured))
-        for_chunks(search_chunk, queries.shape[0], cost._replace(most=most), n_threads, verbose)
+        row_cells = self._n_columns if self._is_dense else int(queries.row_cells)
+        cost = route.cost(request.k).in_chunks_of(_CHUNK_CELLS // max(request.k, row_cells))
+        return map_queries(search_chunk, n_queries, cost, 1 if metric.function else n_jobs, verbose)
 
-    def nearest(self, queries: Any, k: int, n_threads: int, verbose: int) -> Shortlists:
-        """Distances and rows in exactly k columns."""
-        shape = queries.shape[0], k
-        all_distances, all_rows = np.empty(shape), np.empty(shape, np.int64)
+    def nearest(self, queries: Scanned, k: int, n_jobs: int | None, verbose: int) -> Neighbors:
+        """In exactly k columns."""
+        shape = queries.rows.shape[0], k
+        distances, rows = np.empty(shape), np.empty(shape, np.int64)
 
-        def keep(where: Any, distances: Array, rows: Array) -> None:
-            all_distances[where], all_rows[where] = distances[:, :k], rows[:, :k]
+        def keep(where: slice | Array, found: Neighbors) -> None:
+            distances[where], rows[where] = found.distances[:, :k], found.rows[:, :k]
 
-        self.search(queries, k, keep, n_threads, verbose)
-        return all_distances, all_rows
+        self.search(queries, Nearest(k), keep, n_jobs, verbose)
+        return Neighbors(distances, rows)

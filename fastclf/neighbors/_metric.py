@@ -1,15 +1,23 @@
 """Metrics by name: their options, and the steps before and after a kernel measures."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from fastclf._compute import Array
+from fastclf._compute.threads import map_rows
+from fastclf._data import Csr, Dense, Rows
+from fastclf._data.rows import BLOCK_CELLS
 from fastclf._estimator import parameters
-from fastclf._estimator.labels import is_missing
+from fastclf._estimator.cells import is_missing
 from fastclf.neighbors._kernels import measures, rows
+
+MetricLike: TypeAlias = str | Callable[..., float]
+Options: TypeAlias = dict[str, Any]  # of a named metric, or for the user's function
 
 _ALIASES = {
     "l2": "euclidean",
@@ -18,7 +26,7 @@ _ALIASES = {
     "infinity": "chebyshev",
     "p": "minkowski",
 }
-_MEASURES: dict[str, Any] = {
+_MEASURES: dict[str, measures.Measure] = {
     "euclidean": measures.Euclidean(),
     "sqeuclidean": measures.Euclidean(),
     "cosine": measures.Euclidean(),  # between unit vectors
@@ -27,6 +35,8 @@ _MEASURES: dict[str, Any] = {
     "hamming": measures.Hamming(),
     "nan_euclidean": measures.NanEuclidean(),
 }
+_SQUARING = measures.Euclidean, measures.WideEuclidean, measures.NanEuclidean
+_SPARSE = ("euclidean", "sqeuclidean", "manhattan", "cosine")
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 NAMES = (*_MEASURES, "minkowski", "precomputed", *_ALIASES)
 POWER = parameters.real(0, ends="(]") | parameters.INFINITY
@@ -39,42 +49,114 @@ MISSING_VALUES = parameters.Rule(
 TINY, HUGE = 1e-100, 1e140
 
 
+def cells(X: Rows) -> Array:
+    return X.values if isinstance(X, Dense) else X.data
+
+
+def with_cells(X: Rows, values: Array) -> Rows:
+    return Dense(values) if isinstance(X, Dense) else X._replace(data=values)
+
+
+class Scanned(NamedTuple):
+    """Rows, and a magnitude that no cell exceeds. One pass gives it, and finds NaN or infinity."""
+
+    rows: Rows
+    largest: float
+
+    @classmethod
+    def of(cls, X: Rows, n_jobs: int | None, for_nan: float = math.inf) -> Self:
+        values = cells(X)
+        if values.size <= BLOCK_CELLS:
+            return cls(X, rows.largest_magnitude(values.ravel(), for_nan))
+
+        def scan(start: int, stop: int) -> float:
+            return rows.largest_magnitude(values.ravel()[start:stop], for_nan)
+
+        return cls(X, max(map_rows(scan, values.size, 0.15, n_jobs)))
+
+
+def cell_rows(X: Csr) -> Array:
+    return np.arange(X.shape[0]).repeat(np.diff(X.indptr))
+
+
+def as_dense(X: Rows) -> Dense:
+    """In float64, as kernels take their queries."""
+    if isinstance(X, Dense) and X.values.itemsize == 8:
+        return X
+    return Dense(np.asarray(X.to_array(), np.float64))
+
+
+def as_sparse(X: Rows) -> Csr:
+    return X if isinstance(X, Csr) else Csr.of(sparse.csr_array(X.values))
+
+
+def _unit_rows(X: Csr) -> Csr:
+    owners, largest = cell_rows(X), np.full(X.shape[0], math.ulp(0))
+    np.maximum.at(largest, owners, np.abs(X.data))
+    scaled = X.data / largest[owners]
+    lengths = np.sqrt(np.bincount(owners, scaled**2, X.shape[0]).clip(1))  # zeros stay zeros
+    return X._replace(data=scaled / lengths[owners])
+
+
 class Metric(NamedTuple):
     name: str
-    measure: Any = None  # None for "precomputed" and "callable"
+    measure: measures.Measure = measures.Manhattan()
     column_scales: Array | None = None
-    function: Callable[[Any, Any], float] | None = None
+    function: Callable[..., float] | None = None
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether a kernel applies `measure`, as opposed to the user giving the distances."""
+        return self.name not in ("precomputed", "callable")
 
     @property
     def may_overflow(self) -> bool:
-        return self.name != "cosine" and isinstance(
-            self.measure, measures.Euclidean | measures.WideEuclidean | measures.NanEuclidean
-        )
+        return self.name != "cosine" and isinstance(self.measure, _SQUARING)
 
-    def careful(self) -> "Metric":
+    def careful(self) -> Self:
         """The same metric by a slower measure, for which no magnitude is too great or small."""
         return self._replace(measure=measures.Minkowski(2.0))
 
-    def suited_to(self, *prepared: Array) -> "Metric":
-        if not self.may_overflow:
-            return self
-        largest = max(map(rows.largest_magnitude, prepared))
-        return self.careful() if 0 < largest < TINY or largest > HUGE else self
+    def suited_to(self, largest: float) -> Self:
+        """For prepared rows whose largest magnitude is that."""
+        is_extreme = 0 < largest < TINY or largest > HUGE
+        return self.careful() if is_extreme and self.may_overflow else self
 
-    def prepare(self, X: Array, *, are_queries: bool) -> Array:
-        """Dense rows as the measure needs them; X itself for most metrics."""
+    def prepare(self, X: Rows, *, are_queries: bool) -> Rows:
+        """Rows as the measure needs them; X itself for most metrics."""
+        if isinstance(X, Csr):
+            if self.name not in _SPARSE or self.column_scales is not None:
+                raise ValueError(
+                    "Sparse X needs the metric euclidean, sqeuclidean, manhattan or cosine, without"
+                    " weights; for others, pass X.toarray()."
+                )
+            X = X._replace(data=np.asarray(X.data, np.float64))
+            return _unit_rows(X) if self.name == "cosine" else X
         if self.name == "cosine":
             # Two more columns put rows of zeros at a right angle to every other row.
-            units = np.zeros((len(X), X.shape[1] + 2))
-            rows.normalise(X, X.shape[1] + are_queries, units)
-            return units
+            units = np.zeros((X.shape[0], X.shape[1] + 2))
+            rows.normalise(X.values, X.shape[1] + are_queries, units)
+            return Dense(units)
         if self.column_scales is None:
             return X
         with np.errstate(over="ignore"):
-            scaled = X * self.column_scales
-        if rows.largest_magnitude(scaled) == math.inf:
+            scaled = X.values * self.column_scales
+        if rows.largest_magnitude(scaled.ravel(), 0.0) == math.inf:
             raise ValueError("X times the metric's weights w overflows; rescale either.")
-        return scaled
+        return Dense(scaled)
+
+    def reduced_above(self, distances: Array, n_columns: int) -> Array:
+        """Reduced distances a little greater than those that `finish` would turn into these."""
+        with np.errstate(over="ignore", under="ignore"):
+            if isinstance(self.measure, measures.Minkowski):
+                reduced = (
+                    np.sqrt(distances + math.ulp(0)) if self.name == "sqeuclidean" else distances
+                )
+            elif self.name == "euclidean":
+                reduced = np.square(distances)
+            else:
+                reduced = distances * {"cosine": 2, "hamming": n_columns}.get(self.name, 1)
+            return reduced * (1 + 1e-12) + math.ulp(0)
 
     def finish(self, reduced: Array, n_columns: int) -> None:
         """Turn the measure's reduced distances into distances, in place."""
@@ -92,7 +174,7 @@ class Metric(NamedTuple):
             reduced /= n_columns
 
 
-def _minkowski(p: Any, w: Any, n_columns: int) -> Metric:
+def _minkowski(p: float, w: ArrayLike | None, n_columns: int) -> Metric:
     POWER.check("p", p, "the Minkowski metric")
     if math.log(n_columns) > 600 * p:
         raise ValueError(
@@ -116,7 +198,7 @@ def _minkowski(p: Any, w: Any, n_columns: int) -> Metric:
     return Metric("minkowski", measures.Minkowski(float(p)), scales)
 
 
-def resolve(metric: Any, options: Mapping[str, Any], n_columns: int) -> Metric:
+def resolve(metric: MetricLike, options: Options, n_columns: int) -> Metric:
     """The metric for a name or a function of two rows, with its keyword options."""
     if callable(metric):
         return Metric("callable", function=lambda first, second: metric(first, second, **options))
@@ -132,10 +214,10 @@ def resolve(metric: Any, options: Mapping[str, Any], n_columns: int) -> Metric:
         )
     if name == "minkowski":
         return _minkowski(options.get("p", 2), options.get("w"), n_columns)
-    return Metric(name, _MEASURES.get(name))
+    return Metric(name) if name == "precomputed" else Metric(name, _MEASURES[name])
 
 
-def with_nan_for(marker: Any, X: Array) -> Array:
+def with_nan_for(marker: object, X: Array) -> Array:
     """X with NaN in the cells that `marker` marks as missing; X itself if that is NaN."""
     if is_missing(marker):
         return X
@@ -147,9 +229,8 @@ def with_nan_for(marker: Any, X: Array) -> Array:
         return np.where(X.dtype.type(marker) == X, np.nan, X)
 
 
-def check_distances(X: Any) -> None:
-    values = X if isinstance(X, np.ndarray) else X.data
-    if values.min(initial=0) < 0:
+def check_distances(X: Rows) -> None:
+    if cells(X).min(initial=0) < 0:
         raise ValueError(
             "Negative values in data passed as precomputed distances; give distances, not"
             " similarities."

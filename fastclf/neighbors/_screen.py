@@ -1,4 +1,4 @@
-"""Euclidean search of all rows, through their 16-bit codes."""
+"""Euclidean or Manhattan search of all rows, through their integer codes."""
 
 import math
 from collections.abc import Callable
@@ -6,46 +6,54 @@ from collections.abc import Callable
 import numpy as np
 
 from fastclf._compute import Array, cpu
-from fastclf._compute.simd import aligned_empty
-from fastclf._compute.threads import cancel_flag, chunk_size, run_chunks
-from fastclf.neighbors._chunks import Cost
-from fastclf.neighbors._kernels import screen
-from fastclf.neighbors._kernels.screen import GROUP, PANEL
-from fastclf.neighbors._shortlists import (
-    Shortlists,
-    empty_shortlists,
-    in_order,
-    insertion_ns,
-    n_insertions,
-)
+from fastclf._compute.simd import aligned_empty, round_up
+from fastclf._compute.threads import cancel_flag, map_rows
+from fastclf._data import Rows
+from fastclf.neighbors._kernels import measures, screen
+from fastclf.neighbors._kernels.codes import GROUP, PANEL, SEGMENT, STEP, BallCoding, BoxCoding
+from fastclf.neighbors._kernels.measures import Measure
+from fastclf.neighbors._kernels.shortlist import Shortlists
+from fastclf.neighbors._metric import cells
+from fastclf.neighbors._requests import Cost, Found, Request, insertion_ns, n_insertions
 from fastclf.neighbors._tables import Table, dense_pair_ns
 
 _SAMPLE = 64
+_LEAST_EXTENT = 1e-140  # keeps differences whose squares underflow below one unit of the codes
+_MOST_COLUMNS = 2**22  # for which a score fits int32
 
 
-def _choose_coding(X: Array) -> screen.Coding:
-    """A ball round the bulk of the rows. A poor choice costs time, never a neighbour."""
-    sample = np.asarray(X[:: -(-len(X) // _SAMPLE)], np.float64)
-    centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
-    lengths = np.sort(np.linalg.norm(sample - centre, axis=1))
+def can_screen(measure: Measure, n_columns: int) -> bool:
+    is_coded = isinstance(measure, measures.Euclidean | measures.WideEuclidean | measures.Manhattan)
+    return is_coded and n_columns <= _MOST_COLUMNS
+
+
+def _ball_around(sample: Array, X: Array) -> tuple[BallCoding, Array]:
+    centre, starts = np.sort(sample, axis=0)[len(sample) // 2].copy(), range(0, X.shape[1], SEGMENT)
+    lengths = np.sort(np.add.reduceat((sample - centre) ** 2, starts, axis=1).max(axis=1)) ** 0.5
     extent = 3 * lengths[len(lengths) * 9 // 10] or lengths[-1] or np.ptp(X, axis=0).max()
-    radius = 32_000 - math.sqrt(X.shape[1]) / 2
-    # The floor keeps differences whose squares underflow below one unit of the codes.
-    return screen.Coding(centre, radius / max(float(extent), 1e-140), radius)
+    radius = 32_000 - math.sqrt(SEGMENT) / 2
+    shift = (len(starts) - 1).bit_length() or None
+    scale = radius / max(float(extent), _LEAST_EXTENT)
+    return BallCoding(scale, radius, math.sqrt(X.shape[1]) + 1, shift), centre
 
 
-def _survivor_ns(n_columns: int, k: int) -> float:
-    return 30 + n_columns / 5 + insertion_ns(k)
+def _box_around(sample: Array, X: Array) -> tuple[BoxCoding, Array]:
+    halves, outliers = np.sort(sample, axis=0) / 2, len(sample) // 32  # halves cannot overflow
+    low, high = halves[outliers], halves[-1 - outliers]
+    if (low == high).all():
+        low, high = (np.asarray(end, np.float64) / 2 for end in (X.min(axis=0), X.max(axis=0)))
+    return BoxCoding(100 / max(float((high - low).max()), _LEAST_EXTENT)), low + high
 
 
-def _patience(n_columns: int, k: int) -> int:
-    """Rows that may wait in a queue. With more, fewer are measured, but more pass a stale limit."""
-    return k * min(1 + n_columns // 64 + k // 16, 8)
+def _survivor_ns(n_columns: int, k: int, measure: Measure) -> float:
+    return (
+        30 + n_columns * (1 if isinstance(measure, measures.Manhattan) else 0.2) + insertion_ns(k)
+    )
 
 
-def screening_cost(n_rows: int, n_columns: int, k: int) -> Cost:
+def screening_cost(n_rows: int, n_columns: int, k: int, measure: Measure) -> Cost:
     products = n_rows * (n_columns + 4) * 0.6 / cpu.VECTOR_BYTES
-    usual = products + n_insertions(k, n_rows) * _survivor_ns(n_columns, k)
+    usual = products + n_insertions(k, n_rows) * _survivor_ns(n_columns, k, measure)
     return Cost(usual, usual + 2 * n_rows * dense_pair_ns(n_columns), 8 * GROUP, 768)
 
 
@@ -58,50 +66,60 @@ def _coarse_to_fine(n_panels: int) -> Array:
 class ScreenSearch:
     """`unscreened` serves the queries whose neighbours the codes are too coarse to tell apart."""
 
-    def __init__(self, X: Array, unscreened: Callable[[], Table], n_threads: int) -> None:
-        self._coding, self._unscreened = _choose_coding(X), unscreened
-        n_panels = -(-len(X) // PANEL)
-        panels = aligned_empty((n_panels, -(-X.shape[1] // 2), PANEL), np.int32)
+    def __init__(
+        self, X: Array, measure: Measure, unscreened: Callable[[], Table], n_jobs: int | None
+    ) -> None:
+        self._measure, self._unscreened = measure, unscreened
+        # The codes cover the bulk of a sample. A poor choice costs time, never a neighbour.
+        sample = np.asarray(X[:: -(-len(X) // _SAMPLE)], np.float64)
+        is_box = isinstance(measure, measures.Manhattan)
+        coding, self._centre = _box_around(sample, X) if is_box else _ball_around(sample, X)
+        word, columns_a_word = (np.int64, 8) if is_box else (np.int32, 2)
+        self._n_words, n_panels = round_up(X.shape[1], STEP) // columns_a_word, -(-len(X) // PANEL)
+        panels = aligned_empty((n_panels, -(-X.shape[1] // columns_a_word), PANEL), word)
         offsets = aligned_empty(n_panels * PANEL, np.int32)
-        offsets[len(X) :] = screen.LOWEST_SCORE
+        offsets[len(X) :] = screen.LOWEST_SCORE // 2
+        self._screen = screen.Screen(X, coding, panels, offsets, _coarse_to_fine(n_panels))
 
-        def fill(start: int, stop: int, _: int) -> None:
-            codes, norms = self._encode(X[start:stop], PANEL)
+        def fill(start: int, stop: int) -> None:
+            codes, offsets[start:stop] = self._encode(X[start:stop], PANEL)
             screen.fill_panels(codes, panels[start // PANEL : -(-stop // PANEL)])
-            offsets[start:stop] = -(norms // 2)
 
-        size = min(chunk_size(len(X), 10 + X.shape[1], PANEL), 64 * PANEL)
-        run_chunks(fill, len(X), size, n_threads)
-        self._screen = screen.Screen(X, panels, offsets, self._coding.scale)
-        self._order = _coarse_to_fine(n_panels)
+        map_rows(fill, len(X), 10 + X.shape[1], n_jobs, multiple=PANEL, most=64 * PANEL)
 
     def _encode(self, X: Array, multiple: int) -> tuple[Array, Array]:
-        codes = np.zeros((-(-len(X) // multiple) * multiple, -(-X.shape[1] // 8) * 4), np.int32)
-        norms = np.empty(len(X), np.int64)
-        screen.encode(X, self._coding, codes, norms)
-        return codes, norms
+        codes = np.zeros((round_up(len(X), multiple), self._n_words), self._screen.panels.dtype)
+        offsets = np.empty(len(X), np.int64)
+        screen.encode(X, self._screen.coding, self._centre, codes, offsets)
+        return codes, offsets
 
-    def _budget(self, k: int) -> int:
-        n_rows, n_columns = self._screen.X.shape
-        unscreened_ns = n_rows * dense_pair_ns(n_columns)
-        expected = n_insertions(k, n_rows) + PANEL
-        return int(2 * expected + unscreened_ns / 2 / _survivor_ns(n_columns, k))
+    def search(self, queries: Rows, request: Request[Found]) -> Found:
+        (n_rows, n_columns), n_queries, k = self._screen.X.shape, queries.shape[0], request.k
+        codes, offsets = self._encode(cells(queries), GROUP)
+        limits, budgets = (
+            np.full(len(codes), screen.HIGHEST_SCORE, np.int32),
+            np.empty_like(offsets),
+        )
+        table_ns = n_rows * dense_pair_ns(n_columns)
+        affordable = table_ns / 2 / _survivor_ns(n_columns, k, self._measure)
+        # If more rows may wait in a queue, fewer are measured, but more pass a stale limit.
+        patience = min(k * min(1 + k // 16, 8) + min(k, 16) * (n_columns // 64), n_rows)
+        queues = np.empty((n_queries, PANEL + patience), np.int64)
+        lengths = np.zeros_like(offsets)
+        batch = screen.Batch(cells(queries), codes, offsets, limits, budgets, queues, lengths, k)
 
-    def nearest(self, queries: Array, k: int) -> Shortlists:
-        codes, norms = self._encode(queries, GROUP)
-        limits = np.full(len(codes), screen.HIGHEST_SCORE, np.int32)
-        limits[: len(queries)] = screen.LOWEST_SCORE
-        budgets = np.full(len(queries), self._budget(k), np.int64)
-        queues = np.empty((len(queries), PANEL + _patience(queries.shape[1], k)), np.int64)
-        lengths = np.zeros(len(queries), np.int64)
-        batch = screen.Batch(queries, codes, norms, limits, budgets, queues, lengths)
-        found, scores = empty_shortlists(len(queries), k), aligned_empty(GROUP * PANEL, np.int32)
-        screen.search(self._screen, batch, self._order, k, *found, scores, cancel_flag())
-        distances, rows = in_order(found, k)
+        def fill(found: Shortlists) -> None:
+            budgets.fill(int(2 * (n_insertions(k, n_rows) + PANEL) + affordable))
+            scores = aligned_empty((GROUP, PANEL), np.int32)
+            screen.search(self._screen, batch, found, scores, cancel_flag())
+
+        found = request.collect(n_queries, fill)
         if (gave_up := budgets < 0).any():
-            distances[gave_up], rows[gave_up] = self._unscreened().nearest(queries[gave_up], k)
+            where = np.flatnonzero(gave_up)
+            others = self._unscreened().search(queries.take(where), request.take(where))
+            found = request.replace(found, gave_up, others)
         return found
 
     def cost(self, k: int) -> Cost:
         n_rows, n_columns = self._screen.X.shape
-        return screening_cost(n_rows, n_columns, k)
+        return screening_cost(n_rows, n_columns, k, self._measure)

@@ -1,41 +1,37 @@
 """Searches that tabulate the distances from a few queries to every row, and pick the smallest."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 from fastclf._compute import Array
 from fastclf._compute.cpu import VECTOR_BYTES
 from fastclf._compute.simd import aligned_empty, round_up
-from fastclf._compute.threads import cancel_flag, chunk_size, raise_if_cancelled, run_chunks
-from fastclf.neighbors._chunks import Cost
-from fastclf.neighbors._kernels import measures, rows, table
-from fastclf.neighbors._kernels.measures import BLOCK
-from fastclf.neighbors._kernels.table import Demands
-from fastclf.neighbors._metric import Metric
-from fastclf.neighbors._shortlists import (
-    Shortlists,
-    empty_shortlists,
-    in_order,
-    insertion_ns,
-    n_insertions,
-)
+from fastclf._compute.threads import cancel_flag, map_rows, raise_if_cancelled
+from fastclf._data import Csr, Dense, Rows, inverted
+from fastclf._typing import Sparse
+from fastclf.neighbors._kernels import measures, rows, sparse, table
+from fastclf.neighbors._kernels.measures import BLOCK, Measure, in_summing_order
+from fastclf.neighbors._kernels.shortlist import Shortlists
+from fastclf.neighbors._kernels.table import Filters
+from fastclf.neighbors._metric import Metric, as_sparse, cell_rows, cells
+from fastclf.neighbors._requests import Cost, Found, Request, insertion_ns, n_insertions
 from fastclf.neighbors._tree import empty_blocks
 
 _TABLE_CELLS = 2**19
 
 
 def as_allowed(marks: Array) -> Array:
-    """Boolean lines in the form that `Demands` takes."""
-    n_lines, n_rows = marks.shape
-    allowed = np.zeros((n_lines, round_up(n_rows, BLOCK)), np.uint8)
-    allowed[:, :n_rows] = marks
-    return allowed
+    """Boolean lines in the form that `Filters` takes."""
+    return np.pad(marks, [(0, 0), (0, -marks.shape[1] % BLOCK)]).astype(np.uint8, order="C")
 
 
-def dense_pair_ns(n_columns: int, measure: Any = None) -> float:
+def dense_pair_ns(n_columns: int, measure: Measure | None = None) -> float:
     return 0.3 + n_columns * (3 if isinstance(measure, measures.Minkowski) else 3 / VECTOR_BYTES)
+
+
+def _n_lists(queries: Rows, filters: Filters | None) -> int:
+    return queries.shape[0] if filters is None else len(filters.queries)
 
 
 class Table:
@@ -46,16 +42,18 @@ class Table:
     def __init__(self, n_rows: int) -> None:
         self.n_rows = n_rows
 
-    def measure(self, queries: Any) -> Array:
-        """Reduced distances, one line for each prepared query."""
-        return queries
+    def measure(self, queries: Rows, out: Array) -> Array:
+        """Reduced distances, one line for each prepared query, in `out` if they are computed."""
+        return np.asarray(cells(queries), np.float64)
 
-    def nearest(self, queries: Any, k: int, demands: Demands | None = None) -> Shortlists:
-        """Places that stay empty, for lack of rows, hold infinity and NO_ROW."""
-        distances = self.measure(queries)
-        found = empty_shortlists(len(distances if demands is None else demands.queries), k)
-        table.select_smallest(distances, demands, k, *found, cancel_flag())
-        return in_order(found, k)
+    def search(
+        self, queries: Rows, request: Request[Found], filters: Filters | None = None
+    ) -> Found:
+        lines = self.measure(queries, np.empty((queries.shape[0], self.n_rows)))
+        return request.collect(
+            _n_lists(queries, filters),
+            lambda found: table.select_smallest(lines, filters, found, cancel_flag()),
+        )
 
     def cost(self, k: int, n_shortlists: int = 1) -> Cost:
         picking_ns = 0.1 * self.n_rows + n_insertions(k, self.n_rows) * insertion_ns(k)
@@ -63,49 +61,48 @@ class Table:
         return Cost(query_ns, query_ns, 1, max(_TABLE_CELLS // self.n_rows, 1))
 
 
-class GraphTable(Table):
+class GraphSearch:
     """A sparse matrix of precomputed distances, in which only stored entries are candidates."""
 
-    def nearest(self, queries: Any, k: int, demands: Demands | None = None) -> Shortlists:
-        counts = np.diff(queries.indptr)
-        if counts.min() < k:
-            raise ValueError(
-                f"{k} neighbors per samples are required, but some samples have only"
-                f" {counts.min()} in the precomputed graph; lower n_neighbors or store more."
-            )
-        order = np.lexsort((queries.data, np.repeat(np.arange(len(counts)), counts)))
-        picks = order[queries.indptr[:-1, None] + np.arange(k)]
-        return queries.data[picks].astype(np.float64), queries.indices[picks].astype(np.int64)
+    def __init__(self, row_cells: float) -> None:
+        self._query_ns = 20 * row_cells + 20
 
-    def cost(self, k: int, n_shortlists: int = 1) -> Cost:
-        return Cost(200.0 * k, 200.0 * k)
+    def search(self, queries: Rows, request: Request[Found]) -> Found:
+        return request.collect(queries.shape[0], lambda found: sparse.search_graph(queries, found))
+
+    def cost(self, k: int) -> Cost:
+        return Cost(self._query_ns, self._query_ns)
 
 
 class DenseTable(Table):
-    def __init__(self, X: Array, measure: Any, n_threads: int) -> None:
+    def __init__(self, X: Array, measure: Measure, n_jobs: int | None) -> None:
         super().__init__(len(X))
-        self._measure = measure
-        self._blocks = empty_blocks(X)
+        self._measure, self._blocks = measure, empty_blocks(X)
         self.pair_ns = dense_pair_ns(X.shape[1], measure)
 
-        def fill(start: int, stop: int, _: int) -> None:
-            keys = np.arange(start, stop, dtype=np.int64)
-            rows.fill_blocks(X, keys, self._blocks[start // BLOCK : -(-stop // BLOCK)])
+        def fill(start: int, stop: int) -> None:
+            blocks = self._blocks[start // BLOCK : -(-stop // BLOCK)]
+            keys = np.arange(stop - start, dtype=np.int64)
+            rows.fill_blocks(in_summing_order(X[start:stop], measure), keys, blocks)
 
-        run_chunks(fill, len(X), chunk_size(len(X), X.shape[1], BLOCK), n_threads)
+        map_rows(fill, len(X), X.shape[1], n_jobs, multiple=BLOCK)
 
-    def measure(self, queries: Array, out: Array | None = None) -> Array:
-        distances = np.empty((len(queries), self.n_rows)) if out is None else out
-        table.measure_dense(self._measure, self._blocks, queries, distances, cancel_flag())
+    def measure(self, queries: Rows, out: Array) -> Array:
+        ordered = in_summing_order(cells(queries), self._measure)
+        table.measure_dense(self._measure, self._blocks, ordered, out, cancel_flag())
         raise_if_cancelled()
-        return distances
+        return out
 
-    def nearest(self, queries: Array, k: int, demands: Demands | None = None) -> Shortlists:
-        found = empty_shortlists(len(queries if demands is None else demands.queries), k)
-        scratch = aligned_empty((len(queries), BLOCK), np.float64)
-        stored = self._measure, self._blocks, self.n_rows
-        table.search_dense(*stored, queries, demands, k, *found, scratch, cancel_flag())
-        return in_order(found, k)
+    def search(
+        self, queries: Rows, request: Request[Found], filters: Filters | None = None
+    ) -> Found:
+        ordered = in_summing_order(cells(queries), self._measure)
+        lines = aligned_empty((len(ordered), BLOCK), np.float64)
+        given = self._measure, self._blocks, self.n_rows, ordered, filters
+        return request.collect(
+            _n_lists(queries, filters),
+            lambda found: table.search_dense(*given, found, lines, cancel_flag()),
+        )
 
     def cost(self, k: int, n_shortlists: int = 1) -> Cost:
         # Enough queries to pay for reading a block from memory, and few enough to stay cached.
@@ -116,104 +113,90 @@ class DenseTable(Table):
 class _CarefulNanTable(DenseTable):
     """Gives finished nan_euclidean distances, by a measure that skips NaN but does not count it."""
 
-    def __init__(self, X: Array, measure: Any, n_threads: int) -> None:
-        super().__init__(X, measure, n_threads)
+    def __init__(self, X: Array, measure: Measure, n_jobs: int | None) -> None:
+        super().__init__(X, measure, n_jobs)
         self._is_present = (~np.isnan(X)).astype(np.float64)
 
-    def measure(self, queries: Array, out: Array | None = None) -> Array:
+    def measure(self, queries: Rows, out: Array) -> Array:
         distances = super().measure(queries, out)
-        shared = ~np.isnan(queries) @ self._is_present.T
+        shared = ~np.isnan(cells(queries)) @ self._is_present.T
         with np.errstate(all="ignore"):  # no shared column gives 0 times infinity: NaN
             distances *= np.sqrt(queries.shape[1] / shared)
         return distances
 
-    nearest = Table.nearest
+    search = Table.search
     cost = Table.cost
 
 
-def dense_table(X: Array, metric: Metric, n_threads: int) -> DenseTable:
-    """The table whose lines `metric.finish` turns into distances."""
+class SparseTable(Table):
+    def __init__(self, X: Csr, metric: Metric) -> None:
+        super().__init__(X.shape[0])
+        self._metric, self._X, self._index = metric, self._sized(X, metric), inverted.invert(X)
+        # A query is taken to be like the rows: it has a column as often as they do.
+        postings = np.square(np.diff(self._index.starts) / self.n_rows).sum()
+        self.pair_ns = 0.5 + 2 * postings + 0.03 * self._index.panels.shape[1]
+        self._merging_ns = 5 + 20 * X.row_cells
+
+    @staticmethod
+    def _sized(X: Csr, metric: Metric) -> sparse.SizedRows:
+        length = round_up(X.shape[0], BLOCK)
+        if metric.name == "cosine":
+            sizes = np.ones(length)  # a row of zeros is then at a right angle to every other
+        else:
+            with np.errstate(over="ignore"):
+                powers = np.abs(X.data) if metric.name == "manhattan" else np.square(X.data)
+            sizes = np.bincount(cell_rows(X), powers, length).astype(np.float64)
+        return sparse.SizedRows(X.data, X.indices, X.indptr, sizes)
+
+    def _filler(self, queries: Csr) -> Callable[[Shortlists | Array], None]:
+        terms, sized = inverted.as_terms(self._index, queries), self._sized(queries, self._metric)
+        lines = aligned_empty((sparse.GROUP, sparse.STRIPE), np.float64)
+        given = self._metric.measure, self._index, self._X, terms, sized
+        return lambda found: sparse.search(*given, found, lines, cancel_flag())
+
+    def measure(self, queries: Rows, out: Array) -> Array:
+        self._filler(as_sparse(queries))(out)
+        raise_if_cancelled()
+        return out
+
+    def search(
+        self, queries: Rows, request: Request[Found], filters: Filters | None = None
+    ) -> Found:
+        return request.collect(queries.shape[0], self._filler(as_sparse(queries)))
+
+    def cost(self, k: int, n_shortlists: int = 1) -> Cost:
+        usual_ns = super().cost(k, n_shortlists).usual_ns
+        return Cost(usual_ns, self.n_rows * self._merging_ns, 8 * sparse.GROUP, 512)
+
+
+def table_of(X: Rows, metric: Metric, n_jobs: int | None) -> Table:
+    """For prepared rows, the table whose lines `metric.finish` turns into distances."""
+    if isinstance(X, Csr):
+        return SparseTable(X, metric)
     is_careful = metric.name == "nan_euclidean" and isinstance(metric.measure, measures.Minkowski)
-    return (_CarefulNanTable if is_careful else DenseTable)(X, metric.measure, n_threads)
+    return (_CarefulNanTable if is_careful else DenseTable)(X.values, metric.measure, n_jobs)
 
 
 class LazyTables:
-    """The dense tables of some rows, each built when first needed."""
+    """The tables of some rows, each built when first needed."""
 
-    def __init__(self, X: Array) -> None:
+    def __init__(self, X: Rows) -> None:
         self._X = X
-        self._built: dict[type, DenseTable] = {}
+        self._built: dict[type, Table] = {}
 
-    def get(self, metric: Metric, n_threads: int = 1) -> DenseTable:
+    def get(self, metric: Metric, n_jobs: int | None = 1) -> Table:
         kind = type(metric.measure)
         if kind not in self._built:
-            self._built[kind] = dense_table(self._X, metric, n_threads)
+            self._built[kind] = table_of(self._X, metric, n_jobs)
         return self._built[kind]
 
 
-def _arrays(X: Any) -> table.Compressed:
-    return table.Compressed(
-        X.indptr.astype(np.int64), X.indices.astype(np.int32, copy=False), X.data
-    )
-
-
-class SparseTable(Table):
-    """Gives finished distances, from queries that need no preparing."""
-
-    def __init__(self, X: Any, metric: Metric) -> None:
-        if metric.name not in ("euclidean", "sqeuclidean", "manhattan", "cosine") or (
-            metric.column_scales is not None
-        ):
-            raise ValueError(
-                "Sparse X needs the metric euclidean, sqeuclidean, manhattan or cosine, without"
-                " weights; for others, pass X.toarray()."
-            )
-        super().__init__(X.shape[0])
-        self._name, self._power = metric.name, 1 if metric.name == "manhattan" else 2
-        X, self._sizes = self._prepare(X)
-        self._rows, self._columns = _arrays(X), _arrays(X.tocsc())
-        self.pair_ns = 3 + X.nnz / self.n_rows / 4
-
-    def _prepare(self, X: Any) -> tuple[Any, Array]:
-        """X in float64, and each row's sum of powers."""
-        X = sparse.csr_array(X, dtype=np.float64, copy=True)
-        X.eliminate_zeros()
-        n_rows = X.shape[0]
-        owners = np.repeat(np.arange(n_rows), np.diff(X.indptr))
-        if self._name != "cosine":
-            with np.errstate(over="ignore"):
-                powers = np.abs(X.data) ** self._power
-            return X, np.bincount(owners, powers, n_rows).astype(np.float64)
-        largest = np.zeros(n_rows)
-        np.maximum.at(largest, owners, np.abs(X.data))
-        X.data /= largest[owners]
-        X.data /= np.sqrt(np.bincount(owners, X.data**2, n_rows))[owners]
-        return X, np.ones(n_rows)  # a row of zeros is then at a right angle to every other
-
-    def measure(self, queries: Any) -> Array:
-        queries, sizes = self._prepare(queries)
-        distances = np.empty((len(sizes), self.n_rows))
-        stored = self._rows, self._columns, self._sizes
-        table.measure_sparse(
-            *stored, _arrays(queries), sizes, self._power, distances, cancel_flag()
-        )
-        raise_if_cancelled()
-        if self._name == "cosine":
-            distances /= np.sqrt(2)
-        if self._name in ("cosine", "sqeuclidean"):
-            with np.errstate(over="ignore"):
-                np.square(distances, out=distances)
-        return distances
-
-    def cost(self, k: int, n_shortlists: int = 1) -> Cost:
-        cost = super().cost(k, n_shortlists)
-        # Slicing sparse queries is slow, so chunks should not be short.
-        return cost._replace(worst_ns=100 * cost.worst_ns, multiple=min(max(cost.most, 1), 64))
-
-
-def each_row(X: Any) -> list[Any]:
+def each_row(X: Rows) -> list[Array | Sparse]:
     """Rows for the user's function, which may write to them."""
-    return [X[[row]] for row in range(X.shape[0])] if sparse.issparse(X) else list(X.copy())
+    if isinstance(X, Dense):
+        return list(X.values.copy())
+    matrix = X.to_matrix()
+    return [matrix[[row]] for row in range(X.shape[0])]
 
 
 class FunctionTable(Table):
@@ -221,16 +204,15 @@ class FunctionTable(Table):
 
     pair_ns = 2000.0
 
-    def __init__(self, X: Any, function: Any, allow_nan: bool = False) -> None:
+    def __init__(self, X: Rows, function: Callable[..., float], allow_nan: bool = False) -> None:
         super().__init__(X.shape[0])
         self._rows, self._function, self._allow_nan = each_row(X), function, allow_nan
 
-    def measure(self, queries: Any) -> Array:
-        distances = np.empty((queries.shape[0], self.n_rows))
-        for line, query in zip(distances, each_row(queries), strict=True):
+    def measure(self, queries: Rows, out: Array) -> Array:
+        for line, query in zip(out, each_row(queries), strict=True):
             for index, row in enumerate(self._rows):
                 raise_if_cancelled()
                 line[index] = self._function(query, row)
-        if not self._allow_nan and np.isnan(distances).any():
+        if not self._allow_nan and np.isnan(out).any():
             raise ValueError("The metric function returned NaN; it must return a distance.")
-        return distances
+        return out

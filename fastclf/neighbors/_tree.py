@@ -1,19 +1,20 @@
 """The kd-tree: built on threads, and searched a chunk at a time."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty
 from fastclf._compute.sorting import sort_rows
-from fastclf._compute.threads import cancel_flag, run_chunks, run_tasks
-from fastclf.neighbors._chunks import Cost
+from fastclf._compute.threads import cancel_flag, map_rows, run_tasks, thread_count
+from fastclf._data import Rows
 from fastclf.neighbors._kernels import rows, tree_build, tree_search
-from fastclf.neighbors._kernels.measures import BLOCK
+from fastclf.neighbors._kernels.measures import BLOCK, Measure, in_summing_order
+from fastclf.neighbors._kernels.shortlist import Shortlists
 from fastclf.neighbors._kernels.tree_build import FAN
-from fastclf.neighbors._shortlists import Shortlists, empty_shortlists, in_order, insertion_ns
+from fastclf.neighbors._metric import cells
+from fastclf.neighbors._requests import Cost, Found, Nearest, Request, insertion_ns
 
 _LEAST_TASK_SPAN = 4096  # rows that one task splits all the way down
 _CACHED_BYTES = 2**21
@@ -62,11 +63,17 @@ def empty_blocks(X: Array) -> Array:
     return aligned_empty((-(-len(X) // BLOCK), X.shape[1], BLOCK), np.float64)
 
 
+def tree_cost(n_rows: int, n_columns: int, k: int, visited: float) -> Cost:
+    """If a search visits that share of the blocks."""
+    all_blocks_ns, upkeep_ns = -(-n_rows // BLOCK) * (40 + 3.0 * n_columns), 2 * k * insertion_ns(k)
+    return Cost(visited * all_blocks_ns + upkeep_ns, all_blocks_ns + upkeep_ns)
+
+
 class TreeSearch:
-    def __init__(self, X: Array, measure: Any, leaf_size: int, n_threads: int) -> None:
-        X = np.asarray(X, np.float64)
+    def __init__(self, X: Array, measure: Measure, leaf_size: int, n_jobs: int | None) -> None:
+        X = np.asarray(in_summing_order(X, measure), np.float64)
         blocks = empty_blocks(X)
-        keys = _arrange(X, max(BLOCK, _power_of_two(leaf_size)), blocks, n_threads)
+        keys = _arrange(X, max(BLOCK, _power_of_two(leaf_size)), blocks, thread_count(n_jobs))
         levels, count = [0], -(-len(blocks) // FAN)
         while count > 1:
             levels.append(levels[-1] + count)
@@ -82,47 +89,42 @@ class TreeSearch:
             len(X),
         )
         tree_build.bound(blocks, keys, tree.levels, tree.rows, tree.boxes, tree.first_rows)
-        self._visit_ns = 40 + 3.0 * X.shape[1]
-        self._usual_visits = min(2.0 ** min(X.shape[1] - 1, 6), len(blocks))
+        self._visited = min(2.0 ** min(X.shape[1] - 1, 6) / len(blocks), 1)  # until it is probed
 
-    def _search(self, queries: Array, k: int) -> tuple[Shortlists, int]:
-        found = empty_shortlists(len(queries), k)
+    def _fill(self, queries: Array, found: Shortlists) -> int:
+        queries = in_summing_order(queries, self._measure)
         scratch = np.empty(BLOCK + FAN * len(self._tree.levels))
-        visits = tree_search.search(
-            self._tree, self._measure, queries, k, *found, scratch, cancel_flag()
-        )
-        return found, visits
+        return tree_search.search(self._tree, self._measure, queries, found, scratch, cancel_flag())
 
-    def nearest(self, queries: Array, k: int) -> Shortlists:
-        return in_order(self._search(queries, k)[0], k)
+    def search(self, queries: Rows, request: Request[Found]) -> Found:
+        return request.collect(queries.shape[0], lambda found: self._fill(cells(queries), found))
 
-    def probe(self, X: Array, k: int) -> None:
-        """Learn how well the tree prunes, by searching for a few of its own rows."""
-        sample = np.ascontiguousarray(X[:: -(-len(X) // _PROBES)], np.float64)
-        self._usual_visits = self._search(sample, min(k + 1, len(X)))[1] / len(sample)
-
-    @property
-    def visited_share(self) -> float:
-        return self._usual_visits / len(self._tree.blocks)
+    def probe(self, X: Array, k: int) -> float:
+        """Learn the share of the blocks that a search visits, from a few of the tree's own rows."""
+        sample, visits = np.ascontiguousarray(X[:: -(-len(X) // _PROBES)], np.float64), []
+        request = Nearest(min(k + 1, len(X)))
+        request.collect(len(sample), lambda found: visits.append(self._fill(sample, found)))
+        self._visited = visits[0] / len(sample) / len(self._tree.blocks)
+        return self._visited
 
     def cost(self, k: int) -> Cost:
-        upkeep = 2 * k * insertion_ns(k)
-        worst = len(self._tree.blocks) * self._visit_ns
-        return Cost(self._usual_visits * self._visit_ns + upkeep, worst + upkeep)
-
-    def wants_order(self, n_queries: int) -> bool:
-        return self._tree.blocks.nbytes >= _CACHED_BYTES and n_queries >= len(self._tree.blocks)
+        return tree_cost(self._tree.n_rows, self._tree.blocks.shape[1], k, self._visited)
 
     def visiting_order(
-        self, prepared: Callable[[slice], Array], n_queries: int, n_threads: int
-    ) -> Array:
-        """An order in which successive queries find their blocks in the cache."""
+        self, queries: Rows, prepare: Callable[[Rows], Rows], n_jobs: int | None
+    ) -> Array | None:
+        """An order in which successive queries find their blocks in the cache, if that pays."""
+        blocks, n_queries = self._tree.blocks, queries.shape[0]
+        if blocks.nbytes < _CACHED_BYTES or n_queries < len(blocks):
+            return None
         keys = np.empty(n_queries, np.int64)
 
-        def locate(start: int, stop: int, _: int) -> None:
-            tree_search.locate(self._tree, prepared(slice(start, stop)), start, keys[start:stop])
+        def locate(start: int, stop: int) -> None:
+            chunk = cells(prepare(queries.take(slice(start, stop))))
+            ordered = in_summing_order(chunk, self._measure)
+            tree_search.locate(self._tree, ordered, start, keys[start:stop])
 
-        run_chunks(locate, n_queries, 8192, n_threads)
+        map_rows(locate, n_queries, 30 * blocks.shape[1], n_jobs, most=8192)
         sort_rows(keys[None])
         keys &= rows.ROW_BITS
         return keys

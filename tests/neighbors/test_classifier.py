@@ -110,7 +110,7 @@ def test_a_sweep_searches_once(monkeypatch, weights, sample_weight):
         for k in values
     ]
     searched, search = [], Index.search
-    monkeypatch.setattr(Index, "search", lambda *call: searched.append(call[2]) or search(*call))
+    monkeypatch.setattr(Index, "search", lambda *call: searched.append(call[2].k) or search(*call))
     model = KNeighborsClassifier(weights=weights)
     sweep = model._sweep("n_neighbors", values, X, y, sample_weight=sample_weight)
     found = {position: member.predict_proba(QUERIES) for position, member in sweep}

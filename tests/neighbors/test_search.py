@@ -6,8 +6,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastclf.neighbors import KNeighborsClassifier
-from fastclf.neighbors._kernels import tree_build
+from fastclf.neighbors._index import SearchShape, choose_route
+from fastclf.neighbors._kernels import measures, tree_build
 from fastclf.neighbors._kernels.rows import ROW_BITS
+from fastclf.neighbors._tables import DenseTable
 
 ROUTES = ["kd_tree", "brute"]
 
@@ -86,7 +88,8 @@ def awkward_rows(kind, rng, shape):
     return X
 
 
-@pytest.mark.parametrize("n_columns", [3, 20, 70])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize("n_columns", [3, 20, 70, 300])
 @pytest.mark.parametrize(
     "kind",
     [
@@ -100,14 +103,51 @@ def awkward_rows(kind, rng, shape):
         "sorted",
     ],
 )
-def test_routes_agree_to_the_bit_on_awkward_data(kind, n_columns):
+def test_routes_agree_to_the_bit_on_awkward_data(kind, n_columns, metric):
     rng = np.random.default_rng(2)
     X, queries = (awkward_rows(kind, rng, (count, n_columns)) for count in (1500, 100))
-    by_tree, by_screen = (search(X, queries, 7, algorithm=algorithm) for algorithm in ROUTES)
-    np.testing.assert_array_equal(by_tree, by_screen)
-    table = cdist(queries, X)
+    by_tree = search(X, queries, 7, algorithm="kd_tree", metric=metric)
+    for route in ("screen", "table"):
+        with choose_route.forced(route):
+            np.testing.assert_array_equal(search(X, queries, 7, metric=metric), by_tree)
+    table = cdist(queries, X, metric)
     np.testing.assert_allclose(by_tree[0], np.sort(table)[:, :7], rtol=1e-13)
     np.testing.assert_allclose(by_tree[0], np.take_along_axis(table, by_tree[1], 1), rtol=1e-13)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize("n_columns", [256, 257, 20_003])
+def test_the_screen_tells_wide_rows_apart(monkeypatch, metric, n_columns):
+    rng = np.random.default_rng(10)
+    X, queries = rng.normal(size=(300, n_columns)), rng.normal(size=(7, n_columns))
+    if metric == "euclidean":
+        monkeypatch.delattr(DenseTable, "__init__")  # no query may give up
+    assert_nearest(search(X, queries, 3, metric=metric), cdist(queries, X, metric), 3)
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "measure", "algorithm", "visited", "route"),
+    [
+        (2, measures.Euclidean(), "auto", 1, "tree"),
+        (2, measures.Euclidean(), "brute", 0, "screen"),
+        (16, measures.Euclidean(), "auto", 0.001, "tree"),
+        (16, measures.Manhattan(), "auto", 0.9, "screen"),
+        (16, measures.Chebyshev(), "auto", 0.9, "table"),
+        (384, measures.Manhattan(), "auto", 0, "screen"),
+        (384, measures.Hamming(), "ball_tree", 1, "tree"),
+        (10**7, measures.Manhattan(), "auto", 0, "table"),
+    ],
+)
+def test_the_choice_of_route(n_columns, measure, algorithm, visited, route):
+    assert choose_route(SearchShape(100_000, n_columns, 5, measure, algorithm), visited) == route
+
+
+@pytest.mark.parametrize("scale", [1e306, 1e-310])
+def test_manhattan_codes_at_extreme_magnitudes(scale):
+    rng = np.random.default_rng(11)
+    X, queries = (rng.normal(size=(count, 9)) * scale for count in (500, 99))
+    found = search(X, queries, 4, algorithm="brute", p=1)
+    assert_nearest(found, cdist(queries, X, "cityblock"), 4)
 
 
 @pytest.mark.parametrize("algorithm", ROUTES)
@@ -120,9 +160,11 @@ def test_extreme_magnitudes(algorithm, scale, metric):
     assert_nearest(found, cdist(queries, X, metric) * (1 if metric == "cosine" else scale), 4)
 
 
-@pytest.mark.parametrize("algorithm", ROUTES)
-def test_a_huge_query_among_ordinary_ones(algorithm):
-    X = np.array([[0.0, 0], [1, 0], [5, 0]])
+@pytest.mark.parametrize(
+    ("algorithm", "form"), [("kd_tree", np.array), ("brute", np.array), ("brute", sparse.csr_array)]
+)
+def test_a_huge_query_among_ordinary_ones(algorithm, form):
+    X = form([[0.0, 0], [1, 0], [5, 0]])
     distances, rows = search(X, [[4, 0], [3e300, 4e300]], 1, algorithm=algorithm)
     np.testing.assert_allclose(distances, [[1], [5e300]])
     assert rows.tolist() == [[2], [0]]
@@ -156,6 +198,32 @@ def test_sparse_rows(metric):
         (np.array, sparse.csr_array),
     ]:
         assert_nearest(search(as_rows(X), as_queries(queries), 4, metric=metric), table, 4)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize("k", [1, 200])
+def test_sparse_counts_with_ties_copies_and_empty_rows(metric, k):
+    rng = np.random.default_rng(12)
+    X, queries = (rng.poisson(0.5 / np.arange(1, 61), (count, 60)) for count in (4200, 75))
+    assert not X.any(axis=1).all()
+    found = search(sparse.csr_array(X), sparse.csr_array(queries), k, metric=metric)
+    assert_nearest(found, cdist(queries, X, metric), k)
+
+
+def test_a_sparse_row_of_zeros_is_at_cosine_distance_one():
+    X = sparse.csr_array(([0.0, 2, -1e-200], [0, 0, 0], [0, 1, 2, 3]), (3, 2))
+    distances, rows = search(X, [[1, 0], [0, 0]], 3, metric="cosine")
+    assert distances.tolist() == [[0, 1, 2], [1, 1, 1]]
+    assert rows.tolist() == [[1, 0, 2], [0, 1, 2]]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
+@pytest.mark.parametrize("n_columns", [20, 300])
+def test_float32_rows_get_the_same_bits_from_screen_and_table(metric, n_columns):
+    X = np.random.default_rng(13).random((600, n_columns), np.float32)
+    with choose_route.forced("table"):
+        expected = search(X, X[:50], 3, metric=metric)
+    np.testing.assert_array_equal(search(X, X[:50], 3, metric=metric, algorithm="brute"), expected)
 
 
 def test_precomputed_and_function_metrics():

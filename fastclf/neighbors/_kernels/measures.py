@@ -6,14 +6,15 @@ Rounding is monotonic, so reducing the gaps to a box gives a true lower bound fo
 """
 
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from numba.core import types
 
-from fastclf._compute import simd, vmath
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute import Array, simd, vmath
+from fastclf._compute.tracing import Variable, either, loop
+from fastclf._compute.values import Index, Memory, Value
 
 LARGEST = sys.float_info.max
 BLOCK = 32  # rows stored together, column by column
@@ -21,29 +22,38 @@ MOST_NARROW_COLUMNS = 32
 _STRANDS = 16
 
 
-class Gaps(NamedTuple):
+class Gaps:
     """`at(column)` gives `n_vectors` vectors of differences, each of `width` lanes."""
 
-    at: Callable[[Any], list[Value]]
-    n_columns: Value
-    n_vectors: int
-    width: int
+    def __init__(
+        self, at: Callable[[Value], list[Value]], n_columns: Value, n_vectors: int, width: int
+    ) -> None:
+        self.at, self.n_columns, self.n_vectors, self.width = at, n_columns, n_vectors, width
 
     def zeros(self) -> list[Variable]:
         return [Variable(simd.splat(types.float64, 0, self.width)) for _ in range(self.n_vectors)]
 
-    def fold(self, *steps: Callable[..., Value], start: Any = 0, stride: int = 1) -> list[Any]:
-        """For each `step(total, gap)`, its totals over the columns."""
+    def each(self, columns: tuple[Index, Index] | None) -> Iterator[list[Value]]:
+        return map(self.at, loop(*columns or (0, self.n_columns)))
+
+    def fold(
+        self, *steps: Callable[[Value, Value], Value], columns: tuple[Index, Index] | None = None
+    ) -> list[list[Value]]:
+        """For each `step(total, gap)`, its totals over a range of the columns, or over all."""
         totals = [self.zeros() for _ in steps]
-        for column in loop(start, self.n_columns, stride):
-            for index, gap in enumerate(self.at(column)):
-                for step, running in zip(steps, totals, strict=True):
-                    running[index].value = step(running[index].value, gap)
+        for gaps in self.each(columns):
+            for step, running in zip(steps, totals, strict=True):
+                for total, gap in zip(running, gaps, strict=True):
+                    total.value = step(total.value, gap)
         return [[total.value for total in running] for running in totals]
 
 
 def _add_square(total: Value, gap: Value) -> Value:
     return simd.fma(gap, gap, total)
+
+
+def _add_size(total: Value, gap: Value) -> Value:
+    return total + simd.absolute(gap)
 
 
 def _keep_largest(total: Value, gap: Value) -> Value:
@@ -58,14 +68,19 @@ class Euclidean(NamedTuple):
 
 
 class WideEuclidean(NamedTuple):
-    """Sums in interleaved strands, so that a single pair of rows vectorises to the same bits."""
+    """Sums in interleaved strands, so that a single pair of rows vectorises to the same bits.
+
+    Blocks and their queries hold one strand after another: see `in_summing_order`.
+    """
 
     p: float = 2.0
 
     def reduce(self, gaps: Gaps) -> list[Value]:
-        totals = gaps.zeros()
+        totals, start = gaps.zeros(), Variable(0)
         for strand in loop(0, _STRANDS):
-            (parts,) = gaps.fold(_add_square, start=strand, stride=_STRANDS)
+            stop = start.value + (gaps.n_columns - strand + _STRANDS - 1) // _STRANDS
+            (parts,) = gaps.fold(_add_square, columns=(start.value, stop))
+            start.value = stop
             for total, part in zip(totals, parts, strict=True):
                 total.value += part
         return [total.value for total in totals]
@@ -88,7 +103,7 @@ class Manhattan(NamedTuple):
     p: float = 1.0
 
     def reduce(self, gaps: Gaps) -> list[Value]:
-        return gaps.fold(lambda total, gap: total + simd.absolute(gap))[0]
+        return gaps.fold(_add_size)[0]
 
 
 class Chebyshev(NamedTuple):
@@ -122,27 +137,44 @@ class Minkowski(NamedTuple):
         return [largest * vmath.exp(vmath.log(powers) / self.p)]
 
 
+Measure: TypeAlias = (
+    Euclidean | WideEuclidean | NanEuclidean | Manhattan | Chebyshev | Hamming | Minkowski
+)
+
+
+def in_summing_order(X: Array, measure: Measure) -> Array:
+    """Rows whose columns `measure.reduce` can read from first to last."""
+    if not isinstance(measure, WideEuclidean):
+        return X
+    return np.concatenate([X[:, strand::_STRANDS] for strand in range(_STRANDS)], axis=1)
+
+
 def block_distances(
-    measure: Any, blocks: Memory, start: Any, width: int, queries: Memory, members: list[Any]
+    measure: Measure,
+    blocks: Memory,
+    start: Index,
+    width: int,
+    queries: Memory,
+    members: list[Index],
 ) -> list[Value]:
     """For traced code: from each query in `members` to the `width` rows at offset `start`."""
     n_columns = queries.shape[1]
 
-    def at(column: Any) -> list[Value]:
+    def at(column: Index) -> list[Value]:
         values = simd.load(blocks, start + column * BLOCK, width)
-        return [values - queries[query * n_columns + column] for query in members]
+        return [values - queries[query, column] for query in members]
 
     return measure.reduce(Gaps(at, n_columns, len(members), width))
 
 
 def box_distances(
-    measure: Any, boxes: Memory, node: Any, width: int, queries: Memory, query: Any
+    measure: Measure, boxes: Memory, node: Index, width: int, queries: Memory, query: Index
 ) -> Value:
     """For traced code: lower bounds on the distances to the rows in a node's `width` boxes."""
     n_columns = queries.shape[1]
 
-    def at(column: Any) -> list[Value]:
-        start, value = (node * n_columns + column) * 2 * width, queries[query * n_columns + column]
+    def at(column: Index) -> list[Value]:
+        start, value = (node * n_columns + column) * 2 * width, queries[query, column]
         low, high = simd.load(boxes, start, width), simd.load(boxes, start + width, width)
         return [simd.minimum(simd.maximum(low, value), high) - value]
 
@@ -151,28 +183,38 @@ def box_distances(
     return bounds * (1 - 1e-9) if isinstance(measure, Minkowski) else bounds
 
 
-@traced
-def squared_distance(X: Memory, row: Any, queries: Memory, query: Any) -> Value:
-    """One pair's, with the bits of `Euclidean` on narrow rows and of `WideEuclidean` on others."""
-    n_columns = X.shape[1]
-    row_start, query_start = row * n_columns, query * n_columns
+def _sum_pair(
+    step: Callable[[Value, Value], Value], X: Memory, row: Index, queries: Memory, query: Index
+) -> Value:
     total = Variable(0.0)
-    with when(n_columns <= MOST_NARROW_COLUMNS):
-        for column in loop(0, n_columns):
-            gap = X[row_start + column] - queries[query_start + column]
-            total.value = _add_square(total.value, gap)
-    with when(n_columns > MOST_NARROW_COLUMNS):
-        strands = Variable(simd.splat(queries, 0, _STRANDS))
+    for column in loop(0, X.shape[1]):
+        total.value = step(total.value, X[row, column] - queries[query, column])
+    return total.value
 
-        def add(load: Callable[..., Value], column: Any, *count: Any) -> None:
-            values = simd.convert(load(X, row_start + column, *count, _STRANDS), queries)
-            gap = values - load(queries, query_start + column, *count, _STRANDS)
-            strands.value = _add_square(strands.value, gap)
 
-        whole = n_columns & -_STRANDS
-        for column in loop(0, whole, _STRANDS):
-            add(simd.load, column)
-        add(simd.load_first, whole, n_columns - whole)
-        for strand in range(_STRANDS):
-            total.value += simd.lane(strands.value, strand)
+def manhattan_distance(X: Memory, row: Index, queries: Memory, query: Index) -> Value:
+    """For traced code: one pair's, with the bits of `Manhattan`."""
+    return _sum_pair(_add_size, X, row, queries, query)
+
+
+def squared_distance(X: Memory, row: Index, queries: Memory, query: Index) -> Value:
+    """For traced code: with the bits of `Euclidean` on narrow rows, else of `WideEuclidean`."""
+    n_columns, total = X.shape[1], Variable(0.0)
+    strands = Variable(simd.splat(queries, 0, _STRANDS))
+
+    def add(load: Callable[..., Value], column: Index, *count: Index) -> None:
+        values = simd.convert(load(X, (row, column), *count, _STRANDS), queries)
+        gap = values - load(queries, (query, column), *count, _STRANDS)
+        strands.value = _add_square(strands.value, gap)
+
+    with either(n_columns <= MOST_NARROW_COLUMNS) as (narrow, wide):
+        with narrow:
+            total.value = _sum_pair(_add_square, X, row, queries, query)
+        with wide:
+            whole = n_columns & -_STRANDS
+            for column in loop(0, whole, _STRANDS):
+                add(simd.load, column)
+            add(simd.load_first, whole, n_columns - whole)
+            for strand in range(_STRANDS):
+                total.value += simd.lane(strands.value, strand)
     return total.value

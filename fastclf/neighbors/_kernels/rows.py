@@ -1,30 +1,36 @@
 """Single passes that inspect, normalise and lay out rows."""
 
 import math
-from typing import Any
 
 from fastclf._compute import Array, simd
-from fastclf._compute.jit import kernel
+from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.tracing import Variable, loop, traced
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Index, Memory, Operand, Value
 from fastclf.neighbors._kernels.measures import BLOCK
 
 ROW_BITS = 0xFFFFFFFF  # the part of a sort key that holds the row number
+_CACHED_COLUMNS = 64  # of a block, while each of its rows is written
 
 
 @traced
-def _largest_in(values: Memory, start: Any, stop: Any) -> Value:
-    largest = Variable(simd.splat(values, 0))
-    for at in loop(start, stop, simd.lanes(values)):
-        sizes = simd.absolute(simd.load_first(values, at, stop - at))
+def _largest_in(values: Memory, start: Index, stop: Index, for_nan: Operand) -> Value:
+    width = 2 * simd.lanes(values)
+    largest, whole = Variable(simd.splat(values, 0, width)), stop - (stop - start) % width
+
+    def include(vector: Value) -> None:
+        sizes = simd.select(vector == vector, simd.absolute(vector), for_nan)
         largest.value = simd.maximum(sizes, largest.value)
+
+    for at in loop(start, whole, width):
+        include(simd.load(values, at, width))
+    include(simd.load_first(values, whole, stop - whole, width))
     return simd.max_lane(largest.value)
 
 
-@kernel
-def largest_magnitude(X: Array) -> float:
-    """NaN is skipped."""
-    return _largest_in(X, 0, X.size)
+@traced_kernel
+def largest_magnitude(X: Memory, for_nan: Value) -> Value:
+    """NaN counts as `for_nan`."""
+    return _largest_in(X, 0, X.size, for_nan)
 
 
 @kernel
@@ -32,7 +38,7 @@ def normalise(X: Array, marker: int, units: Array) -> None:
     """Scale rows to length one, in zeroed `units`; a row of zeros gets a 1 in column `marker`."""
     n_rows, n_columns = X.shape
     for row in range(n_rows):
-        largest = _largest_in(X, row * n_columns, (row + 1) * n_columns)
+        largest = _largest_in(X, row * n_columns, (row + 1) * n_columns, 0.0)
         if largest == 0:
             units[row, marker] = 1.0
             continue
@@ -47,17 +53,12 @@ def normalise(X: Array, marker: int, units: Array) -> None:
             target[column] *= factor
 
 
-@traced
-def _fill_block(X: Memory, keys: Memory, block: Any, blocks: Memory) -> None:
-    n_columns = X.shape[1]
-    for slot in loop(0, BLOCK):
-        row = keys[simd.minimum(block * BLOCK + slot, keys.size - 1)] & ROW_BITS
-        for column in loop(0, n_columns):
-            blocks[(block * n_columns + column) * BLOCK + slot] = X[row * n_columns + column]
-
-
-@kernel
-def fill_blocks(X: Array, keys: Array, blocks: Array) -> None:
+@traced_kernel
+def fill_blocks(X: Memory, keys: Memory, blocks: Memory) -> None:
     """Store the rows that `keys` names by column, in blocks; the last row pads the last block."""
-    for block in range(len(blocks)):
-        _fill_block(X, keys, block, blocks)
+    for block in loop(0, blocks.shape[0]):
+        for first in loop(0, X.shape[1], _CACHED_COLUMNS):
+            for slot in loop(0, BLOCK):
+                row = keys[simd.minimum(block * BLOCK + slot, keys.size - 1)] & ROW_BITS
+                for column in loop(first, simd.minimum(first + _CACHED_COLUMNS, X.shape[1])):
+                    blocks[block, column, slot] = X[row, column]

@@ -1,24 +1,22 @@
 """Quickselect on distinct int64 keys (Hoare, CACM 4(7), 1961), partitioning without branches."""
 
-from typing import Any
-
 from numba.core import types
 
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import helper
 from fastclf._compute.tracing import Variable, loop, traced
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Index, Memory, Value
 
 
 @traced
-def _partition(keys: Memory, low: Any, high: Any) -> Value:
+def _partition(keys: Memory, low: Index, high: Index) -> Value:
     """Move the lesser of two or more distinct keys to the front; neither part is left empty."""
     size = high - low
     first, second, third = (keys[low + ((size * share) >> 3)] for share in (1, 4, 7))
     lesser, greater = simd.minimum(first, second), simd.maximum(first, second)
     pivot = simd.select(size > 2, simd.maximum(lesser, simd.minimum(greater, third)), greater)
     border = Variable(low)
-    for at in loop(low, high):
+    for at in loop(low, high, unroll=True):
         key = keys[at]
         keys[at] = keys[border.value]
         keys[border.value] = key

@@ -1,19 +1,13 @@
-"""Each query's nearest rows so far, ranked by distance and then by row number.
-
-A shortlist is one row of a float64 and of an int64 matrix, whose width is a multiple of `STEP`.
-Place k - 1 always holds the k-th nearest. A short one stays sorted, by shifting whole vectors
-without a branch. A long one is a heap, stored backwards from that place, until `sort_heaps`.
-"""
+"""Where every search puts the rows that it finds: the k nearest, or all within a limit."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Generic, NamedTuple
 
-from numba.core import types
-
-from fastclf._compute import Array, atomics, simd
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute import atomics, simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, either, loop, traced, when
+from fastclf._compute.values import Cells, Index, Memory, Value
 
 STEP = 8
 MOST_SORTED = 128
@@ -22,19 +16,66 @@ NO_ROW = 2**31 - 1  # marks an empty place, and sorts after every row
 Entry = tuple[Value, Value]  # a distance and a row, or vectors of them
 
 
+class Shortlists(NamedTuple, Generic[Cells]):
+    """Each query's nearest rows so far, ranked by distance and then by row number.
+
+    The matrices' width is a multiple of `STEP`, and place k - 1 always holds the k-th nearest.
+    A short list stays sorted, by shifting whole vectors without a branch. A long one is a heap,
+    stored backwards from that place, until `sort_heaps`.
+
+    To find all rows within a limit, k is 1, that place holds the limit and NO_ROW throughout, and
+    the rows go to `matches`.
+    """
+
+    distances: Cells
+    rows: Cells
+    k: int
+    # Lines of (query << 32 | row, the bits of their distance), after a line that counts them.
+    # The last line takes any overflow.
+    matches: Cells
+
+
+def until_cancelled(count: Index, cancel: Memory) -> Iterator[Value]:
+    """For traced code: a loop that skips its remaining turns once the job is cancelled."""
+    for index in loop(0, count):
+        with when(~atomics.is_cancelled(cancel), likely=True):
+            yield index
+
+
+def each_bit(bits: Value) -> Iterator[Value]:
+    """For traced code: a loop over the positions of the set bits."""
+    rest = Variable(bits)
+    for _ in loop(0, simd.count_bits(bits)):
+        position = simd.lowest_bit(rest.value)
+        rest.value &= rest.value - 1
+        yield position
+
+
 def _follows(entry: Entry, other: Entry) -> Value:
     return (entry[0] > other[0]) | ((entry[0] == other[0]) & (entry[1] > other[1]))
 
 
 @traced
-def clear(distances: Memory, rows: Memory, query: Any) -> None:
-    capacity = distances.shape[1]
-    for at in loop(query * capacity, (query + 1) * capacity, STEP):
-        simd.store(distances, at, simd.splat(distances, math.inf, STEP))
-        simd.store(rows, at, simd.splat(rows, NO_ROW, STEP))
+def clear(found: Shortlists[Memory], query: Index) -> None:
+    with when(found.matches.size == 0):
+        for at in loop(0, found.rows.shape[1], STEP):
+            simd.store(found.distances, (query, at), simd.splat(found.distances, math.inf, STEP))
+            simd.store(found.rows, (query, at), simd.splat(found.rows, NO_ROW, STEP))
 
 
-def _shift_in(distances: Memory, rows: Memory, query: Any, entry: Entry) -> None:
+@traced
+def bound(found: Shortlists[Memory], query: Index) -> Value:
+    """The distance beyond which no row is wanted."""
+    return found.distances[query, found.k - 1]
+
+
+@traced
+def last_row(found: Shortlists[Memory], query: Index) -> Value:
+    """Only an earlier row is wanted at exactly the bound."""
+    return found.rows[query, found.k - 1]
+
+
+def _shift_in(distances: Memory, rows: Memory, query: Index, entry: Entry) -> None:
     capacity, (distance, row) = distances.shape[1], entry
     one_back = range(STEP - 1, 2 * STEP - 1)
     earlier_distances = Variable(simd.splat(distances, -math.inf, STEP))
@@ -44,19 +85,19 @@ def _shift_in(distances: Memory, rows: Memory, query: Any, entry: Entry) -> None
         moved_distances = simd.shuffle(earlier_distances.value, held_distances, one_back)
         moved_rows = simd.shuffle(earlier_rows.value, held_rows, one_back)
         arriving = simd.select(_follows((moved_distances, moved_rows), entry), moved_rows, row)
-        gives_way = _follows((held_distances, held_rows), entry)
-        simd.store(rows, at, simd.select(gives_way, arriving, held_rows))
+        is_displaced = _follows((held_distances, held_rows), entry)
+        simd.store(rows, at, simd.select(is_displaced, arriving, held_rows))
         simd.store(
             distances, at, simd.minimum(simd.maximum(moved_distances, distance), held_distances)
         )
         earlier_distances.value, earlier_rows.value = held_distances, held_rows
 
 
-def _replace_root(distances: Memory, rows: Memory, root: Value, size: Any, entry: Entry) -> None:
+def _replace_root(distances: Memory, rows: Memory, root: Value, size: Index, entry: Entry) -> None:
     def held(node: Value) -> Entry:
         return distances[root - node], rows[root - node]
 
-    depth = (simd.reinterpret(simd.convert(size, distances), types.int64) >> 52) - 1023
+    depth = simd.bit_length(size) - 1
     hole = Variable(0)
     for _ in loop(0, depth):
         left, right = (simd.minimum(2 * hole.value + side, size - 1) for side in (1, 2))
@@ -67,41 +108,40 @@ def _replace_root(distances: Memory, rows: Memory, root: Value, size: Any, entry
     distances[root - hole.value], rows[root - hole.value] = entry
 
 
-@traced
-def insert(
-    distances: Memory, rows: Memory, query: Any, k: Any, distance: Value, row: Value
-) -> Value:
-    """Take in a row if it is among the k nearest, and return the k-th distance."""
+def insert(found: Shortlists[Memory], query: Index, distance: Value, row: Value) -> Value:
+    """For traced code: take in a row if it is wanted, and return the new bound."""
+    distances, rows, k, matches = found
     last, entry = query * distances.shape[1] + k - 1, (distance, row)
-    with when(k <= MOST_SORTED, likely=True):
-        _shift_in(distances, rows, query, entry)
-    with when(k > MOST_SORTED, likely=False), when(_follows((distances[last], rows[last]), entry)):
-        _replace_root(distances, rows, last, k, entry)
+    with either((k <= MOST_SORTED) & (matches.size == 0)) as (short, otherwise):
+        with short:
+            _shift_in(distances, rows, query, entry)
+        with otherwise, when(_follows((distances[last], rows[last]), entry), likely=False):
+            with when(matches.size == 0):
+                _replace_root(distances, rows, last, k, entry)
+            with when(matches.size > 0):
+                matches[0] += 1
+                at = 2 * simd.minimum(matches[0], matches.shape[0] - 1)
+                matches[at] = (query << 32) | row
+                matches[at + 1] = simd.reinterpret(simd.convert(distance, distances), matches)
     return distances[last]
 
 
-@traced
-def _sort_heap(distances: Memory, rows: Memory, query: Any, k: Any) -> None:
-    first = query * distances.shape[1]
-    root = first + k - 1
-    for at in loop(first, root):
-        leaf = distances[at], rows[at]
-        distances[at], rows[at] = distances[root], rows[root]
-        _replace_root(distances, rows, root, root - at, leaf)
-    for step in loop(0, k >> 1):
-        for array in (distances, rows):
-            array[first + step], array[root - step] = array[root - step], array[first + step]
+@traced_kernel
+def sort_heaps(found: Shortlists[Memory], cancel: Memory) -> None:
+    distances, rows, k, _ = found
+    for query in until_cancelled(rows.shape[0], cancel):
+        first = query * rows.shape[1]
+        root = first + k - 1
+        for at in loop(first, root):
+            leaf = distances[at], rows[at]
+            distances[at], rows[at] = distances[root], rows[root]
+            _replace_root(distances, rows, root, root - at, leaf)
+        for step in loop(0, k >> 1):
+            for array in (distances, rows):
+                array[first + step], array[root - step] = array[root - step], array[first + step]
 
 
-@kernel
-def sort_heaps(distances: Array, rows: Array, k: int, cancel: Array) -> None:
-    for query in range(len(rows)):
-        if atomics.is_cancelled(cancel):
-            return
-        _sort_heap(distances, rows, query, k)
-
-
-def ceiling(values: Value, k: Any) -> Value:
+def ceiling(values: Value, k: Index) -> Value:
     """For traced code: a number that at least k lanes do not exceed, for k up to `STEP`."""
     while values.lanes > STEP:
         half = values.lanes // 2

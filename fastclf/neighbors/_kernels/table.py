@@ -1,21 +1,29 @@
 """Tables of the distances from a few queries to every row, and the smallest in each line."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
-from fastclf._compute import Array, atomics, cpu, simd
-from fastclf._compute.jit import helper, kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute import cpu, simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, either, loop, when
+from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf.neighbors._kernels import measures, shortlist
-from fastclf.neighbors._kernels.measures import BLOCK
+from fastclf.neighbors._kernels.measures import BLOCK, Measure
+from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit, until_cancelled
 
 GROUP = 4  # queries that share each load
 
 
-@traced
+class Filters(NamedTuple, Generic[Cells]):
+    """Shortlist i is for query `queries[i]`, from the rows marked in `allowed[kinds[i]]`."""
+
+    queries: Cells
+    kinds: Cells
+    allowed: Cells  # uint8, padded to whole blocks
+
+
 def _measure_block(
-    measure: Any, blocks: Memory, block: Any, queries: Memory, table: Memory, first_row: Any
+    measure: Measure, blocks: Memory, block: Index, queries: Memory, table: Memory, first_row: Index
 ) -> None:
     n_queries, n_rows = table.shape
     group = 1 if isinstance(measure, measures.Minkowski) else GROUP
@@ -30,91 +38,18 @@ def _measure_block(
             found = measures.block_distances(measure, blocks, start, width, queries, members)
             with when(row + width <= n_rows, likely=True):
                 for query, vector in zip(members, found, strict=True):
-                    simd.store(table, query * n_rows + row, vector)
+                    simd.store(table, (query, row), vector)
             with when(row + width > n_rows, likely=False):
                 for query, vector in zip(members, found, strict=True):
-                    simd.store_first(table, query * n_rows + row, vector, n_rows - row)
+                    simd.store_first(table, (query, row), vector, n_rows - row)
 
 
-@kernel
-def measure_dense(measure: Any, blocks: Array, queries: Array, table: Array, cancel: Array) -> None:
-    for block in range(len(blocks)):
-        if atomics.is_cancelled(cancel):
-            return
-        _measure_block(measure, blocks, block, queries, table, block * BLOCK)
-
-
-class Compressed(NamedTuple):
-    """The arrays of a CSR or CSC matrix with sorted indices."""
-
-    starts: Array
-    indices: Array
-    values: Array
-
-
-@helper
-def _merged_distance(X: Compressed, row: int, queries: Compressed, query: int, p: int) -> float:
-    at, stop = X.starts[row], X.starts[row + 1]
-    other, other_stop = queries.starts[query], queries.starts[query + 1]
-    total = 0.0
-    while at < stop or other < other_stop:
-        column = X.indices[at] if at < stop else shortlist.NO_ROW
-        other_column = queries.indices[other] if other < other_stop else shortlist.NO_ROW
-        gap = 0.0
-        if column <= other_column:
-            gap += X.values[at]
-            at += 1
-        if other_column <= column:
-            gap -= queries.values[other]
-            other += 1
-        total = total + abs(gap) if p == 1 else math.hypot(total, gap)
-    return total
-
-
-@kernel
-def measure_sparse(
-    X: Compressed,
-    columns: Compressed,
-    sizes: Array,
-    queries: Compressed,
-    query_sizes: Array,
-    p: int,
-    table: Array,
-    cancel: Array,
+@traced_kernel
+def measure_dense(
+    measure: Measure, blocks: Memory, queries: Memory, table: Memory, cancel: Memory
 ) -> None:
-    """Distances for p = 1 or 2, from each row's size (its sum of p-th powers) and the overlaps.
-
-    Where that difference cancels, overflows or underflows, the two rows are compared directly.
-    """
-    for query in range(len(table)):
-        if atomics.is_cancelled(cancel):
-            return
-        line = table[query]
-        for row in range(len(line)):
-            line[row] = 0.0
-        for entry in range(queries.starts[query], queries.starts[query + 1]):
-            column, value = queries.indices[entry], queries.values[entry]
-            for at in range(columns.starts[column], columns.starts[column + 1]):
-                other = columns.values[at]
-                if p == 2:
-                    line[columns.indices[at]] += value * other
-                elif (value > 0) == (other > 0):
-                    line[columns.indices[at]] += min(abs(value), abs(other))
-        for row in range(len(line)):
-            both = sizes[row] + query_sizes[query]
-            power = both - 2 * line[row]
-            if power > 1e-3 * both + 1e-280:
-                line[row] = power if p == 1 else math.sqrt(power)
-            else:
-                line[row] = _merged_distance(X, row, queries, query, p)
-
-
-class Demands(NamedTuple):
-    """Shortlist i is for query `queries[i]`, from the rows marked in `allowed[kinds[i]]`."""
-
-    queries: Array
-    kinds: Array
-    allowed: Array  # uint8, padded to whole blocks
+    for block in until_cancelled(blocks.shape[0], cancel):
+        _measure_block(measure, blocks, block, queries, table, block * BLOCK)
 
 
 def _any_below(values: Value, bound: Value) -> Value:
@@ -126,80 +61,66 @@ def _any_below(values: Value, bound: Value) -> Value:
     return simd.mask_bits(least < bound) != 0
 
 
-@traced
-def _offer(
+def offer(
     table: Memory,
-    column: Any,
-    first_row: Any,
-    n_rows: Any,
-    demands: Any,
-    index: Any,
-    k: Any,
-    distances: Memory,
-    rows: Memory,
+    start: Index,
+    first_row: Index,
+    n_rows: Index,
+    found: Shortlists[Memory],
+    query: Index,
+    filters: Filters[Memory] | None = None,
 ) -> None:
-    """Offer a shortlist the block of rows whose distances start at `column`; NaN is skipped."""
-    start = (index if demands is None else demands.queries[index]) * table.shape[1] + column
-    last, count = index * distances.shape[1] + k - 1, simd.minimum(n_rows - first_row, BLOCK)
-    worst, found = Variable(distances[last]), Variable(simd.splat(table, 0, BLOCK))
-    with when(count == BLOCK, likely=True):
-        found.value = simd.load(table, start, BLOCK)
-    with when(count < BLOCK, likely=False):
-        found.value = simd.load_first(table, start, count, BLOCK)
+    """For traced code: offer the block of rows whose distances are at `start`; NaN is skipped."""
+    count, worst = simd.minimum(n_rows - first_row, BLOCK), Variable(shortlist.bound(found, query))
+    block = Variable(simd.splat(table, 0, BLOCK))
+    with either(count == BLOCK) as (whole, last):
+        with whole:
+            block.value = simd.load(table, start, BLOCK)
+        with last:
+            block.value = simd.load_first(table, start, count, BLOCK)
     # Rows come in order, so one that ties with the k-th is wanted only for an empty place.
-    has_room = rows[last] == shortlist.NO_ROW
-    with when(_any_below(found.value, worst.value) | has_room, likely=False):
-        is_number = simd.mask_bits(found.value == found.value)
-        passing = Variable(
-            simd.select(has_room, is_number, simd.mask_bits(found.value < worst.value))
-        )
-        passing.value &= (1 << count) - 1
-        if demands is not None:
-            at = demands.kinds[index] * demands.allowed.shape[1] + first_row
-            passing.value &= simd.mask_bits(simd.load(demands.allowed, at, BLOCK) != 0)
-        for _ in loop(0, simd.count_bits(passing.value)):
-            slot = simd.lowest_bit(passing.value)
-            passing.value &= passing.value - 1
-            distance = simd.convert(table[start + slot], distances)
-            with when(distance <= worst.value):
-                worst.value = shortlist.insert(
-                    distances, rows, index, k, distance, first_row + slot
-                )
+    is_open = worst.value == math.inf
+    with when(_any_below(block.value, worst.value) | is_open, likely=False):
+        is_number = simd.mask_bits(block.value == block.value)
+        passing = simd.select(is_open, is_number, simd.mask_bits(block.value < worst.value))
+        if filters is not None:
+            allowed = simd.load(filters.allowed, (filters.kinds[query], first_row), BLOCK)
+            passing &= simd.mask_bits(allowed != 0)
+        for slot in each_bit(passing & ((1 << count) - 1)):
+            with when(table[start + slot] <= worst.value):
+                worst.value = shortlist.insert(found, query, table[start + slot], first_row + slot)
 
 
-@kernel
+@traced_kernel
 def select_smallest(
-    table: Array, demands: Demands | None, k: int, distances: Array, rows: Array, cancel: Array
+    table: Memory, filters: Filters[Memory] | None, found: Shortlists[Memory], cancel: Memory
 ) -> None:
-    """Fill the shortlists from a whole table; without demands, one for each line."""
-    n_rows = table.shape[1]
-    for index in range(len(rows)):
-        if atomics.is_cancelled(cancel):
-            return
-        shortlist.clear(distances, rows, index)
-        for start in range(0, n_rows, BLOCK):
-            _offer(table, start, start, n_rows, demands, index, k, distances, rows)
+    """Fill `found` from a whole table; without filters, each line is one query's."""
+    n_lines, n_rows = table.shape
+    for query in until_cancelled(n_lines if filters is None else filters.queries.size, cancel):
+        shortlist.clear(found, query)
+        line = query if filters is None else filters.queries[query]
+        for row in loop(0, n_rows, BLOCK):
+            offer(table, line * n_rows + row, row, n_rows, found, query, filters)
 
 
-@kernel
+@traced_kernel
 def search_dense(
-    measure: Any,
-    blocks: Array,
-    n_rows: int,
-    queries: Array,
-    demands: Demands | None,
-    k: int,
-    distances: Array,
-    rows: Array,
-    table: Array,
-    cancel: Array,
+    measure: Measure,
+    blocks: Memory,
+    n_rows: Index,
+    queries: Memory,
+    filters: Filters[Memory] | None,
+    found: Shortlists[Memory],
+    table: Memory,
+    cancel: Memory,
 ) -> None:
     """`measure_dense` and `select_smallest` in turns, through a table that is one block wide."""
-    for index in range(len(rows)):
-        shortlist.clear(distances, rows, index)
-    for block in range(len(blocks)):
-        if atomics.is_cancelled(cancel):
-            return
+    n_lists = queries.shape[0] if filters is None else filters.queries.size
+    for query in loop(0, n_lists):
+        shortlist.clear(found, query)
+    for block in until_cancelled(blocks.shape[0], cancel):
         _measure_block(measure, blocks, block, queries, table, 0)
-        for index in range(len(rows)):
-            _offer(table, 0, block * BLOCK, n_rows, demands, index, k, distances, rows)
+        for query in loop(0, n_lists):
+            line = query if filters is None else filters.queries[query]
+            offer(table, line * BLOCK, block * BLOCK, n_rows, found, query, filters)

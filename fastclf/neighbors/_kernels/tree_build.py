@@ -7,14 +7,13 @@ whatever the order, and splits can compare short keys: 32 bits of value above th
 """
 
 import math
-from typing import Any
 
 from numba.core import types
 
 from fastclf._compute import Array, simd
-from fastclf._compute.jit import kernel
+from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Index, Memory, Value
 from fastclf.neighbors._kernels.measures import BLOCK
 from fastclf.neighbors._kernels.rows import ROW_BITS
 from fastclf.neighbors._kernels.selection import select
@@ -23,8 +22,7 @@ from fastclf.neighbors._kernels.shortlist import NO_ROW
 FAN = 8  # children of a node
 
 
-@traced
-def _widest_column(X: Memory, keys: Memory, start: Any, stop: Any) -> tuple[Value, Value]:
+def _widest_column(X: Memory, keys: Memory, start: Index, stop: Index) -> tuple[Value, Value]:
     """The column whose sample deviates most from its mean, and that mean."""
     n_columns, width = X.shape[1], 8
     count = simd.minimum(stop - start, simd.minimum(16 + ((stop - start) >> 5), 128))
@@ -32,9 +30,9 @@ def _widest_column(X: Memory, keys: Memory, start: Any, stop: Any) -> tuple[Valu
     best, best_spread, best_mean = Variable(0), Variable(-1.0), Variable(0.0)
     for first in loop(0, n_columns, width):
 
-        def sample(index: Any, first: Any = first) -> Value:
+        def sample(index: Index, first: Index = first) -> Value:
             row = keys[start + index * stride] & ROW_BITS
-            return simd.load_first(X, row * n_columns + first, n_columns - first, width)
+            return simd.load_first(X, (row, first), n_columns - first, width)
 
         means, spreads = Variable(simd.splat(X, 0, width)), Variable(simd.splat(X, 0, width))
         for index in loop(0, count):
@@ -51,11 +49,11 @@ def _widest_column(X: Memory, keys: Memory, start: Any, stop: Any) -> tuple[Valu
 
 
 @traced
-def _make_keys(X: Memory, keys: Memory, start: Any, stop: Any) -> None:
+def _make_keys(X: Memory, keys: Memory, start: Index, stop: Index) -> None:
     column, centre = _widest_column(X, keys, start, stop)
-    for at in loop(start, stop):
+    for at in loop(start, stop, unroll=True):
         row = keys[at] & ROW_BITS
-        bits = simd.reinterpret(X[row * X.shape[1] + column] - centre, types.int64)
+        bits = simd.reinterpret(X[row, column] - centre, types.int64)
         keys[at] = ((bits ^ ((bits >> 63) & (2**63 - 1))) & ~ROW_BITS) | row
 
 
@@ -73,17 +71,17 @@ def split(X: Array, keys: Array, span: int, least_span: int) -> None:
 
 
 @traced
-def _deal(keys: Memory, spare: Memory, half: Any) -> None:
+def _partition_stably(keys: Memory, spare: Memory, half: Index) -> None:
     """Move forward the keys that `spare` has before `half`, keeping the order of both parts."""
     border = Variable(spare[half])
-    for at in loop(half, keys.size):
+    for at in loop(half, keys.size, unroll=True):
         border.value = simd.minimum(spare[at], border.value)
     n_lesser = Variable(0)
-    for at in loop(0, keys.size):
+    for at in loop(0, keys.size, unroll=True):
         key = keys[at]
         keys[n_lesser.value] = spare[at - n_lesser.value] = key
         n_lesser.value += simd.convert(key < border.value, types.int64)
-    for at in loop(half, keys.size):
+    for at in loop(half, keys.size, unroll=True):
         keys[at] = spare[at - half]
 
 
@@ -94,12 +92,11 @@ def halve_in_order(X: Array, keys: Array, half: int, spare: Array) -> None:
     for at in range(len(keys)):
         spare[at] = keys[at]
     select(spare, 0, half, len(keys))
-    _deal(keys, spare, half)
+    _partition_stably(keys, spare, half)
 
 
-@traced
 def _bound(
-    source: Memory, start: Any, step: int, highs: int, width: int, boxes: Memory, slot: Any
+    source: Memory, start: Index, step: int, highs: int, width: int, boxes: Memory, slot: Index
 ) -> None:
     """Set box `slot` to the extremes of `width` lows, and of as many highs, in each column."""
     n_columns = boxes.shape[1]
@@ -109,10 +106,11 @@ def _bound(
         boxes[at + FAN] = simd.max_lane(simd.load(source, start + column * step + highs, width))
 
 
-@traced
-def _bound_all(
+@traced_kernel
+def bound(
     blocks: Memory, keys: Memory, levels: Memory, rows: Memory, boxes: Memory, first_rows: Memory
 ) -> None:
+    """Fill the last three arrays, which `tree_search.Tree` describes."""
     n_blocks, n_columns, _ = blocks.shape
     for at in loop(0, rows.size):
         rows[at] = keys[simd.minimum(at, keys.size - 1)] & ROW_BITS
@@ -129,11 +127,3 @@ def _bound_all(
             slot = levels[level] * FAN + node - levels[level - 1]
             _bound(boxes, node * n_columns * 2 * FAN, 2 * FAN, FAN, FAN, boxes, slot)
             first_rows[slot] = simd.min_lane(simd.load(first_rows, node * FAN, FAN))
-
-
-@kernel
-def bound(
-    blocks: Array, keys: Array, levels: Array, rows: Array, boxes: Array, first_rows: Array
-) -> None:
-    """Fill the last three arrays, which `tree_search.Tree` describes."""
-    _bound_all(blocks, keys, levels, rows, boxes, first_rows)

@@ -1,33 +1,40 @@
 """Depth-first search of the tree, nearest box first."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array, atomics, simd
-from fastclf._compute.jit import kernel
+from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf.neighbors._kernels import measures, shortlist
-from fastclf.neighbors._kernels.measures import BLOCK, LARGEST
+from fastclf.neighbors._kernels.measures import BLOCK, LARGEST, Measure
+from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit
 from fastclf.neighbors._kernels.tree_build import FAN
 
 
-class Tree(NamedTuple):
+class Tree(NamedTuple, Generic[Cells]):
     """Node j of a level has children FAN * j, ... in the level below; level 0 has the blocks."""
 
-    blocks: Array  # (block, column, slot)
-    rows: Array  # the row number in each slot
-    boxes: Array  # (node, column, low or high, child)
-    first_rows: Array  # (node, child): the lowest row number below, or NO_ROW
-    levels: Array  # each level's first node; the last level is the root
+    blocks: Cells  # (block, column, slot)
+    rows: Cells  # the row number in each slot
+    boxes: Cells  # (node, column, low or high, child)
+    first_rows: Cells  # (node, child): the lowest row number below, or NO_ROW
+    levels: Cells  # each level's first node; the last level is the root
     n_rows: int
 
 
 @traced
 def _open(
-    tree: Any, measure: Any, level: Any, node: Any, queries: Memory, query: Any, scratch: Memory
+    tree: Tree[Memory],
+    measure: Measure,
+    level: Index,
+    node: Index,
+    queries: Memory,
+    query: Index,
+    scratch: Memory,
 ) -> None:
     """Note the bounds of a node's children, in which infinity means absent or done."""
     node = tree.levels[level] + node
@@ -38,7 +45,7 @@ def _open(
 
 
 @traced
-def _take_nearest(scratch: Memory, level: Any) -> tuple[Value, Value]:
+def _take_nearest(scratch: Memory, level: Index) -> tuple[Value, Value]:
     bounds = simd.load(scratch, BLOCK + level * FAN, FAN)
     least = simd.min_lane(bounds)
     child = simd.lowest_bit(simd.mask_bits(bounds == least))
@@ -49,67 +56,66 @@ def _take_nearest(scratch: Memory, level: Any) -> tuple[Value, Value]:
 
 @traced
 def _visit(
-    tree: Any,
-    measure: Any,
-    block: Any,
+    tree: Tree[Memory],
+    measure: Measure,
+    block: Index,
     queries: Memory,
-    query: Any,
-    k: Any,
-    worst: Value,
-    distances: Memory,
-    rows: Memory,
+    query: Index,
+    found: Shortlists[Memory],
     scratch: Memory,
 ) -> Value:
-    """Offer a block's rows to the shortlist, and return its new k-th distance."""
+    """Offer a block's rows to the query, and return its new bound."""
     start = block * queries.shape[1] * BLOCK
-    (found,) = measures.block_distances(measure, tree.blocks, start, BLOCK, queries, [query])
-    simd.store(scratch, 0, found)
+    (distances,) = measures.block_distances(measure, tree.blocks, start, BLOCK, queries, [query])
+    simd.store(scratch, 0, distances)
     count = simd.minimum(tree.n_rows - block * BLOCK, BLOCK)
-    limit = Variable(worst)
-    with when((worst == math.inf) & (k <= shortlist.STEP) & (count == BLOCK)):
-        limit.value = shortlist.ceiling(found, k)
-    passing = Variable(simd.mask_bits(found <= limit.value) & ((1 << count) - 1))
-    for _ in loop(0, simd.count_bits(passing.value)):
-        slot = simd.lowest_bit(passing.value)
-        passing.value &= passing.value - 1
-        shortlist.insert(distances, rows, query, k, scratch[slot], tree.rows[block * BLOCK + slot])
-    return distances[query * distances.shape[1] + k - 1]
+    limit = Variable(shortlist.bound(found, query))
+    is_first = (limit.value == math.inf) & (found.matches.size == 0)
+    with when(is_first & (found.k <= shortlist.STEP) & (count == BLOCK)):
+        limit.value = shortlist.ceiling(distances, found.k)
+    for slot in each_bit(simd.mask_bits(distances <= limit.value) & ((1 << count) - 1)):
+        shortlist.insert(found, query, scratch[slot], tree.rows[block * BLOCK + slot])
+    return shortlist.bound(found, query)
+
+
+@traced
+def _is_late(
+    tree: Tree[Memory],
+    level: Index,
+    node: Index,
+    child: Index,
+    found: Shortlists[Memory],
+    query: Index,
+) -> Value:
+    return tree.first_rows[tree.levels[level] + node, child] > shortlist.last_row(found, query)
 
 
 @kernel
 def search(
     tree: Tree,
-    measure: Any,
+    measure: Measure,
     queries: Array,
-    k: int,
-    distances: Array,
-    rows: Array,
+    found: Shortlists,
     scratch: Array,
     cancel: Array,
 ) -> int:
-    """Fill the shortlists and count the blocks visited. `scratch` holds BLOCK + FAN a level."""
+    """Fill `found`, and count the blocks visited. `scratch` holds BLOCK + FAN a level."""
     top, n_visits = len(tree.levels) - 1, 0
     for query in range(len(queries)):
         if atomics.is_cancelled(cancel):
             break
-        shortlist.clear(distances, rows, query)
-        level, node, worst = top, np.int64(0), math.inf
+        shortlist.clear(found, query)
+        level, node, worst = top, np.int64(0), shortlist.bound(found, query)
         _open(tree, measure, level, node, queries, query, scratch)
         while level <= top:
             child, bound = _take_nearest(scratch, level)
             if bound > simd.minimum(worst, LARGEST):
                 level += 1
-                node = np.int64(np.uint64(node) // np.uint64(FAN))
-            elif (
-                bound == worst
-                and tree.first_rows[tree.levels[level] + node, child] > rows[query, k - 1]
-            ):
+                node = node // FAN
+            elif bound == worst and _is_late(tree, level, node, child, found, query):
                 continue  # at best ties, which would lose: duplicates cost nothing
             elif level == 0:
-                block = node * FAN + child
-                worst = _visit(
-                    tree, measure, block, queries, query, k, worst, distances, rows, scratch
-                )
+                worst = _visit(tree, measure, node * FAN + child, queries, query, found, scratch)
                 n_visits += 1
             else:
                 level -= 1
@@ -118,22 +124,17 @@ def search(
     return n_visits
 
 
-@traced
-def _nearest_child(tree: Any, level: Any, node: Any, queries: Memory, query: Any) -> Value:
-    node = tree.levels[level] + node
-    bounds = measures.box_distances(measures.Manhattan(), tree.boxes, node, FAN, queries, query)
-    bounds = simd.minimum(bounds, LARGEST)  # if all overflow, the first child wins; it exists
-    return simd.lowest_bit(simd.mask_bits(bounds == simd.min_lane(bounds)))
-
-
-@kernel
-def locate(tree: Tree, queries: Array, first: int, keys: Array) -> None:
+@traced_kernel
+def locate(tree: Tree[Memory], queries: Memory, first: Index, keys: Memory) -> None:
     """Give each query a sort key: a node of level 0 near it, above its number."""
-    for query in range(len(queries)):
+    for query in loop(0, keys.size):
         keys[query] = 0
-    for level in range(len(tree.levels) - 1, 0, -1):
-        for query in range(len(queries)):
-            node = keys[query]
-            keys[query] = node * FAN + _nearest_child(tree, level, node, queries, query)
-    for query in range(len(queries)):
+    for level in loop(tree.levels.size - 1, 0, -1):
+        for query in loop(0, keys.size):
+            node, measure = tree.levels[level] + keys[query], measures.Manhattan()
+            bounds = measures.box_distances(measure, tree.boxes, node, FAN, queries, query)
+            bounds = simd.minimum(bounds, LARGEST)  # if all overflow, the first wins; it exists
+            child = simd.lowest_bit(simd.mask_bits(bounds == simd.min_lane(bounds)))
+            keys[query] = keys[query] * FAN + child
+    for query in loop(0, keys.size):
         keys[query] = (keys[query] << 32) | (first + query)

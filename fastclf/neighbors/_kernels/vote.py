@@ -1,105 +1,81 @@
-"""Neighbours' votes for classes."""
+"""Neighbours' votes for classes. Traced, since plain loops take thrice as long to compile."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
-from fastclf._compute import Array, simd
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
-from fastclf.neighbors._kernels.shortlist import STEP
+from fastclf._compute import simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Cells, Index, Memory, Value
 
 UNIFORM, BY_DISTANCE, GIVEN = range(3)
 
 
-class Ballot(NamedTuple):
-    codes: Array  # each training row's class
-    row_weights: Array  # positive; empty if every row counts once
+class Voters(NamedTuple, Generic[Cells]):
+    codes: Cells  # each training row's class
+    row_weights: Cells  # positive; empty if every row counts once
     rule: int  # with GIVEN, the votes' strengths come in place of the distances
     k: int
 
 
-@traced
-def _count(ballot: Any, distances: Memory, rows: Memory, query: Any, votes: Memory) -> Value:
-    """Add a query's votes to `votes`, and return their sum."""
-    start = query * rows.shape[1]
-    total = Variable(0.0)
-    for at in loop(start, start + ballot.k):
-        strength = Variable(1.0)
-        with when(ballot.rule == GIVEN):
-            strength.value = distances[at]
-        with when(ballot.rule == BY_DISTANCE):
+def _count(
+    voters: Voters[Memory], distances: Memory, rows: Memory, query: Value, votes: Memory, at: Index
+) -> Value:
+    """Add a query's votes to `votes[at:]`, and return their sum."""
+    total, nearest = Variable(0.0), distances[query, 0]
+    for place in loop(0, voters.k):
+        row, distance = rows[query, place], distances[query, place]
+        strength = Variable(simd.select(voters.rule == GIVEN, distance, 1.0))
+        with when((voters.rule == BY_DISTANCE) & (distance > nearest)):
             # Relative to the nearest: nothing overflows, and exact matches outvote all others.
-            nearest = distances[start]
-            strength.value = simd.select(distances[at] > nearest, nearest / distances[at], 1.0)
-        with when(ballot.row_weights.size > 0):
-            strength.value *= ballot.row_weights[rows[at]]
-        votes[ballot.codes[rows[at]]] += strength.value
+            strength.value = nearest / distance
+        with when(voters.row_weights.size > 0):
+            strength.value *= voters.row_weights[row]
+        votes[at + voters.codes[row]] += strength.value
         total.value += strength.value
     return total.value
 
 
-@traced
-def _take_winner(ballot: Any, rows: Memory, query: Any, votes: Memory) -> Value:
+def _take_winner(voters: Voters[Memory], rows: Memory, query: Value, votes: Memory) -> Value:
     """The first class with the most votes. Resets `votes`, touching only the classes voted for."""
-    start = query * rows.shape[1]
     winner, most = Variable(0), Variable(-1.0)
-    for at in loop(start, start + ballot.k):
-        code = ballot.codes[rows[at]]
-        count = votes[code]
-        votes[code] = 0.0
+    for place in loop(0, voters.k):
+        code = voters.codes[rows[query, place]]
+        count, votes[code] = votes[code], 0.0
         wins = (count > most.value) | ((count == most.value) & (code < winner.value))
         winner.value = simd.select(wins, code, winner.value)
         most.value = simd.maximum(count, most.value)
     return winner.value
 
 
-@traced
-def _plurality(ballot: Any, rows: Memory, query: Any) -> Value:
-    """The winner of at most `STEP` equal votes, counted in registers."""
-    places = simd.lane_numbers(ballot.codes, STEP)
-    codes, counts = Variable(simd.splat(places, -1)), Variable(simd.splat(places, 0))
-    for place in loop(0, ballot.k):
-        code = ballot.codes[rows[query * rows.shape[1] + place]]
-        codes.value = simd.select(places == place, code, codes.value)
-        counts.value += simd.convert(codes.value == code, places)
-    most = simd.max_lane(counts.value)
-    return simd.min_lane(simd.select(counts.value == most, codes.value, 2**31 - 1))
-
-
-@traced
-def _prefetch_codes(ballot: Any, rows: Memory, query: Any) -> None:
+def _prefetch_codes(voters: Voters[Memory], rows: Memory, query: Value) -> None:
     """For a later query: with many training rows, each vote would wait for memory."""
-    start = simd.minimum(query + 16, rows.shape[0] - 1) * rows.shape[1]
-    for at in loop(start, start + simd.minimum(ballot.k, 16)):
-        simd.prefetch(ballot.codes, rows[at])
+    for place in loop(0, simd.minimum(voters.k, 16)):
+        simd.prefetch(voters.codes, rows[simd.minimum(query + 16, rows.shape[0] - 1), place])
 
 
-@kernel
-def elect(ballot: Ballot, distances: Array, rows: Array, votes: Array, winners: Array) -> bool:
+@traced_kernel
+def elect(
+    voters: Voters[Memory], distances: Memory, rows: Memory, votes: Memory, winners: Memory
+) -> Value:
     """Whether every query had a positive, finite total. `votes` is a zero for each class."""
-    is_sound = True
-    is_plain = ballot.rule == UNIFORM and ballot.row_weights.size == 0 and ballot.k <= STEP
-    for query in range(len(rows)):
-        _prefetch_codes(ballot, rows, query)
-        if is_plain:
-            winners[query] = _plurality(ballot, rows, query)
-            continue
-        total = _count(ballot, distances, rows, query, votes)
-        is_sound &= (total > 0) & (total < math.inf)
-        winners[query] = _take_winner(ballot, rows, query, votes)
-    return is_sound
+    is_sound = Variable(True)
+    for query in loop(0, winners.size):
+        _prefetch_codes(voters, rows, query)
+        total = _count(voters, distances, rows, query, votes, 0)
+        is_sound.value &= (total > 0) & (total < math.inf)
+        winners[query] = _take_winner(voters, rows, query, votes)
+    return is_sound.value
 
 
-@kernel
-def share(ballot: Ballot, distances: Array, rows: Array, shares: Array) -> bool:
+@traced_kernel
+def share(voters: Voters[Memory], distances: Memory, rows: Memory, shares: Memory) -> Value:
     """As `elect`, but gives each class's share of the votes, in zeroed `shares`."""
-    is_sound = True
-    for query in range(len(rows)):
-        _prefetch_codes(ballot, rows, query)
-        votes = shares[query]
-        total = _count(ballot, distances, rows, query, votes)
-        is_sound &= (total > 0) & (total < math.inf)
-        for code in range(len(votes)):
-            votes[code] /= total
-    return is_sound
+    is_sound, (n_queries, n_classes) = Variable(True), shares.shape
+    for query in loop(0, n_queries):
+        _prefetch_codes(voters, rows, query)
+        total = _count(voters, distances, rows, query, shares, query * n_classes)
+        is_sound.value &= (total > 0) & (total < math.inf)
+        for code in loop(0, n_classes, unroll=True):
+            shares[query, code] /= total
+    return is_sound.value

@@ -203,7 +203,7 @@ class NumberReader(NamedTuple):
     cure: str  # ends the error for a cell of another kind
 
     def read(self, cell: Cell) -> float:
-        if type(cell) is float and not self.kind:
+        if not self.kind and (type(cell) is float or (type(cell) is int and abs(cell) < 2**63)):
             return cell
         if is_missing(cell):
             return math.nan

@@ -128,6 +128,9 @@ class _PandasTable(Table):
         return _text_column(title, codes, np.asarray(levels, object).tolist(), False)
 
     def rows(self) -> Iterable[Sequence[Cell]]:
+        # Unlike to_numpy, this leaves the categories alone; but it may make floats of integers.
+        if self.shape[0] == 1 and (row := self.native.iloc[0]).dtype == object:
+            return [row.tolist()]
         return self.native.to_numpy(object).tolist()
 
     def numbers(self) -> Array | None:

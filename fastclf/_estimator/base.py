@@ -190,8 +190,10 @@ class Estimator(BaseEstimator):
     def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
         """Record or compare the number and names of the columns of `table`, which X was read as."""
         names = getattr(table, "columns", None)
-        is_named = names is not None and all(isinstance(name, str) for name in names)
         known = self.__dict__.get("feature_names_in_")
+        if not reset and known is not None and names == known.tolist():
+            return
+        is_named = names is not None and all(isinstance(name, str) for name in names)
         titles = None if names is None or is_named else list(map(repr, names))
         if reset:
             self.__dict__.pop("_column_titles", None)
@@ -205,7 +207,7 @@ class Estimator(BaseEstimator):
                 self.feature_names_in_ = np.array(names, dtype=object)
             return
         if not reset and table.shape[1] == self.n_features_in_:
-            if names == (None if known is None else known.tolist()):
+            if names is None and known is None:
                 return
             if names is not None and known is not None:
                 _check_order(list(map(repr, names)), list(map(repr, known)))

@@ -7,15 +7,15 @@ import functools
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.routes import RouteChoice
 
 Cell: TypeAlias = Any  # whatever a user's table holds
 
-FEW_ROWS = 16  # up to here, reading cell by cell is quicker than column by column
 EXACT_INTEGERS = 2**53  # above this, neighbouring integers are one float64
 PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, type(None)})
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -53,6 +53,12 @@ class Column(NamedTuple):
     @property
     def present(self) -> list[Cell]:
         return [level for level in self.levels or () if level is not None]
+
+
+@RouteChoice
+def choose_route(n_rows: int) -> Literal["cells", "columns"]:
+    """A few rows are read sooner cell by cell than by typing and factorising each column."""
+    return "cells" if n_rows <= 16 else "columns"
 
 
 def is_missing(cell: Cell) -> bool:
@@ -185,7 +191,7 @@ def with_levels(column: Column) -> Column:
     if column.levels is not None:
         return column
     cells = column.cells
-    if len(cells) <= FEW_ROWS:
+    if choose_route(len(cells)) == "cells":
         levels, codes = cells, np.arange(len(cells))
     elif column.kind is Kind.NUMBERS and _are_codes(cells):
         codes = cells.astype(np.intp)

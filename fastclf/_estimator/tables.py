@@ -127,12 +127,12 @@ class TableEstimator(Estimator):
     def _convert_table(
         self, table: Table, learn: bool, untyped: Array | None, by_dtype: bool
     ) -> Rows:
-        has_times = self._kinds.max() >= Kind.DATES
+        has_times = int(self._kinds.max()) >= Kind.DATES
         if not has_times and not np.count_nonzero(self.is_categorical_):
             numbers = table.numbers()
             if numbers is not None:
                 return features.read_rows(numbers, type(self).__name__, self.n_jobs)
-        is_short = table.shape[0] <= cells.FEW_ROWS
+        is_short = cells.choose_route(table.shape[0]) == "cells"
         if is_short and not learn and (table.rows_keep_nanoseconds or not has_times):
             readers = self._readers()
             try:

@@ -221,6 +221,8 @@ class TablePreparer(TransformerMixin, TableEstimator):
         layout = self._layout()
         numbers = matrix.take(layout.numeric, axis=1)
         numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.offset_) / self.scale_
+        if not len(layout.categorical) and not self.sparse_output:
+            return numbers.astype(matrix.dtype, copy=False)
         slots = layout.slots[_codes(matrix.take(layout.categorical, axis=1)) + layout.starts]
         is_set, n_numeric = slots >= 0, len(self.fill_)
         rows, slots = is_set.nonzero()[0], slots[is_set]

@@ -13,6 +13,7 @@ from scipy import sparse
 
 import fastclf
 from fastclf._estimator.base import fitting
+from fastclf._estimator.cells import choose_route
 from fastclf._estimator.tables import MAX_CATEGORIES, TableEstimator
 
 CSV = "town,age,owner,rent\nUlm,31,true,1.5\nAue,,false,2\n,40,,\nUlm,22,true,4\n"
@@ -55,10 +56,10 @@ TABLES = {
 }
 
 
-@pytest.fixture(params=["by cell", "by column"])
-def either_route(request, monkeypatch):
-    if request.param == "by column":
-        monkeypatch.setattr("fastclf._estimator.cells.FEW_ROWS", 0)
+@pytest.fixture(params=["cells", "columns"])
+def either_route(request):
+    with choose_route.forced(request.param):
+        yield
 
 
 @pytest.mark.filterwarnings("error")

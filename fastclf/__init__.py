@@ -12,6 +12,7 @@ _ESTIMATORS = {
     "LinearDiscriminantAnalysis": "discriminant_analysis",
     "QuadraticDiscriminantAnalysis": "discriminant_analysis",
     "ExtraTreesClassifier": "ensemble",
+    "HistGradientBoostingClassifier": "ensemble",
     "RandomForestClassifier": "ensemble",
     "KNNImputer": "impute",
     "LogisticRegression": "linear_model",

@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from fastclf._conversion.boosting import convert_boosting
 from fastclf._conversion.tree import convert_tree
 from fastclf._conversion.twins import twin_of
 from fastclf.ensemble._forest import BaseForest
@@ -18,4 +19,8 @@ def _forest(model: BaseForest) -> BaseEstimator:
     return twin
 
 
-CONVERTERS = {"ExtraTreesClassifier": _forest, "RandomForestClassifier": _forest}
+CONVERTERS = {
+    "ExtraTreesClassifier": _forest,
+    "HistGradientBoostingClassifier": convert_boosting,
+    "RandomForestClassifier": _forest,
+}

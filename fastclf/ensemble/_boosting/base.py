@@ -1,0 +1,143 @@
+"""A fitted boosting model: its state, and all that it can say about rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.utils import Tags
+
+from fastclf._compute import Array
+from fastclf._data import Dense, Rows
+from fastclf._estimator.parameters import FLAG, integer
+from fastclf._estimator.state import DATA, Floats, Labels, ListOf, Record, Size, State, expect
+from fastclf._estimator.tables import TableEstimator
+from fastclf._trees.model import Ensemble
+from fastclf._trees.shap import ShapMixin
+from fastclf._trees.topology import Topology, check_topology
+from fastclf._typing import MatrixLike
+from fastclf.ensemble._boosting import categories
+from fastclf.ensemble._boosting.categories import ScoredColumn
+from fastclf.ensemble._boosting.model import BoostedTrees
+from fastclf.ensemble._boosting.predictor import Predictor
+from fastclf.ensemble._boosting.stopping import as_decisions, as_labels, as_probabilities
+
+
+class BoostedClassifier(ShapMixin, TableEstimator):
+    _state = State(
+        classes_=Labels(2),
+        n_trees_per_iteration_=Size("scores", most=2**20),
+        do_early_stopping_=FLAG,
+        train_score_=Floats(None, inf=True, nan=True),
+        validation_score_=Floats(None, inf=True, nan=True),
+        _trees=Record(
+            BoostedTrees,
+            topology=Record(Topology, **dict.fromkeys(Topology._fields, DATA)),
+            gains=Floats("splits", least=0),
+            values=Floats("leaves"),
+            covers=Floats("leaves", least=5e-324),
+            baseline=Floats("scores"),
+        ),
+        _scored=ListOf(Record(ScoredColumn, column=integer(0), scores=Floats(None))),
+        _seed=integer(0),
+    )
+    _max_categories = 2**31 - 1
+    _trees: BoostedTrees
+    _scored: list[ScoredColumn]
+
+    def _code_counts(self) -> Array:
+        """Each column's categories; -1 for a column of numbers."""
+        counts = np.full(self.n_features_in_, -1)
+        for column in np.flatnonzero(self.is_categorical_).tolist():
+            counts[column] = np.size(self.categories_[column])
+        return counts
+
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        trees, counts = self._trees, self._code_counts()
+        for column, scores in self._scored:
+            is_scored = column < len(counts) and len(scores) == counts[column] + 1 > 0
+            expect(is_scored, "a scored column has a score for each category")
+            counts[column] = -1
+        check_topology(trees.topology, counts)
+        n_trees, n_splits = len(trees.topology.n_splits), len(trees.topology.threshold)
+        expect(n_trees % len(trees.baseline) == 0, "each round has a tree for each score")
+        lengths = len(trees.gains), len(trees.values)
+        expect(lengths == (n_splits, n_splits + n_trees), "splits have gains, and leaves values")
+
+    def _keep(self, trees: BoostedTrees, scored: list[ScoredColumn]) -> None:
+        """Store the trees, and of the categories only those that they need."""
+        self._derived = {}
+        if self.is_categorical_.any():
+            new_codes = self._keep_categories(categories.needed_codes(trees, scored))
+            trees, scored = categories.recoded(trees, scored, new_codes)
+        self._trees, self._scored = trees, scored
+
+    def _read_cells(self, X: MatrixLike, **options: bool) -> Rows:
+        """Infinity is a number like any other. Rows with categories are never the caller's own."""
+        choice = self.categorical_features
+        return self._read_table_rows(
+            X, categorical_features=choice, sparse=True, check_finite=False, **options
+        )
+
+    def _tree_rows(self, X: MatrixLike) -> Rows:
+        rows = self._read_table_rows(X, sparse=True, check_finite=False)
+        return (
+            Dense(categories.with_scores(rows.to_array(), self._scored)) if self._scored else rows
+        )
+
+    def _ensemble(self) -> Ensemble:
+        return self._trees.ensemble(self.n_features_in_)
+
+    def _predictor(self) -> Predictor:
+        self._check_fitted()
+        if "predictor" not in self._derived:
+            self._derived["predictor"] = Predictor(self._trees, self._code_counts())
+        return self._derived["predictor"]
+
+    def _scores(self, X: MatrixLike) -> Array:
+        return self._predictor().scores(self._tree_rows(X), self.n_jobs)
+
+    def _staged_scores(self, X: MatrixLike) -> Iterator[Array]:
+        return self._predictor().staged_scores(self._tree_rows(X), self.n_jobs)
+
+    def predict(self, X: MatrixLike) -> Array:
+        """The likeliest class of each row."""
+        return as_labels(self._scores(X), self.classes_)
+
+    def predict_proba(self, X: MatrixLike) -> Array:
+        """Each class's probability, in the order of `classes_`."""
+        return as_probabilities(self._scores(X), self.n_jobs)
+
+    def decision_function(self, X: MatrixLike) -> Array:
+        """The log odds of the second of two classes, or a score for each of several."""
+        return as_decisions(self._scores(X))
+
+    def staged_predict(self, X: MatrixLike) -> Iterator[Array]:
+        """`predict` after each round."""
+        return (as_labels(scores, self.classes_) for scores in self._staged_scores(X))
+
+    def staged_predict_proba(self, X: MatrixLike) -> Iterator[Array]:
+        """`predict_proba` after each round."""
+        return (as_probabilities(scores, self.n_jobs) for scores in self._staged_scores(X))
+
+    def staged_decision_function(self, X: MatrixLike) -> Iterator[Array]:
+        """`decision_function` after each round."""
+        return (as_decisions(scores) for scores in self._staged_scores(X))
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of rounds."""
+        self._check_fitted()
+        return self._trees.n_rounds
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the gains of all splits."""
+        self._check_fitted()
+        gains = self._trees.gains / (self._trees.gains.max(initial=0) or 1)
+        sums = np.bincount(self._trees.split_features, gains, self.n_features_in_)
+        return sums / (sums.sum() or 1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags

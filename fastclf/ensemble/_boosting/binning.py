@@ -1,0 +1,126 @@
+"""Turn the training rows, and then any validation rows, into bins."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastclf._compute import Array
+from fastclf._compute.simd import round_up
+from fastclf._compute.threads import map_rows, raise_if_cancelled
+from fastclf._data import Csr, Rows
+from fastclf._trees.topology import starts_of
+from fastclf.ensemble._boosting._kernels.binning import bin_rows
+from fastclf.ensemble._boosting._kernels.layout import BINS, SCAN_BINS, Binned, SparseCells
+from fastclf.ensemble._boosting.cuts import bins_of, find_cuts, search_trees
+
+_SORT_NS, _BIN_NS = 12, 4  # for a cell
+_ALL_ROWS, _NO_CELLS = np.empty(0, np.int32), np.empty((0, 0), np.uint8)
+_NOT_SPARSE = SparseCells(
+    *(np.empty(0, dtype) for dtype in (np.int64, np.int32, np.int64, np.int32, np.uint8))
+)
+
+
+class Part(NamedTuple):
+    """Some rows of a matrix, which are not copied out of it."""
+
+    X: Rows
+    rows: Array | None  # int32 and ascending; None for all
+    labels: Array  # of those rows
+    weights: Array | None
+
+    def taken(self) -> Rows:
+        return self.X if self.rows is None else self.X.take(self.rows)
+
+    def column(self, at: int) -> Array:
+        """Of a dense matrix, as a new array."""
+        cells = self.X.to_array()[:, at]
+        return cells.astype(float) if self.rows is None else np.asarray(cells[self.rows], float)
+
+
+class BinnedColumns(NamedTuple):
+    binned: Binned
+    features: Array  # each column's position in X
+    meanings: Array  # by position in a histogram: the cut above the bin, or its category's code
+
+
+def _described(
+    features: Array,
+    all_cuts: Sequence[Array],
+    common_bins: Sequence[int],
+    codes: Mapping[int, Array],
+) -> BinnedColumns:
+    """All but the cells."""
+    n_bins = np.array([len(cuts) + 1 for cuts in all_cuts], np.int64)
+    first_bins = starts_of(2 + round_up(n_bins, SCAN_BINS))
+    meanings = np.full(first_bins[-1], np.inf)
+    for column, (first, cuts) in enumerate(zip(first_bins.tolist(), all_cuts, strict=False)):
+        own = codes.get(column, cuts)
+        meanings[first + 1 : first + 1 + len(own)] = own
+    is_categorical = np.zeros(len(n_bins), bool)
+    is_categorical[list(codes)] = True
+    columns = first_bins, n_bins, np.array(common_bins, np.int64), is_categorical
+    return BinnedColumns(Binned(*columns, _NO_CELLS, _NO_CELLS, _NOT_SPARSE), features, meanings)
+
+
+def bin_dense(
+    parts: Sequence[Part], codes: Mapping[int, Array], max_bins: int, n_jobs: int | None
+) -> BinnedColumns:
+    """The first part is for training. A categorical column holds positions in its `codes`."""
+    training, n_columns = parts[0], parts[0].X.shape[1]
+
+    def cut(column: int) -> tuple[Array, int]:
+        if column in codes:
+            return np.arange(len(codes[column]) - 1.0), 0
+        cuts, median = find_cuts(training.column(column), training.weights, max_bins)
+        return cuts, 0 if np.isnan(median) else cuts.searchsorted(median) + 1
+
+    cost = _SORT_NS * len(training.labels)
+    runs = map_rows(lambda *run: [*map(cut, range(*run))], n_columns, cost, n_jobs)
+    all_cuts, common_bins = zip(*(each for run in runs for each in run), strict=True)
+    offsets, trees = starts_of(np.array([len(p.labels) for p in parts])), search_trees(all_cuts)
+    by_column = np.empty((n_columns, offsets[-1]), np.uint8)
+    by_row = np.empty((offsets[1], n_columns), np.uint8)
+
+    def fill(part: Part, offset: int, start: int, stop: int) -> None:
+        rows = _ALL_ROWS if part.rows is None else part.rows
+        bin_rows(part.X.to_array(), rows, start, stop, trees, offset, by_column, by_row)
+
+    for part, offset in zip(parts, offsets, strict=False):
+        cost = _BIN_NS * n_columns
+        map_rows(partial(fill, part, offset), len(part.labels), cost, n_jobs, multiple=BINS)
+    columns = _described(np.arange(n_columns), all_cuts, common_bins, codes)
+    return columns._replace(binned=columns.binned._replace(by_column=by_column, by_row=by_row))
+
+
+def bin_sparse(parts: Sequence[Part], max_bins: int, min_rows: int) -> BinnedColumns:
+    """Columns with fewer than `min_rows` cells cannot be split, and are left out."""
+    matrices = [sparse.csr_array(part.taken().to_matrix()) for part in parts]
+    n_rows, weights = matrices[0].shape[0], parts[0].weights
+    counts = np.bincount(matrices[0].indices, minlength=matrices[0].shape[1])
+    features = np.flatnonzero(counts >= min(min_rows, counts.max()))[: None if counts.any() else 1]
+    cells = sparse.vstack([matrix[:, features] for matrix in matrices], "csr").tocsc()
+    bins, all_cuts, common_bins = np.empty(cells.nnz, np.uint8), [], []
+    total = n_rows if weights is None else weights.sum()
+    for start, stop, count in zip(cells.indptr, cells.indptr[1:], counts[features], strict=False):
+        raise_if_cancelled()
+        values = cells.data[start:stop].astype(float)
+        own = np.ones(count) if weights is None else weights[cells.indices[start : start + count]]
+        n_zeros = int(count < n_rows)  # one stands for all
+        own = np.append(own, [max(total - own.sum(), 0)] * n_zeros)
+        cuts = find_cuts(np.append(values[:count], [0.0] * n_zeros), own, max_bins)[0]
+        bins[start:stop] = bins_of(values, cuts)
+        all_cuts.append(cuts)
+        common_bins.append(cuts.searchsorted(0.0) + 1)
+    columns = _described(features, all_cuts, common_bins, {})
+    if columns.binned.first_bins[-1] >= 2**31:
+        raise ValueError("The columns of X have over 2 ** 31 bins; lower max_bins.")
+    places = (
+        np.repeat(columns.binned.first_bins[:-1].astype(np.int32), np.diff(cells.indptr)) + bins
+    )
+    by_row = Csr.of(sparse.csc_array((places, cells.indices, cells.indptr), cells.shape).tocsr())
+    by_column = cells.indptr.astype(np.int64), np.asarray(cells.indices, np.int32), bins
+    stored = SparseCells(by_row.indptr, by_row.data, *by_column)
+    return columns._replace(binned=columns.binned._replace(sparse=stored))

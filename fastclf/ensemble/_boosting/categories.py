@@ -1,0 +1,129 @@
+"""How boosting sees categorical columns.
+
+A column whose categories have enough rows each is split by subsets. Any other is replaced by its
+categories' scores (see `_trees.category_scores`), and is a column of numbers to the trees.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._data import Dense
+from fastclf._trees.category_scores import FEW_CATEGORIES, score_categories
+from fastclf._trees.topology import starts_of
+from fastclf.ensemble._boosting._kernels.layout import BINS
+from fastclf.ensemble._boosting.binning import Part
+from fastclf.ensemble._boosting.model import BoostedTrees
+
+_ROWS_PER_CATEGORY = 40  # with fewer, most of a node's categories are too rare to be ranked
+
+
+class ScoredColumn(NamedTuple):
+    column: int
+    scores: Array  # by code, and last for missing and unseen values
+
+
+def _codes(cells: Array) -> Array:
+    """-1 where missing."""
+    return np.fmax(cells, -1).astype(np.intp)
+
+
+def with_scores(X: Array, scored: Sequence[ScoredColumn]) -> Array:
+    """X with scores in place of codes. It is written to, unless it is float32."""
+    X = np.asarray(X, float) if scored else X
+    for column, scores in scored:
+        X[:, column] = scores[_codes(X[:, column])]
+    return X
+
+
+def choose_scored(training: Part, n_codes: Array) -> list[int]:
+    counts = {
+        column: np.count_nonzero(np.bincount(_codes(training.column(column)) + 1)[1:])
+        for column in np.flatnonzero(n_codes > FEW_CATEGORIES).tolist()
+    }
+    most = min(max(len(training.labels) // _ROWS_PER_CATEGORY, FEW_CATEGORIES), BINS - 1)
+    return [column for column, count in counts.items() if count > most]
+
+
+def score_columns(
+    parts: Sequence[Part],
+    columns: Sequence[int],
+    n_codes: Array,
+    n_classes: int,
+    earlier: Sequence[ScoredColumn],
+) -> tuple[list[Part], list[ScoredColumn]]:
+    """Write scores into the parts: for training rows, those that owe nothing to their own labels.
+
+    The categories of an `earlier` fit keep their scores, which its trees cut.
+    """
+    if not columns:
+        return list(parts), []
+    training, counts = parts[0], np.zeros_like(n_codes)
+    counts[columns] = n_codes[columns]
+    parts = [p._replace(X=Dense(np.asarray(p.taken().to_array(), float)), rows=None) for p in parts]
+    X = parts[0].X.to_array()
+    found, scored = score_categories(X, counts, training.labels, n_classes, training.weights), []
+    for at, column in enumerate(columns):
+        codes, fresh = _codes(X[:, column]), found.get(column)
+        scores = fresh.by_code.copy() if fresh else np.zeros(n_codes[column] + 1)
+        if earlier:
+            *known, scores[-1] = earlier[at].scores
+            scores[: len(known)] = known
+        X[:, column] = scores[codes]
+        if fresh:
+            np.copyto(X[:, column], fresh.by_row, where=fresh.by_row != fresh.by_code[codes])
+        scored.append(ScoredColumn(column, scores))
+    for part in parts[1:]:
+        with_scores(part.X.to_array(), scored)
+    return parts, scored
+
+
+def number_commonest(
+    parts: Sequence[Part], columns: Sequence[int], n_codes: Array
+) -> dict[int, Array]:
+    """Give as many categories as there are bins a position, and write those in place of the codes.
+
+    The others count as missing. Returns the codes by position.
+    """
+    chosen, matrices = {}, {id(part.X): part.X.to_array() for part in parts}
+    for column in columns:
+        codes = _codes(parts[0].column(column))
+        totals = np.bincount(codes + 1, parts[0].weights, n_codes[column] + 1)[1:]
+        commonest = np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), BINS - 1)]
+        chosen[column] = np.sort(commonest)
+        positions = np.full(len(totals) + 1, np.nan)
+        positions[chosen[column]] = np.arange(len(commonest))
+        if len(commonest) < len(totals):
+            for X in matrices.values():
+                X[:, column] = positions[_codes(X[:, column])]
+    return chosen
+
+
+def _listed_features(trees: BoostedTrees) -> Array:
+    n_listed = trees.topology.n_listed
+    return np.repeat(trees.split_features[: len(n_listed)], n_listed)
+
+
+def needed_codes(trees: BoostedTrees, scored: Sequence[ScoredColumn]) -> dict[int, Array]:
+    """By column, the categories that some split sends another way than missing values."""
+    owners, features = _listed_features(trees), trees.split_features
+    needed = {column: trees.topology.listed[owners == column] for column in set(owners.tolist())}
+    for column, scores in scored:
+        intervals = np.unique(trees.topology.threshold[features == column]).searchsorted(scores)
+        needed[column] = np.flatnonzero(intervals != intervals[-1])
+    return needed
+
+
+def recoded(
+    trees: BoostedTrees, scored: Sequence[ScoredColumn], new_codes: Mapping[int, Array]
+) -> tuple[BoostedTrees, list[ScoredColumn]]:
+    """After categories were dropped. Those that stay are in their old order."""
+    starts = starts_of(np.array([len(codes) for codes in new_codes.values()]))
+    firsts = starts[np.searchsorted(list(new_codes), _listed_features(trees))]
+    listed = np.concatenate(list(new_codes.values()))[firsts + trees.topology.listed]
+    return trees._replace(topology=trees.topology._replace(listed=listed)), [
+        ScoredColumn(column, scores[np.append(new_codes[column] >= 0, True)])
+        for column, scores in scored
+    ]

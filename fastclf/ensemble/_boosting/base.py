@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from fastclf._compute import Array
 from fastclf._data import Dense, Rows
 from fastclf._estimator.parameters import FLAG, integer
-from fastclf._estimator.state import DATA, Floats, Labels, ListOf, Record, Size, State, expect
+from fastclf._estimator.state import DATA, Floats, ListOf, Record, Size, State, expect
 from fastclf._estimator.tables import TableEstimator
 from fastclf._trees.model import Ensemble
 from fastclf._trees.shap import ShapMixin
@@ -23,7 +23,6 @@ from fastclf.ensemble._boosting.stopping import as_decisions, as_labels, as_prob
 
 class BoostedClassifier(ShapMixin, TableEstimator):
     _state = State(
-        classes_=Labels(2),
         n_trees_per_iteration_=Size("scores", most=2**20),
         do_early_stopping_=FLAG,
         train_score_=Floats(None, inf=True, nan=True),
@@ -105,7 +104,7 @@ class BoostedClassifier(ShapMixin, TableEstimator):
 
     def predict_proba(self, X: MatrixLike) -> Array:
         """Each class's probability, in the order of `classes_`."""
-        return as_probabilities(self._scores(X), self.n_jobs)
+        return as_probabilities(self._scores(X), len(self.classes_), self.n_jobs)
 
     def decision_function(self, X: MatrixLike) -> Array:
         """The log odds of the second of two classes, or a score for each of several."""
@@ -117,7 +116,8 @@ class BoostedClassifier(ShapMixin, TableEstimator):
 
     def staged_predict_proba(self, X: MatrixLike) -> Iterator[Array]:
         """`predict_proba` after each round."""
-        return (as_probabilities(scores, self.n_jobs) for scores in self._staged_scores(X))
+        stages = self._staged_scores(X)
+        return (as_probabilities(scores, len(self.classes_), self.n_jobs) for scores in stages)
 
     def staged_decision_function(self, X: MatrixLike) -> Iterator[Array]:
         """`decision_function` after each round."""

@@ -63,9 +63,9 @@ def choose_route(n_outputs: int, tree_ns: float, n_leaves: int, n_threads: int) 
 
 def baseline_of(training: Part, n_classes: int) -> Array:
     """The constant scores of least loss."""
-    totals = np.bincount(training.labels, training.weights, n_classes)
+    totals = np.bincount(training.labels, training.weights, max(n_classes, 2))
     logs = np.log(np.maximum(totals / totals.sum(), np.finfo(float).eps))
-    return logs[1:] - logs[0] if n_classes == 2 else logs - logs.mean()
+    return logs[1:] - logs[0] if n_classes <= 2 else logs - logs.mean()
 
 
 def _shard_starts(start: int, stop: int) -> Array:

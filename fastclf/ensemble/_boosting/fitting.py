@@ -71,10 +71,6 @@ class BoostingFit(BoostedClassifier):
             self._seed = draw_seed(self.random_state)
         X = self._read_cells(data.X, reset=not is_warm, extend=is_warm).densified()
         labels = self._read_labels(data.y, X.shape[0], self.classes_ if is_warm else None)
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"y has only one class, {self.classes_.tolist()[0]!r}; add rows of another."
-            )
         if len(labels) > MOST_ROWS:
             raise ValueError(f"X has over {MOST_ROWS:,} rows, which is the limit; fit a sample.")
         weights = row_weights(data.sample_weight, self.class_weight, self.classes_, labels)
@@ -123,7 +119,7 @@ class BoostingFit(BoostedClassifier):
         originals = data.X, data.X if data.X_val is None else data.X_val
         sources = [(X, part.rows) for X, part in zip(originals, parts, strict=False)]
         n_codes, n_classes = self._code_counts(), len(self.classes_)
-        self.n_trees_per_iteration_ = 1 if n_classes == 2 else n_classes
+        self.n_trees_per_iteration_ = 1 if n_classes <= 2 else n_classes
         if earlier is None:
             self.train_score_, self.validation_score_, self._scored = np.empty(0), np.empty(0), []
             chosen = categories.choose_scored(parts[0], n_codes)

@@ -64,9 +64,9 @@ def as_decisions(scores: Array) -> Array:
     return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-def as_probabilities(scores: Array, n_jobs: int | None) -> Array:
+def as_probabilities(scores: Array, n_classes: int, n_jobs: int | None) -> Array:
     """May write to `scores`."""
-    if scores.shape[1] == 1:
+    if n_classes == 2:
         scores, second = np.zeros((len(scores), 2)), scores
         scores[:, 1:] = second
     return softmax_rows(scores, n_jobs)
@@ -85,4 +85,4 @@ class KnownScores(ClassifierMixin, BaseEstimator):
         return as_decisions(X)
 
     def predict_proba(self, X: Array) -> Array:
-        return as_probabilities(np.array(X, order="C"), 1)
+        return as_probabilities(np.array(X, order="C"), len(self.classes_), 1)

@@ -183,6 +183,8 @@ def _arrow_column(title: str, values: Native) -> Column:
     if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
         coded = values.cast(pa.large_string()).combine_chunks().dictionary_encode()
     elif types.is_dictionary(dtype):
+        if types.is_string_view(dtype.value_type):  # Arrow cannot merge such dictionaries
+            return cells.from_cells(title, values.to_pylist(), True)
         coded = values.combine_chunks()
     else:
         column = None
@@ -240,6 +242,7 @@ def as_table(X: Any, names: Array | None = None, is_new: bool = True) -> Table |
             " list."
         )
     if isinstance(X, np.ndarray):
+        X = X.astype(str) if X.dtype.kind == "S" else X
         return _CellTable(X) if X.dtype.kind in "OUTmM" and X.ndim == 2 and X.size else None
     if _is_from(X, "pandas", "DataFrame"):
         return _PandasTable(X)

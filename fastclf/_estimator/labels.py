@@ -26,7 +26,9 @@ def as_array(y: Data) -> Array:
         columns = y.get_columns() if hasattr(y, "get_columns") else y.columns
         return np.column_stack([as_array(column) for column in columns])
     if hasattr(y, "to_pylist"):
-        y = y.cast(y.type.value_type) if hasattr(y.type, "index_type") else y
+        if hasattr(y.type, "index_type") and not y.null_count and len(y):
+            chunks = getattr(y, "chunks", [y])
+            return np.concatenate([as_array(c.dictionary)[np.asarray(c.indices)] for c in chunks])
         return np.array(y.to_pylist(), object) if y.null_count else np.asarray(y)
     return np.array(y.to_list(), object) if "128" in str(y.dtype) else np.asarray(y)
 

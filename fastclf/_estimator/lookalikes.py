@@ -5,13 +5,18 @@ import re
 from fastclf._estimator.cells import EXACT_INTEGERS, Column, Kind, kind_of, level_text
 from fastclf._warnings import warn
 
-_NUMBER = r"[-+\u2212(]?[$€£¥]?\s?[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%$€£¥)-]?"
+_CURRENCY = r"([$€£¥₹]|USD|EUR|GBP|CHF|JPY)"
+_NUMBER = (
+    rf"[-+\u2212(]?{_CURRENCY}?\s?[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?"
+    rf"\s?([%)-]|{_CURRENCY})?"
+)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m)?"
 _NUMBER_LIKE = re.compile(_NUMBER)
 _DATE_LIKE = re.compile(
-    r"(\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?|\d\d?(?P<b>[-/.])\d\d?(?P=b)(\d\d|\d{4})"
+    rf"(\d{{4}}(?P<a>[-/._ ])(\d\d?|{_MONTH})(?P=a)\d\d?|[a-z]+ {_MONTH} +\d\d? {_CLOCK}.*"
+    r"|\d\d?(?P<b>[-/.])\d\d?(?P=b)(\d\d|\d{4})"
     rf"|([a-z]+,? )?({_DAY}[ -]?{_MONTH}|{_MONTH} {_DAY}),?[ -]?(\d\d|\d{{4}}))(,?[ T]\d.*)?",
     re.IGNORECASE,
 )

@@ -126,7 +126,8 @@ def compare(
     groups : array-like of shape (n_samples,), default=None
         For a splitter that keeps groups together.
     sample_weight : array-like of shape (n_samples,), default=None
-        What each row counts for, in the fits and in the scores.
+        What each row counts for, in the fits and in the scores. Default models that take no
+        weights are left out.
     scoring : str or callable, default="accuracy"
         What to rank by: "accuracy", "f1_macro", "mcc", "auc", "average_precision", or any
         scikit-learn scorer, such as "neg_log_loss".
@@ -160,7 +161,11 @@ def compare(
     if estimators is None:
         with warnings.catch_warnings(action="ignore"):  # the models' notes will have them
             TablePreparer().fit(X)  # a fault in the table is reported once, not once per model
-        estimators = every_family(X, seed, n_jobs)
+        estimators = [
+            model
+            for model in every_family(X, seed, n_jobs)
+            if weights is None or has_fit_parameter(model, "sample_weight")
+        ]
     pipelines = named_pipelines(estimators, X)
     if isinstance(cv, int | np.integer):
         if groups is not None:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
 from fastclf._compute import clock
@@ -88,7 +89,18 @@ def _scores(
     scorers: dict[str, Scorer], model: BaseEstimator, data: Dataset, strict: bool
 ) -> dict[str, float]:
     scores = {}
+    if (
+        len(scorers) > 1
+        and not data.score_params
+        and all(map(sees_only_predictions, scorers.values()))
+    ):
+        # Together they ask the model once. One that fails gives text, and is tried again below.
+        together = check_scoring(scoring=scorers, raise_exc=strict)
+        found = together(model, data.X, *(() if data.y is None else (data.y,)))
+        scores = {name: score for name, score in found.items() if not isinstance(score, str)}
     for name, scorer in scorers.items():
+        if name in scores:
+            continue
         try:
             score = apply_scorer(scorer, model, data.X, data.y, data.score_params.get(name, {}))
         except Exception:

@@ -1,5 +1,6 @@
 """Random search, cross-validation, scoring names, routing and joblib's settings."""
 
+import functools
 import os
 import threading
 
@@ -130,10 +131,38 @@ TABLE = pd.DataFrame({"n": np.arange(150), "kind": np.array(["a", "b", "c"])[y]}
 VIEWS = pa.schema({"n": pa.int64(), "kind": pa.string_view()})
 
 
+CODED_VIEWS = (
+    pl.from_pandas(TABLE)
+    .cast({"kind": pl.Categorical})
+    .to_arrow(compat_level=pl.CompatLevel.newest())
+)
+
+
+def test_several_scorers_ask_the_model_once(monkeypatch):
+    calls, predict = [], fastclf.GaussianNB.predict
+
+    @functools.wraps(predict)
+    def counting(self, X):
+        calls.append(len(X))
+        return predict(self, X)
+
+    monkeypatch.setattr(fastclf.GaussianNB, "predict", counting)
+    with pytest.warns(UserWarning, match="Scoring failed, so f1 is"):
+        table = cross_validate(MODEL, X, y, scoring=["accuracy", "f1_macro", "f1"], cv=2)
+    assert len(calls) == 2 * 2  # the failing one is asked again, for its message
+    assert np.isnan(table["test_f1"]).all() and table["test_f1_macro"].min() > 0.4
+
+
+def test_labels_in_a_dictionary_of_views():
+    labels = pa.chunked_array([*CODED_VIEWS["kind"][:9].chunks, *CODED_VIEWS["kind"][9:].chunks])
+    assert cross_val_score(MODEL, X, labels) == pytest.approx(cross_val_score(MODEL, X, y))
+
+
 @pytest.mark.parametrize(
     "table",
     [
         pa.table(TABLE).cast(VIEWS),
+        pa.concat_tables([CODED_VIEWS[:9], CODED_VIEWS[9:]]),
         pa.RecordBatch.from_pandas(TABLE),
         pl.from_pandas(TABLE).cast({"n": pl.Int128}),
         TABLE.to_dict("records"),

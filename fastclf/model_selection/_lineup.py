@@ -34,8 +34,10 @@ def every_family(X: Data, seed: int, n_jobs: int | None) -> list[BaseEstimator]:
         *simplest,
         fastclf.DecisionTreeClassifier(random_state=seed),
         fastclf.LogisticRegression(),
-        fastclf.KNeighborsClassifier(metric="cosine" if is_sparse else "minkowski"),
+        fastclf.HistGradientBoostingClassifier(random_state=seed),
+        fastclf.ExtraTreesClassifier(random_state=seed),
         fastclf.RandomForestClassifier(random_state=seed),
+        fastclf.KNeighborsClassifier(metric="cosine" if is_sparse else "minkowski"),
         fastclf.MLPClassifier(random_state=seed),
         fastclf.SVC(),
     ]

@@ -56,6 +56,9 @@ class _Entry:
     def advance(self, run: Runner, seconds_left: float) -> None:
         """Run the next pilot or fold, unless the time that is left cannot be enough."""
         doubt = 1.0 if self.outcomes else 1.25 * 2 ** len(self.pilots)
+        if seconds_left <= 0:
+            self._give_up("No time was left")
+            return
         if self.seconds_needed() > seconds_left * doubt:
             self._give_up(f"It would need about {format_seconds(self.seconds_needed())} more")
             return
@@ -66,14 +69,17 @@ class _Entry:
         outcome = run(Task(self.pipeline, (self.pilots or self.folds).pop(0), limit))
         seconds = clock.seconds() - start
         if outcome.status == "out of time":
-            self._give_up(f"It was stopped after {format_seconds(seconds)}")
+            self._give_up(
+                f"Its {'sample' if is_pilot else 'fold'} ran past {format_seconds(limit)}"
+            )
         elif not is_pilot:
             self.outcomes.append(outcome)
             self.fold_seconds = seconds
             self.folds = self.folds if outcome.status == "ok" else []
         elif outcome.status == "ok":  # a small sample may fail where the fold would not
             growth = min(max(seconds / (self.last_seconds or math.inf), 1), _GROWTH**2)
-            self.fold_seconds = seconds * growth ** (len(self.pilots) + 1)
+            # Short times are noisy, so growth steeper than linear is believed for one step only.
+            self.fold_seconds = seconds * growth * min(growth, _GROWTH) ** len(self.pilots)
             self.last_seconds = seconds
 
     def _give_up(self, reason: str) -> None:

@@ -23,6 +23,7 @@ SHARED = [
     (fastclf.DecisionTreeClassifier(random_state=0), {"max_depth": [2, None, 1, 5]}),
     (fastclf.LogisticRegression(tol=1e-8), {"C": [1.0, 0.01, 100.0]}),
     (fastclf.SVC(tol=1e-6), {"C": [1.0, 0.1, 10.0]}),
+    (fastclf.HistGradientBoostingClassifier(), {"max_iter": [6, 3], "learning_rate": [0.1, 0.5]}),
 ]
 
 

@@ -75,10 +75,6 @@ class Scanned(NamedTuple):
         return cls(X, max(map_rows(scan, values.size, 0.15, n_jobs)))
 
 
-def cell_rows(X: Csr) -> Array:
-    return np.arange(X.shape[0]).repeat(np.diff(X.indptr))
-
-
 def as_dense(X: Rows) -> Dense:
     """In float64, as kernels take their queries."""
     if isinstance(X, Dense) and X.values.itemsize == 8:
@@ -88,14 +84,6 @@ def as_dense(X: Rows) -> Dense:
 
 def as_sparse(X: Rows) -> Csr:
     return X if isinstance(X, Csr) else Csr.of(sparse.csr_array(X.values))
-
-
-def _unit_rows(X: Csr) -> Csr:
-    owners, largest = cell_rows(X), np.full(X.shape[0], math.ulp(0))
-    np.maximum.at(largest, owners, np.abs(X.data))
-    scaled = X.data / largest[owners]
-    lengths = np.sqrt(np.bincount(owners, scaled**2, X.shape[0]).clip(1))  # zeros stay zeros
-    return X._replace(data=scaled / lengths[owners])
 
 
 class Metric(NamedTuple):
@@ -130,8 +118,10 @@ class Metric(NamedTuple):
                     "Sparse X needs the metric euclidean, sqeuclidean, manhattan or cosine, without"
                     " weights; for others, pass X.toarray()."
                 )
-            X = X._replace(data=np.asarray(X.data, np.float64))
-            return _unit_rows(X) if self.name == "cosine" else X
+            values = X.data.astype(np.float64, copy=self.name == "cosine")
+            if self.name == "cosine":
+                rows.normalise_sparse(X.indptr, values)
+            return X._replace(data=values)
         if self.name == "cosine":
             # Two more columns put rows of zeros at a right angle to every other row.
             units = np.zeros((X.shape[0], X.shape[1] + 2))

@@ -22,20 +22,25 @@ class Neighborhoods(NamedTuple):
     starts: Array
 
 
-def _sorted_by(keys: Array, order: Array) -> Array:
-    """`order`, sorted stably by the keys that it names."""
-    keys, riders = keys[order], order.view(np.float64)
-    sorting.sort(keys, riders, sorting.scratch_around(np.empty_like(keys), np.empty_like(riders)))
-    return order
+def _sort(keys: Array, riders: Array) -> None:
+    """Stably and in place, moving eight bytes of `riders` with each key."""
+    scratch = sorting.scratch_around(np.empty_like(keys), np.empty(len(keys)))
+    sorting.sort(keys, riders.view(np.float64), scratch)
 
 
 def _in_order(found: Matches, radii: Array, by_distance: bool) -> Neighborhoods:
-    queries = found.keys >> 32
-    order = _sorted_by(found.keys, np.flatnonzero(found.distances <= radii[queries]))
-    if by_distance:  # numbers from +0 on are in the order of their bits
-        order = _sorted_by(queries, _sorted_by((found.distances + 0.0).view(np.int64), order))
-    starts = queries[order].searchsorted(np.arange(len(radii) + 1))
-    return Neighborhoods(found.distances[order], found.keys[order] & ROW_BITS, starts)
+    distances, keys = found
+    if distances.max(initial=0) > radii.min():
+        is_within = distances <= radii[keys >> 32]
+        distances, keys = distances[is_within], keys[is_within]
+    _sort(keys, distances)
+    starts = keys.searchsorted(np.arange(len(radii) + 1, dtype=np.int64) << 32)
+    if by_distance:
+        order = np.arange(len(keys), dtype=np.int64)
+        _sort((distances + 0.0).view(np.int64), order)  # from +0 on, bits are in numeric order
+        _sort(keys[order] >> 32, order)
+        distances, keys = distances[order], keys[order]
+    return Neighborhoods(distances, keys & ROW_BITS, starts)
 
 
 def _count(where: slice | Array, found: Matches) -> int:
@@ -70,7 +75,11 @@ def rows_within(
     distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
     while chunks:  # each is freed once it is copied
         where, chunk = chunks.pop()
-        shifts = (starts[:-1][where] - chunk.starts[:-1]).repeat(np.diff(chunk.starts))
-        places = shifts + np.arange(len(shifts))
+        firsts = starts[:-1][where]
+        if isinstance(where, slice):
+            places: slice | Array = slice(firsts[0], firsts[0] + len(chunk.rows))
+        else:
+            places = (firsts - chunk.starts[:-1]).repeat(np.diff(chunk.starts))
+            places += np.arange(len(places))
         distances[places], rows[places] = chunk.distances, chunk.rows
     return Neighborhoods(distances, rows, starts)

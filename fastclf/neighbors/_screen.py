@@ -18,13 +18,17 @@ from fastclf.neighbors._requests import Cost, Found, Request, insertion_ns, n_in
 from fastclf.neighbors._tables import Table, dense_pair_ns
 
 _SAMPLE = 64
+_FEW = 16  # neighbours, for which it never pays to build a table
 _LEAST_EXTENT = 1e-140  # keeps differences whose squares underflow below one unit of the codes
-_MOST_COLUMNS = 2**22  # for which a score fits int32
+# A byte's rounding errors add up with the columns, but distances spread only with their root.
+_MOST_BYTE_COLUMNS = 2048
+# For each column of a survivor: narrow rows stay in the cache, and Manhattan's sum is serial.
+_COLUMN_NS = {measures.Euclidean: 0.2, measures.WideEuclidean: 0.4, measures.Manhattan: 1.0}
 
 
 def can_screen(measure: Measure, n_columns: int) -> bool:
-    is_coded = isinstance(measure, measures.Euclidean | measures.WideEuclidean | measures.Manhattan)
-    return is_coded and n_columns <= _MOST_COLUMNS
+    is_too_wide = isinstance(measure, measures.Manhattan) and n_columns > _MOST_BYTE_COLUMNS
+    return type(measure) in _COLUMN_NS and not is_too_wide
 
 
 def _ball_around(sample: Array, X: Array) -> tuple[BallCoding, Array]:
@@ -46,9 +50,7 @@ def _box_around(sample: Array, X: Array) -> tuple[BoxCoding, Array]:
 
 
 def _survivor_ns(n_columns: int, k: int, measure: Measure) -> float:
-    return (
-        30 + n_columns * (1 if isinstance(measure, measures.Manhattan) else 0.2) + insertion_ns(k)
-    )
+    return 30 + n_columns * _COLUMN_NS[type(measure)] + insertion_ns(k)
 
 
 def screening_cost(n_rows: int, n_columns: int, k: int, measure: Measure) -> Cost:
@@ -100,8 +102,8 @@ class ScreenSearch:
             np.full(len(codes), screen.HIGHEST_SCORE, np.int32),
             np.empty_like(offsets),
         )
-        table_ns = n_rows * dense_pair_ns(n_columns)
-        affordable = table_ns / 2 / _survivor_ns(n_columns, k, self._measure)
+        affordable = n_rows * dense_pair_ns(n_columns) / _survivor_ns(n_columns, k, self._measure)
+        budget = int(n_insertions(k, n_rows) * 2 + affordable / 2 + PANEL)
         # If more rows may wait in a queue, fewer are measured, but more pass a stale limit.
         patience = min(k * min(1 + k // 16, 8) + min(k, 16) * (n_columns // 64), n_rows)
         queues = np.empty((n_queries, PANEL + patience), np.int64)
@@ -109,7 +111,7 @@ class ScreenSearch:
         batch = screen.Batch(cells(queries), codes, offsets, limits, budgets, queues, lengths, k)
 
         def fill(found: Shortlists) -> None:
-            budgets.fill(int(2 * (n_insertions(k, n_rows) + PANEL) + affordable))
+            budgets.fill(budget)
             scores = aligned_empty((GROUP, PANEL), np.int32)
             screen.search(self._screen, batch, found, scores, cancel_flag())
 
@@ -119,6 +121,12 @@ class ScreenSearch:
             others = self._unscreened().search(queries.take(where), request.take(where))
             found = request.replace(found, gave_up, others)
         return found
+
+    def pays(self, k: int) -> bool:
+        """Whether k rows are few enough to measure one by one, for less than a table of all."""
+        n_rows, n_columns = self._screen.X.shape
+        survivors_ns = 2 * k * (_survivor_ns(n_columns, k, self._measure) - insertion_ns(k))
+        return k <= _FEW or survivors_ns < n_rows * dense_pair_ns(n_columns)
 
     def cost(self, k: int) -> Cost:
         n_rows, n_columns = self._screen.X.shape

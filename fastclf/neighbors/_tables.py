@@ -14,7 +14,7 @@ from fastclf.neighbors._kernels import measures, rows, sparse, table
 from fastclf.neighbors._kernels.measures import BLOCK, Measure, in_summing_order
 from fastclf.neighbors._kernels.shortlist import Shortlists
 from fastclf.neighbors._kernels.table import Filters
-from fastclf.neighbors._metric import Metric, as_sparse, cell_rows, cells
+from fastclf.neighbors._metric import Metric, as_sparse, cells
 from fastclf.neighbors._requests import Cost, Found, Request, insertion_ns, n_insertions
 from fastclf.neighbors._tree import empty_blocks
 
@@ -139,14 +139,11 @@ class SparseTable(Table):
 
     @staticmethod
     def _sized(X: Csr, metric: Metric) -> sparse.SizedRows:
-        length = round_up(X.shape[0], BLOCK)
-        if metric.name == "cosine":
-            sizes = np.ones(length)  # a row of zeros is then at a right angle to every other
-        else:
-            with np.errstate(over="ignore"):
-                powers = np.abs(X.data) if metric.name == "manhattan" else np.square(X.data)
-            sizes = np.bincount(cell_rows(X), powers, length).astype(np.float64)
-        return sparse.SizedRows(X.data, X.indices, X.indptr, sizes)
+        # Under the cosine, a row of zeros is at a right angle to every other.
+        rows = sparse.SizedRows(X.data, X.indices, X.indptr, np.ones(round_up(X.shape[0], BLOCK)))
+        if metric.name != "cosine":
+            sparse.fill_sizes(rows, metric.name != "manhattan")
+        return rows
 
     def _filler(self, queries: Csr) -> Callable[[Shortlists | Array], None]:
         terms, sized = inverted.as_terms(self._index, queries), self._sized(queries, self._metric)

@@ -210,6 +210,15 @@ def test_sparse_counts_with_ties_copies_and_empty_rows(metric, k):
     assert_nearest(found, cdist(queries, X, metric), k)
 
 
+@pytest.mark.parametrize("offset", [2000, 1e5, 1e7])
+def test_sparse_rows_with_an_unscaled_column(offset):
+    rng = np.random.default_rng(14)
+    X, queries = (rng.normal(size=(n, 30)) * (rng.random((n, 30)) < 0.3) for n in (900, 60))
+    for rows in (X, queries):
+        rows[:, 0] = offset + rng.random(len(rows)) * 20
+    assert_nearest(search(sparse.csr_array(X), queries, 4), cdist(queries, X), 4)
+
+
 def test_a_sparse_row_of_zeros_is_at_cosine_distance_one():
     X = sparse.csr_array(([0.0, 2, -1e-200], [0, 0, 0], [0, 1, 2, 3]), (3, 2))
     distances, rows = search(X, [[1, 0], [0, 0]], 3, metric="cosine")

@@ -5,6 +5,7 @@ into a *reduced* distance, which orders rows as the distance does: for Euclid's,
 Rounding is monotonic, so reducing the gaps to a box gives a true lower bound for the rows in it.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
@@ -142,11 +143,16 @@ Measure: TypeAlias = (
 )
 
 
+@functools.lru_cache(4)
+def _strand_order(n_columns: int) -> Array:
+    return np.concatenate([np.arange(strand, n_columns, _STRANDS) for strand in range(_STRANDS)])
+
+
 def in_summing_order(X: Array, measure: Measure) -> Array:
     """Rows whose columns `measure.reduce` can read from first to last."""
     if not isinstance(measure, WideEuclidean):
         return X
-    return np.concatenate([X[:, strand::_STRANDS] for strand in range(_STRANDS)], axis=1)
+    return X.take(_strand_order(X.shape[1]), axis=1, mode="clip")
 
 
 def block_distances(

@@ -54,6 +54,20 @@ def normalise(X: Array, marker: int, units: Array) -> None:
 
 
 @traced_kernel
+def normalise_sparse(indptr: Memory, data: Memory) -> None:
+    """Scale each row's stored values to length one, in place; zeros stay zeros."""
+    for row in loop(0, indptr.size - 1):
+        cells, squares = (indptr[row], indptr[row + 1]), Variable(0.0)
+        largest = simd.maximum(_largest_in(data, *cells, 0.0), math.ulp(0))
+        for at in loop(*cells):
+            data[at] /= largest
+            squares.value += data[at] * data[at]
+        length = simd.sqrt(simd.maximum(squares.value, 1.0))
+        for at in loop(*cells):
+            data[at] /= length
+
+
+@traced_kernel
 def fill_blocks(X: Memory, keys: Memory, blocks: Memory) -> None:
     """Store the rows that `keys` names by column, in blocks; the last row pads the last block."""
     for block in loop(0, blocks.shape[0]):

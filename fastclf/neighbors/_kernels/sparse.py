@@ -6,6 +6,7 @@ share. Where that difference cancels or overflows, the two rows are compared cel
 """
 
 import functools
+import math
 import operator
 from collections.abc import Iterator
 from typing import Generic, NamedTuple
@@ -13,7 +14,7 @@ from typing import Generic, NamedTuple
 from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, repeat_while, when
-from fastclf._compute.values import Cells, Index, Memory, Value
+from fastclf._compute.values import Cells, Index, Memory, Operand, Value
 from fastclf._data import inverted
 from fastclf._data.access import TracedCsr, row_cells
 from fastclf._data.inverted import InvertedIndex, Terms
@@ -24,7 +25,8 @@ from fastclf.neighbors._kernels.table import offer
 
 # The overlaps of so many queries and rows are held at once, and stay in the cache.
 GROUP, STRIPE = 8, 2048
-_CANCELLED_BELOW = 1e-3  # of the sizes' sum
+# As shares of the sizes' sum: a distance that has lost too many digits, and its greatest error.
+_CANCELLED_BELOW, _ERROR = 1e-3, 1e-9
 
 
 class SizedRows(NamedTuple, Generic[Cells]):
@@ -34,6 +36,15 @@ class SizedRows(NamedTuple, Generic[Cells]):
     indices: Cells
     indptr: Cells
     sizes: Cells
+
+
+@traced_kernel
+def fill_sizes(X: SizedRows[Memory], squared: Value) -> None:
+    for row in loop(0, X.indptr.size - 1):
+        total = Variable(0.0)
+        for at in loop(X.indptr[row], X.indptr[row + 1]):
+            total.value += simd.select(squared, X.data[at] * X.data[at], simd.absolute(X.data[at]))
+        X.sizes[row] = total.value
 
 
 class _MergedGaps(Gaps):
@@ -73,8 +84,9 @@ def _to_distances(
     query: Value,
     table: Memory,
     at: Value,
+    bound: Operand,
 ) -> None:
-    """Turn a block of overlaps into reduced distances, in place."""
+    """Turn a block of overlaps into reduced distances, which may be rough beyond `bound`."""
     width, margins = simd.lanes(table), []
     for slot in range(0, BLOCK, width):
         both = simd.load(X.sizes, first_row + slot) + queries.sizes[query]
@@ -84,7 +96,8 @@ def _to_distances(
     is_careful = isinstance(measure, measures.Minkowski)  # sizes would overflow or vanish
     with when(is_careful or simd.mask_bits(~functools.reduce(operator.and_, margins)) != 0, False):
         both = simd.load(X.sizes, first_row, BLOCK) + queries.sizes[query]
-        is_sound = simd.fma(both, -_CANCELLED_BELOW, simd.load(table, at, BLOCK)) >= 0.0
+        block = simd.load(table, at, BLOCK)
+        is_sound = (block - both * _CANCELLED_BELOW >= 0.0) | (block - both * _ERROR > bound)
         exists = (1 << simd.minimum(X.indptr.size - 1 - first_row, BLOCK)) - 1
         for row in each_bit(exists if is_careful else exists & ~simd.mask_bits(is_sound)):
             (distance,) = measure.reduce(_MergedGaps(X, first_row + row, queries, query))
@@ -116,7 +129,8 @@ def search(
             for query in loop(*members):
                 for row in loop(*stripe, BLOCK):
                     at = (query - members[0]) * STRIPE + row - start
-                    _to_distances(measure, X, row, queries, query, table, at)
+                    bound = math.inf if isinstance(found, Memory) else shortlist.bound(found, query)
+                    _to_distances(measure, X, row, queries, query, table, at, bound)
                     if isinstance(found, Memory):
                         block = simd.load(table, at, BLOCK)
                         simd.store_first(found, (query, row), block, n_rows - row)

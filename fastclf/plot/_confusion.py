@@ -1,10 +1,10 @@
 """The confusion matrix as a picture."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fastclf._typing import VectorLike
 from fastclf.metrics._confusion import labelled_confusion
 from fastclf.plot import _style
 
@@ -17,14 +17,14 @@ _UNITS = {
 
 
 def confusion_matrix(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    labels: Any = None,
-    sample_weight: Any = None,
+    labels: VectorLike | None = None,
+    sample_weight: VectorLike | None = None,
     normalize: str | None = None,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the confusion matrix, a row for each actual class. Up to 30 classes, cells are numbered.
 
     Parameters
@@ -47,7 +47,9 @@ def confusion_matrix(
     ticks = range(0, len(classes), -(-len(classes) // _MOST_NAMED))
     names = [_style.short(classes[at]) for at in ticks]
     is_crowded = len(names) * max(map(len, names)) > 36
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    slant: _style.Look = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    )
     ax.set_xticks(ticks, names, **slant, **_style.PLAIN)
     ax.set_yticks(ticks, names, **_style.PLAIN)
     _style.name_axes(ax, "predicted class", "actual class")

@@ -1,16 +1,19 @@
 """How much each feature matters to a model."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import AutoLocator, FuncFormatter, LogLocator, NullFormatter
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import integer
+from fastclf._typing import VectorLike
 from fastclf.metrics._inputs import read_numbers
 from fastclf.plot import _models, _style
+from fastclf.plot._models import Names
 
 _TOP = integer(1, 200)
 _GREATEST_RATIO = 1e100  # a logarithmic axis needs room beyond its points
@@ -23,13 +26,13 @@ def _leading(sizes: Array, top: int) -> tuple[Array, str]:
 
 
 def feature_importances(
-    model: Any,
+    model: BaseEstimator,
     *,
-    importances: Any = None,
-    feature_names: Any = None,
+    importances: VectorLike | None = None,
+    feature_names: Names | None = None,
     top: int = 20,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the most important features as bars, greatest first.
 
     Parameters
@@ -66,7 +69,30 @@ def feature_importances(
     return ax
 
 
-def odds_ratios(model: Any, *, feature_names: Any = None, top: int = 20, ax: Any = None) -> Any:
+def _unit(steps: list[BaseEstimator]) -> str:
+    """What one unit of the classifier's columns means, given the steps that made them."""
+    if not steps:
+        return "per unit of the feature"
+    last = steps[-1]
+    if isinstance(last, StandardScaler) and last.with_std:
+        return "per standard deviation"
+    if len(steps) > 1 or type(last).__name__ != "TablePreparer":
+        return "per unit of the transformed feature"
+    # Sparse input is scaled by its largest magnitude, and not centred.
+    scaled = "per standard deviation" if last.offset_.any() else "per scaled unit"
+    numbers = scaled if last.scale else "per unit"
+    if not last.is_categorical_.any():
+        return numbers
+    return f"{numbers} or category" if len(last.scale_) else "per category"
+
+
+def odds_ratios(
+    model: BaseEstimator,
+    *,
+    feature_names: Names | None = None,
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the factor by which one unit more of each feature multiplies the odds.
 
     With two classes these are the odds of the second. With more, each class has a marker, and
@@ -75,7 +101,7 @@ def odds_ratios(model: Any, *, feature_names: Any = None, top: int = 20, ax: Any
     Parameters
     ----------
     model : fitted LogisticRegression
-        Or a pipeline or search that ends in one; after scaling, a unit is a scaled one.
+        Or a pipeline or search that ends in one; the axis says what a unit then is.
     feature_names, top, ax
         As for `feature_importances`. The ratios furthest from 1 come first.
 
@@ -84,7 +110,7 @@ def odds_ratios(model: Any, *, feature_names: Any = None, top: int = 20, ax: Any
     matplotlib.axes.Axes
     """
     _TOP.check("top", top, "odds_ratios")
-    classifier = _models.unwrap(model)[1]
+    steps, classifier = _models.unwrap(model)
     if not (hasattr(classifier, "odds_ratios") or isinstance(classifier, LogisticRegression)):
         raise ValueError(f"Odds ratios need a LogisticRegression, got {type(classifier).__name__}.")
     coef = classifier.coef_.toarray() if sparse.issparse(classifier.coef_) else classifier.coef_
@@ -111,7 +137,7 @@ def odds_ratios(model: Any, *, feature_names: Any = None, top: int = 20, ax: Any
     ax.xaxis.set_minor_formatter(NullFormatter())
     _style.name_rows(ax, (names[at] for at in order))
     subject = f" of {classes[0]}" if len(coef) == 1 else ""
-    _style.name_axes(ax, f"odds ratio{subject}, per unit of the feature", heading)
+    _style.name_axes(ax, f"odds ratio{subject}, {_unit(steps)}", heading)
     if len(coef) > 1:
         _style.legend(ax, ncols=-(-len(coef) // 15), **place)
     return ax

@@ -1,14 +1,18 @@
 """Reading a fitted model, which may sit inside a pipeline or a search."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+Names: TypeAlias = Iterable[object]
 
-def unwrap(model: Any) -> tuple[list[Any], Any]:
+
+def unwrap(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
     """The steps that prepare X, and the fitted classifier at their end."""
-    steps: list[Any] = []
+    steps: list[BaseEstimator] = []
     while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
         if isinstance(model, Pipeline):
             steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
@@ -19,7 +23,7 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     return steps, model
 
 
-def attribute(model: Any, name: str, cure: str) -> Any:
+def attribute(model: BaseEstimator, name: str, cure: str) -> Any:
     """A fitted attribute of the classifier."""
     classifier = unwrap(model)[1]
     value = getattr(classifier, name, None)
@@ -28,13 +32,13 @@ def attribute(model: Any, name: str, cure: str) -> Any:
     return value
 
 
-def given_names(names: Any, count: int, argument: str) -> list[str]:
+def given_names(names: Names, count: int, argument: str) -> list[str]:
     if isinstance(names, str) or len(names := list(names)) != count:
         raise ValueError(f"{argument} must be a list of {count} names, got {names!r:.200}.")
     return [str(name) for name in names]
 
 
-def column_names(model: Any, feature_names: Any, count: int) -> list[str]:
+def column_names(model: BaseEstimator, feature_names: Names | None, count: int) -> list[str]:
     """What the classifier's columns are called: as given, as it or its pipeline knows, or x0..."""
     if feature_names is not None:
         return given_names(feature_names, count, "feature_names")

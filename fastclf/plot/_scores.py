@@ -1,18 +1,21 @@
 """Pictures of a binary model's scores. Curves drawn on the same axes get different colours."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from fastclf import metrics
 from fastclf._compute import Array
 from fastclf._estimator.parameters import INFINITY, NONE, integer, real
+from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
 from fastclf.metrics._auc import roc_area
+from fastclf.metrics._probabilities import calibration_bins
 from fastclf.metrics._sweep import Sweep, read_binary, read_scored, sweep_both_classes
 from fastclf.plot import _style
 
 _THRESHOLD = NONE | real() | INFINITY
+_MOST_COUNTED_BINS = 30
 _UNIT_SQUARE = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
 
 
@@ -20,24 +23,24 @@ def _point_of(curve: Sweep, threshold: float) -> int:
     return int(np.count_nonzero(curve.thresholds >= threshold))
 
 
-def _caption(label: Any, figure: str) -> str:
+def _caption(label: str | None, figure: str) -> str:
     return figure if label is None else _style.entry(f"{_style.short(label)}: {figure}")
 
 
-def _mark(ax: Any, x: float, y: float, line: Any, caption: str) -> None:
+def _mark(ax: Axes, x: float, y: float, line: Line2D, caption: str) -> None:
     ax.plot(x, y, "o", color=line.get_color(), markeredgecolor="black", zorder=3, label=caption)
 
 
 def roc(
-    y_true: Any,
-    y_score: Any,
+    y_true: VectorLike,
+    y_score: VectorLike,
     *,
     threshold: float | None = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
     label: str | None = None,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the ROC curve, with its area and an operating point.
 
     Parameters
@@ -72,15 +75,15 @@ def roc(
 
 
 def precision_recall(
-    y_true: Any,
-    y_score: Any,
+    y_true: VectorLike,
+    y_score: VectorLike,
     *,
     threshold: float | None = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
     label: str | None = None,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw precision against recall; a dotted line shows the share of rows that are positive.
 
     Parameters
@@ -111,7 +114,7 @@ def precision_recall(
     return ax
 
 
-def _group_names(y_true: Any, y_score: Any, is_positive: Array) -> list[str]:
+def _group_names(y_true: VectorLike, y_score: VectorLike, is_positive: Array) -> list[str]:
     classes, codes = _inputs.encode(read_scored(y_true, y_score, None)[0], "y_true")
     groups = (np.unique(codes[rows]) for rows in (~is_positive, is_positive))
     return [
@@ -120,15 +123,15 @@ def _group_names(y_true: Any, y_score: Any, is_positive: Array) -> list[str]:
 
 
 def score_histogram(
-    y_true: Any,
-    y_score: Any,
+    y_true: VectorLike,
+    y_score: VectorLike,
     *,
     threshold: float | None = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: VectorLike | None = None,
     n_bins: int = 40,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw how the scores of negative and of positive rows are spread, and where a threshold cuts.
 
     Parameters
@@ -157,7 +160,7 @@ def score_histogram(
                 scores[rows], edges, weights=None if weights is None else weights[rows]
             )[0]
             colour = _style.COLOURS[kind]
-            look = {"facecolor": (colour, 0.45), "edgecolor": colour, "linewidth": 1}
+            look: _style.Look = {"facecolor": (colour, 0.45), "edgecolor": colour, "linewidth": 1}
             ax.stairs(counts, edges, fill=True, label=_style.entry(name), **look)
     if threshold is not None:
         caption = f"threshold {threshold:.4g}"
@@ -168,17 +171,19 @@ def score_histogram(
 
 
 def calibration(
-    y_true: Any,
-    y_prob: Any,
+    y_true: VectorLike,
+    y_prob: VectorLike,
     *,
-    pos_label: Any = None,
+    pos_label: Label = None,
     n_bins: int = 10,
     strategy: str = "uniform",
-    sample_weight: Any = None,
+    sample_weight: VectorLike | None = None,
     label: str | None = None,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the share of positives against the predicted probability; the diagonal is perfect.
+
+    Up to 30 bins, each point is marked with its number of rows, or their weight.
 
     Parameters
     ----------
@@ -191,16 +196,24 @@ def calibration(
     -------
     matplotlib.axes.Axes
     """
-    shared = {"pos_label": pos_label, "sample_weight": sample_weight}
-    actual, predicted = metrics.calibration_curve(
-        y_true, y_prob, n_bins=n_bins, strategy=strategy, **shared
+    actual, predicted, totals = calibration_bins(
+        y_true, y_prob, pos_label, n_bins, strategy, sample_weight
     )
-    caption = _caption(
-        label, f"Brier score {metrics.brier_score_loss(y_true, y_prob, **shared):.3f}"
+    brier = metrics.brier_score_loss(
+        y_true, y_prob, pos_label=pos_label, sample_weight=sample_weight
     )
+    caption = _caption(label, f"Brier score {brier:.3f}")
     ax = _style.axes(ax, (4.4, 4.2))
     ax.plot([0, 1], [0, 1], **_style.GUIDE)
-    ax.plot(predicted, actual, marker="o", markersize=4, label=caption, **_style.next_line(ax))
+    style = _style.next_line(ax)
+    ax.plot(predicted, actual, marker="o", markersize=4, label=caption, **style)
+    if len(totals) <= _MOST_COUNTED_BINS:
+        for x, y, total in zip(predicted, actual, totals, strict=True):
+            count = f"{total:,.0f}" if total >= 100 else f"{total:.3g}"
+            side = -1 if y < x else 1  # away from the diagonal, unless that leaves the axes
+            side = side if 0.05 < y < 0.95 else 1 if y < 0.5 else -1
+            look = {"ha": "center", "va": "center", "size": "x-small", "color": style["color"]}
+            ax.annotate(count, (x, y), (0, 9 * side), textcoords="offset points", **look)
     ax.set(**_UNIT_SQUARE)
     _style.name_axes(ax, "mean predicted probability", "share of positives")
     _style.legend(ax)

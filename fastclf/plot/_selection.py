@@ -3,12 +3,14 @@
 import math
 from typing import Any
 
+from matplotlib.axes import Axes
+
 from fastclf._compute import Array
 from fastclf._estimator.display import format_seconds
 from fastclf.plot import _style
 
 
-def draw_comparison(rows: list[dict[str, Any]], key: str, title: str, ax: Any) -> Any:
+def draw_comparison(rows: list[dict[str, Any]], key: str, title: str, ax: Axes | None) -> Axes:
     """A line for each model: its score with the spread over folds, and its fit time."""
     ax = _style.axes(ax, _style.size_for_rows(len(rows)))
     scores, spreads = ([row[name] for row in rows] for name in (key, f"{key}_std"))
@@ -26,7 +28,7 @@ def draw_comparison(rows: list[dict[str, Any]], key: str, title: str, ax: Any) -
     return ax
 
 
-def draw_growth(sizes: Array, times: dict[str, Array], title: str, ax: Any) -> Any:
+def draw_growth(sizes: Array, times: dict[str, Array], title: str, ax: Axes | None) -> Axes:
     """Seconds against rows on logarithmic axes, where a power law is a straight line."""
     ax = _style.axes(ax)
     for at, (name, seconds) in enumerate(times.items()):

@@ -1,24 +1,29 @@
 """What a model predicts over the plane of two features."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
-from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastclf._compute import Array
+from fastclf._data import checks
 from fastclf._estimator import columns, features
 from fastclf._estimator.labels import as_labels, codes_among, encode_labels
 from fastclf._estimator.parameters import FLAG, integer
+from fastclf._typing import MatrixLike, VectorLike
 from fastclf.metrics import accuracy_score
 from fastclf.plot import _models, _style
+from fastclf.plot._models import Names
 
 _MOST_POINTS = 2000
 _MOST_LEGEND_ENTRIES = 20
@@ -29,9 +34,9 @@ _TWO_NUMBERS = "A surface is drawn over two numeric columns; fit the model on tw
 class _Plane(NamedTuple):
     points: Array
     names: list[str]
-    frame: Any  # X, if it is a data frame
+    frame: nw.DataFrame | None  # X, if it is a data frame
 
-    def grid(self, model: Any, resolution: int) -> tuple[Array, Array, Any]:
+    def grid(self, model: BaseEstimator, resolution: int) -> tuple[Array, Array, MatrixLike]:
         """Positions along each axis, and all their pairs in the form that X had."""
         low, high = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
         margin = np.where(high > low, high - low, np.where(high != 0, abs(high), 1)) / 12
@@ -46,18 +51,21 @@ class _Plane(NamedTuple):
         return across, up, nw.from_dict(named, backend=self.frame.implementation).to_native()
 
 
-def _read_plane(X: Any, feature_names: Any) -> _Plane:
+def _read_plane(X: MatrixLike, feature_names: Names | None) -> _Plane:
     table = columns.as_table(X)
-    frame = None if getattr(table, "columns", None) is None else nw.from_native(X)
-    shape = np.shape(X) if table is None else table.shape
+    shape = (getattr(X, "shape", None) or np.asarray(X).shape) if table is None else table.shape
     if len(shape) != 2 or shape[1] != 2 or shape[0] == 0:
         raise ValueError(f"X has shape {shape}. {_TWO_NUMBERS}")
+    frame = None
     if table is not None:
+        if table.columns is not None and not isinstance(X, list):
+            frame = nw.from_native(table.native, eager_only=True)
         X = np.column_stack(
             [columns.as_numbers(column, _TWO_NUMBERS) for column in columns.columns_of(table)]
         )
-    points = features.as_matrix(X.toarray() if sparse.issparse(X) else X, "A surface")
-    features.check_finite(points, allow_nan=True)
+    rows = features.read_rows(X, "A surface", 1, accept_sparse=True)
+    checks.check_finite(rows, None, allow_nan=True)
+    points = rows.to_array()
     if np.isnan(points).any(axis=1).all():
         raise ValueError("Every row of X has a missing value, so there is nothing to draw.")
     if feature_names is None:
@@ -72,13 +80,15 @@ def _sample(rows: Array) -> Array:
     return np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
 
 
-def _draw_points(ax: Any, points: Array, codes: Array, classes: Array) -> None:
+def _draw_points(ax: Axes, points: Array, codes: Array, classes: Array) -> None:
     # A sample may miss a rare class, so each class's first row joins it.
     rows = np.flatnonzero(~np.isnan(points).any(axis=1))
     rows = np.union1d(_sample(rows), rows[np.unique(codes[rows], return_index=True)[1]])
     for code, colour in enumerate(_style.class_colours(len(classes))):
+        across, up = points[rows[codes[rows] == code]].T
         ax.scatter(
-            *points[rows[codes[rows] == code]].T,
+            across,
+            up,
             s=np.clip(3000 / len(rows), 9, 30),
             color=colour,
             marker=_style.marker(code),
@@ -88,14 +98,16 @@ def _draw_points(ax: Any, points: Array, codes: Array, classes: Array) -> None:
         )
 
 
-def _regions(model: Any, grid: Any, classes: Array, resolution: int, shade: bool) -> Array:
+def _regions(
+    model: BaseEstimator, grid: MatrixLike, classes: Array, resolution: int, shade: bool
+) -> Array:
     """An image of the predictions: each class's colour, paler where the model is less sure."""
     codes = codes_among(classes, as_labels(model.predict(grid)))
     strength = np.full(len(codes), 0.3)
     if shade:
         proba = model.predict_proba(grid)
-        chance = 1 / max(proba.shape[1], 2)
-        strength = 0.05 + 0.4 * ((proba.max(axis=1) - chance) / (1 - chance)).clip(0, 1)
+        even = 1 / max(proba.shape[1], 2)
+        strength = 0.05 + 0.4 * ((proba.max(axis=1) - even) / (1 - even)).clip(0, 1)
     image = 1 - strength[:, None] * (1 - _style.class_colours(len(classes))[codes])
     image, codes = image.reshape(resolution, resolution, 3), codes.reshape(resolution, resolution)
     image[1:][codes[1:] != codes[:-1]] = image[:, 1:][codes[:, 1:] != codes[:, :-1]] = 0.45
@@ -103,8 +115,13 @@ def _regions(model: Any, grid: Any, classes: Array, resolution: int, shade: bool
 
 
 def _draw_surface(
-    ax: Any, model: Any, plane: _Plane, y: Any, resolution: int, shade: bool = False
-) -> Any:
+    ax: Axes | None,
+    model: BaseEstimator,
+    plane: _Plane,
+    y: VectorLike,
+    resolution: int,
+    shade: bool = False,
+) -> Axes:
     steps, classifier = _models.unwrap(model)
     first = [*steps, classifier][0]
     if np.any(getattr(first, "is_categorical_", False)) or get_tags(first).input_tags.categorical:
@@ -123,27 +140,27 @@ def _draw_surface(
     ax = _style.axes(ax, (6.2, 4.2))
     # The positions are the centres of pixels, so the image reaches half a pixel beyond them.
     extent = [line[[0, -1]] + (line[1] - line[0]) * np.array([-0.5, 0.5]) for line in (across, up)]
-    ax.imshow(image, extent=np.concatenate(extent), origin="lower", aspect="auto")
+    ax.imshow(image, extent=(*extent[0], *extent[1]), origin="lower", aspect="auto")
     _draw_points(ax, plane.points, codes_among(classes, labels), classes)
     _style.name_axes(ax, *plane.names)
     return ax
 
 
-def _add_legend(owner: Any, handles: list[Any], **options: Any) -> None:
+def _add_legend(owner: Axes | Figure | SubFigure, handles: list[Artist], **options: object) -> None:
     if len(handles) <= _MOST_LEGEND_ENTRIES:
         _style.legend(owner, handles=handles, **options)
 
 
 def decision_surface(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: MatrixLike,
+    y: VectorLike,
     *,
-    feature_names: Any = None,
+    feature_names: Names | None = None,
     shade: bool = False,
     resolution: int = 300,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Colour the plane by the class that a model predicts, and draw the points on it.
 
     Parameters
@@ -174,7 +191,7 @@ def decision_surface(
     return ax
 
 
-def _fitted(model: Any, X: Any, y: Any) -> Any:
+def _fitted(model: BaseEstimator, X: MatrixLike, y: VectorLike) -> BaseEstimator:
     try:
         check_is_fitted(model)
     except NotFittedError:
@@ -183,14 +200,14 @@ def _fitted(model: Any, X: Any, y: Any) -> Any:
 
 
 def decision_surfaces(
-    models: Any,
-    X: Any,
-    y: Any,
+    models: Mapping[str, BaseEstimator] | Sequence[BaseEstimator],
+    X: MatrixLike,
+    y: VectorLike,
     *,
-    feature_names: Any = None,
+    feature_names: Names | None = None,
     n_columns: int = 4,
     resolution: int = 200,
-    ax: Any = None,
+    ax: Array | Sequence[Axes] | None = None,
 ) -> Array:
     """A `decision_surface` for each of several models, titled with its accuracy on the points.
 
@@ -213,8 +230,9 @@ def decision_surfaces(
     integer(1).check("n_columns", n_columns, "decision_surfaces")
     if not isinstance(models, Mapping | list | tuple) or not models:
         raise ValueError("models must be a dict of names and classifiers, or a list; not empty.")
-    if ax is not None and np.size(ax) < len(models):
-        raise ValueError(f"ax has {np.size(ax)} axes for {len(models)} models; give one each.")
+    panels = np.array(ax, object).ravel()
+    if ax is not None and len(panels) < len(models):
+        raise ValueError(f"ax has {len(panels)} axes for {len(models)} models; give one each.")
     plane, is_named = _read_plane(X, feature_names), isinstance(models, Mapping)
     given = models.values() if isinstance(models, Mapping) else models
     fitted = [_fitted(model, X, y) for model in given]
@@ -222,8 +240,8 @@ def decision_surfaces(
     is_new, n_columns = ax is None, min(n_columns, len(models))
     if is_new:
         n_rows = math.ceil(len(models) / n_columns)
-        ax = _style.new_axes((0.5 + 2.4 * n_columns, 0.7 + 2.3 * n_rows), n_rows, n_columns)
-    panels = np.ravel(ax)
+        size = 0.5 + 2.4 * n_columns, 0.7 + 2.3 * n_rows
+        panels = _style.new_axes(size, n_rows, n_columns).ravel()
     for at, (name, model) in enumerate(zip(names, fitted, strict=True)):
         panel = _draw_surface(panels[at], model, plane, y, resolution)
         title = f"{_style.short(name)}\naccuracy {accuracy_score(y, model.predict(X)):.3f}"
@@ -242,7 +260,7 @@ def decision_surfaces(
     return panels[: len(models)]
 
 
-def _support_rows(model: Any, X: Any, n_rows: int) -> Array:
+def _support_rows(model: BaseEstimator, X: MatrixLike, n_rows: int) -> Array:
     """The rows of X that are support vectors, after checking that they really are."""
     rows = _models.attribute(model, "support_", "pass an SVC")
     steps, svc = _models.unwrap(model)
@@ -254,7 +272,7 @@ def _support_rows(model: Any, X: Any, n_rows: int) -> Array:
     for step in steps:
         X = step.transform(X)
     seen, kept = (
-        matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix, np.float64)
+        matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix, np.float64)
         for matrix in (X, svc.support_vectors_)
     )
     # With a callable kernel, the model keeps no vectors to compare.
@@ -264,8 +282,14 @@ def _support_rows(model: Any, X: Any, n_rows: int) -> Array:
 
 
 def svm_margin(
-    model: Any, X: Any, y: Any, *, feature_names: Any = None, resolution: int = 300, ax: Any = None
-) -> Any:
+    model: BaseEstimator,
+    X: MatrixLike,
+    y: VectorLike,
+    *,
+    feature_names: Names | None = None,
+    resolution: int = 300,
+    ax: Axes | None = None,
+) -> Axes:
     """A `decision_surface` with the edges of an SVM's margin dashed and its support vectors ringed.
 
     Parameters
@@ -290,8 +314,10 @@ def svm_margin(
     ax.contour(
         across, up, values, [-1, 0, 1], colors="black", linestyles=["--", "-", "--"], linewidths=1
     )
+    ringed = plane.points[_sample(rows)]
     ax.scatter(
-        *plane.points[_sample(rows)].T,
+        ringed[:, 0],
+        ringed[:, 1],
         s=80,
         facecolors="none",
         edgecolors="black",

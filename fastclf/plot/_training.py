@@ -1,17 +1,22 @@
 """How the loss fell during a fit."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from sklearn.base import BaseEstimator
 
 from fastclf.plot import _models, _style
 
 _CURE = 'fit an MLPClassifier with "adam" or "sgd", or a LogisticRegression with solver="gd"'
 
 
-def loss_curves(models: Any, *, ax: Any = None) -> Any:
+def loss_curves(
+    models: BaseEstimator | Sequence[BaseEstimator] | Mapping[str, BaseEstimator],
+    *,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the training loss of each pass over the data, and any validation loss dashed.
 
     Parameters

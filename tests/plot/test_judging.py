@@ -69,6 +69,8 @@ def test_histogram_of_equal_scores(scores):
 def test_calibration():
     ax = plot.calibration(Y, SCORES, pos_label="spam", n_bins=4)
     assert_allclose(ax.lines[1].get_data()[::-1], calibration_curve(IS_SPAM, SCORES, n_bins=4))
+    counts = np.bincount(np.searchsorted([0.25, 0.5, 0.75], SCORES))
+    assert [text.get_text() for text in ax.texts] == list(map(str, counts))
 
 
 def test_confusion_matrix_has_actual_classes_in_rows():

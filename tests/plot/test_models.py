@@ -4,9 +4,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
@@ -17,6 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import fastclf
 from fastclf import plot
 from fastclf.model_selection import scaling_curve
+from tests.models import sample
 
 IRIS = load_iris(as_frame=True)
 X, Y = IRIS.data, IRIS.target_names[IRIS.target]
@@ -133,9 +135,9 @@ def test_comparison_shows_scores_times_and_failures():
     models = {"bayes": GaussianNB(), "broken": GaussianNB(priors=[1])}
     result = fastclf.compare(X, Y, estimators=models)
     ax = result.plot()
-    assert rows_of(ax) == ["bayes", "broken"]
+    assert rows_of(ax) == ["bayes", "baseline", "broken"]
     assert ax.lines[0].get_xdata()[0] == result.rows[0][result.ranked_by]
-    seconds, status = rows_of(ax.child_axes[0])
+    seconds, _, status = rows_of(ax.child_axes[0])
     assert seconds.endswith("s") and status == "failed"
 
 
@@ -173,3 +175,27 @@ def test_without_matplotlib_the_error_names_the_extra():
     code = "import sys; sys.modules['matplotlib'] = None; import fastclf.plot"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert "pip install 'fastclf[plot]'" in done.stderr
+
+
+def test_a_tree_in_a_subplot_can_be_read():
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    model = fastclf.DecisionTreeClassifier(random_state=0).fit(X, y)
+    ax = plot.tree(model, ax=pyplot.subplots(2, 2, figsize=(10, 8))[1][0, 0])
+    assert len(ax.texts) >= 13 and min(text.get_fontsize() for text in ax.texts) >= 7
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+@pytest.mark.parametrize(
+    ("step", "unit"),
+    [
+        (fastclf.TablePreparer(), "per standard deviation"),
+        (fastclf.TablePreparer(scale=False), "per unit"),
+        (fastclf.TablePreparer(categorical_features=[0]), "per standard deviation or category"),
+        (StandardScaler(), "per standard deviation"),
+        (StandardScaler(with_std=False), "per unit of the transformed feature"),
+    ],
+)
+def test_odds_ratios_name_their_unit(step, unit):
+    model = make_pipeline(step, fastclf.LogisticRegression()).fit(*sample())
+    assert plot.odds_ratios(model).get_xlabel() == f"odds ratio, {unit}"

@@ -15,7 +15,10 @@ from fastclf._estimator.display import format_seconds, text_row
 
 _LEVELS = 9
 MODELS = {
-    **{name: study.MODELS[name] for name in ("tree", "forest", "knn", "logistic")},
+    **{name: study.MODELS[name] for name in ("tree", "forest")},
+    "extra-trees": Model("ensemble", "ExtraTreesClassifier", {"random_state": 0}),
+    "boosting": Model("ensemble", "HistGradientBoostingClassifier", {"random_state": 0}),
+    **{name: study.MODELS[name] for name in ("knn", "logistic")},
     **{name: study.MODELS[name] for name in ("gaussian-nb", "multinomial-nb")},
     "bernoulli-nb": Model("naive_bayes", "BernoulliNB", {"binarize": 0.5}),
     "categorical-nb": Model("naive_bayes", "CategoricalNB", {"min_categories": _LEVELS}),

@@ -164,12 +164,14 @@ def test_calibration_and_thresholds(name, method):
 def test_refusals_say_why():
     shouted = FRAME.assign(town=FRAME.town.str.upper())
     prepared = make_pipeline(TablePreparer(), LogisticRegression()).fit(FRAME, LABELS)
+    worded = make_pipeline(TablePreparer(text_features=["note"]), LogisticRegression())
     hashed = make_pipeline(HashingVectorizer(n_features=8), LogisticRegression())
     for model, rows, message in [
         (make("KNeighborsClassifier").fit(X, y), X, "KNeighborsClassifier: to_onnx covers"),
         (make("SVC", kernel="precomputed").fit(X @ X.T, y), X @ X.T, "precomputed"),
         (make("GaussianNB", var_smoothing=0).fit(X * [1, 1, 0], y), X * [1, 1, 0], "var_smoothing"),
         (hashed.fit(FRAME.note, LABELS), FRAME.note, "HashingVectorizer: skl2onnx fails"),
+        (worded.fit(FRAME, LABELS), FRAME, "text_features"),
         (prepared, shouted, "answers otherwise.*letter for letter"),
         (make("GaussianNB"), X, "not fitted"),
     ]:

@@ -40,6 +40,8 @@ def _indicators(model: TablePreparer, at: int, indicated: list[int]) -> Pipeline
 
 def _preparer(model: TablePreparer) -> BaseEstimator:
     """Fitted on one made-up row, and then given our statistics."""
+    if model._lexicons:
+        raise refusal(model, "text_features has no twin. Use a TfidfVectorizer.")
     refuse_kinds_from(Kind.MIXED, model)
     numeric, categorical = map(np.flatnonzero, (~model.is_categorical_, model.is_categorical_))
     numbers = make_pipeline(

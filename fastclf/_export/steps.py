@@ -42,6 +42,8 @@ _WORDS = r"[\p{L}\p{N}_][\p{L}\p{N}_]+"
 
 
 def _prepare(graph: Graph, step: TablePreparer, blocks: Sequence[Block]) -> list[Block]:
+    if step._lexicons:
+        raise refusal(step, "text_features is not translated; use a TfidfVectorizer.")
     prepared = []
     if len(step.fill_):
         X = graph.numbers(graph.select(blocks, np.flatnonzero(~step.is_categorical_)))

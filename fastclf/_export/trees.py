@@ -16,8 +16,8 @@ from fastclf._trees.topology import Links, Topology, starts_of
 _AT_MOST, _MEMBER = 0, 6  # the operator's modes of comparison
 
 
-def _features(graph: Graph, model: BaseEstimator, blocks: Sequence[Block]) -> Tensor:
-    """The matrix that the splits refer to: codes for categories, then any scores of those."""
+def _features(graph: Graph, model: BaseEstimator, blocks: Sequence[Block], width: int) -> Tensor:
+    """The matrix that the splits refer to: with codes or scores for categories."""
     if not model.is_categorical_.any():
         return graph.numbers(blocks)
     columns, codes = [], {}
@@ -30,7 +30,11 @@ def _features(graph: Graph, model: BaseEstimator, blocks: Sequence[Block]) -> Te
             table = np.append(np.arange(len(known)), [np.nan, np.nan])
             columns.append(graph("Gather", table[:, None], codes[at]))
     for at, scores in model._scored:
-        columns.append(graph("Gather", np.append(scores, scores[-1])[:, None], codes[at]))
+        scored = graph("Gather", np.append(scores, scores[-1])[:, None], codes[at])
+        if width > model.n_features_in_:  # a forest appends scores; boosting puts them in place
+            columns.append(scored)
+        else:
+            columns[at] = scored
     return graph.stack(columns)
 
 
@@ -81,7 +85,7 @@ def ensemble_output(graph: Graph, model: BaseEstimator, blocks: Sequence[Block])
     model = copy.copy(model)  # as it is stored, without the categories that no split needs
     ensemble: Ensemble = model._ensemble()
     X, topology, leaves = (
-        _features(graph, model, blocks),
+        _features(graph, model, blocks, ensemble.n_features),
         ensemble.topology.widened(),
         ensemble.leaves,
     )

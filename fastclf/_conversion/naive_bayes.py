@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastclf._conversion.twins import refusal, twin_of
-from fastclf.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+from fastclf.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 
 
 def _gaussian(model: GaussianNB) -> BaseEstimator:
@@ -13,7 +13,7 @@ def _gaussian(model: GaussianNB) -> BaseEstimator:
     return twin_of(model)
 
 
-def _discrete(model: BernoulliNB | CategoricalNB | MultinomialNB) -> BaseEstimator:
+def _discrete(model: BernoulliNB | CategoricalNB | ComplementNB | MultinomialNB) -> BaseEstimator:
     twin = twin_of(model)
     if not all(np.isfinite(logs).all() for logs in model.feature_log_prob_) or (
         isinstance(model, BernoulliNB) and not model.feature_log_prob_.all()
@@ -22,9 +22,16 @@ def _discrete(model: BernoulliNB | CategoricalNB | MultinomialNB) -> BaseEstimat
     return twin
 
 
+def _complement(model: ComplementNB) -> BaseEstimator:
+    if not model.class_count_.all():
+        raise refusal(model, "a class has no rows, yet the twin would predict it. Add some.")
+    return _discrete(model)
+
+
 CONVERTERS = {
     "BernoulliNB": _discrete,
     "CategoricalNB": _discrete,
+    "ComplementNB": _complement,
     "GaussianNB": _gaussian,
     "MultinomialNB": _discrete,
 }

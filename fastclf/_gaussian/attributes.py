@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.base import Classifier, declared_state
+from fastclf._typing import VectorLike
 
 Derived = TypeVar("Derived")
 
 
-def read_priors(priors: Any, name: str, n_classes: int) -> Array:
+def read_priors(priors: VectorLike, name: str, n_classes: int) -> Array:
     """A float64 copy: one finite, non-negative number per class, not all zero."""
     try:
         values = np.array(priors, np.float64)
@@ -30,31 +31,26 @@ def read_priors(priors: Any, name: str, n_classes: int) -> Array:
     return values
 
 
-def quiet_log(values: Any) -> Array:
+def quiet_log(values: Array) -> Array:
     """The logarithm, where zero is expected and gives minus infinity."""
     with np.errstate(divide="ignore"):
         return np.log(values)
 
 
-def read_attribute(
-    value: Any, name: str, shape: tuple[int | None, ...], within: tuple[float, float] | None = None
-) -> Array:
-    """A float64 copy fit for kernels. It must be finite unless `within` says otherwise."""
-    array = np.array(value, np.float64, order="C")
-    return expect_array(array, name, shape, within=within, finite=within is None)
-
-
-def count_classes(classes: Any) -> int:
-    expect(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_ is a vector")
-    expect(len(classes), "there is a class")
-    return len(classes)
+def read_attribute(model: Classifier, name: str) -> Array:
+    """The attribute as float64, checked against its declaration. Never write to it."""
+    array = np.asarray(getattr(model, name), np.float64)
+    sizes = {"classes": len(model.classes_), "features": model.n_features_in_}
+    kind: type = type(model)
+    declared_state(kind).fields[name].check(array, name, sizes)
+    return array
 
 
 def derive(
-    store: dict[str, Any], key: str, sources: Iterable[Any], build: Callable[[], Derived]
+    store: dict[str, Any], key: str, sources: Iterable[Array], build: Callable[[], Derived]
 ) -> Derived:
     """The result of `build`, kept until a source array is replaced or written to."""
-    contents = [np.asarray(source).tobytes() for source in sources]
+    contents = [np.asarray(source).tobytes("A") for source in sources]
     kept = store.get(key)
     if kept is None or kept[0] != contents:
         kept = store[key] = contents, build()

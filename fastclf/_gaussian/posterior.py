@@ -1,18 +1,28 @@
 """The predictions of a model that applies Bayes' rule."""
 
-from typing import Any
+from typing import cast
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES
+from fastclf._data import Dense
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
-from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES
+from fastclf._typing import MatrixLike
 
 
 class PosteriorClassifier(Classifier):
-    def _evaluate(self, X: Any, form: int) -> Array:
+    @property
+    def _names(self) -> Array | None:
+        return self.__dict__.get("feature_names_in_")
+
+    def _read_dense(self, X: MatrixLike, reset: bool = False) -> Dense:
+        """Rows to be read in blocks, by a kernel that notices NaN."""
+        return cast("Dense", self._read_rows(X, reset=reset, in_blocks=True, check_finite=False))
+
+    def _evaluate(self, X: MatrixLike, form: int) -> Array:
         raise NotImplementedError
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """The most probable class of each row.
 
         Parameters
@@ -26,7 +36,7 @@ class PosteriorClassifier(Classifier):
         codes = self._evaluate(X, LABELS)
         return decode_labels(self.classes_, codes)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: MatrixLike) -> Array:
         """The probability of each class, in the order of `classes_`.
 
         Parameters
@@ -39,7 +49,7 @@ class PosteriorClassifier(Classifier):
         """
         return self._evaluate(X, PROBABILITIES)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`, accurate also where that rounds to zero.
 
         Parameters

@@ -5,24 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import chunk_size, run_chunks, thread_count
-from fastclf._estimator import features
+from fastclf._compute.softmax import LABELS
+from fastclf._compute.threads import map_rows
+from fastclf._data import Dense
+from fastclf._data.checks import check_finite, column_title
 from fastclf._estimator.state import expect
 from fastclf._gaussian._kernels import density
-from fastclf._gaussian._kernels.density import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
-from fastclf._gaussian.blocks import check_finite, float_blocks, is_readable
-
-__all__ = [
-    "LABELS",
-    "LOG_PROBABILITIES",
-    "PROBABILITIES",
-    "SCORES",
-    "Gaussians",
-    "evaluate",
-    "new_output",
-]
-
-_SHORTEST_SHARED_NS = 100_000
 
 
 class Gaussians(NamedTuple):
@@ -42,7 +30,7 @@ def new_output(n_rows: int, n_classes: int, form: int) -> Array:
 
 
 def evaluate(
-    X: Array, gaussians: Gaussians, form: int, n_jobs: int | None, names: Array | None
+    X: Dense, gaussians: Gaussians, form: int, n_jobs: int | None, names: Array | None
 ) -> Array:
     """Class codes or a matrix, as `form` says. X need not have been checked for NaN."""
     means, shapes, constants = gaussians
@@ -51,26 +39,25 @@ def evaluate(
     out = new_output(n_rows, n_classes, form)
     n_scratch = (1 + n_classes + 2 * n_features) * density.BLOCK
     row_ns = 0.4 * n_features + 0.06 * means.size + 0.025 * shapes.size + 2 * n_classes * (form > 0)
-    if n_rows * row_ns < _SHORTEST_SHARED_NS and is_readable(X):
-        if density.evaluate(X, means, shapes, constants, np.empty(n_scratch), form, out):
-            return out
-    else:
-        succeeded = []
 
-        def evaluate_chunk(start: int, stop: int, _: int) -> None:
-            scratch = np.empty(n_scratch)
-            for rows, block in float_blocks(X, start, stop, density.BLOCK):
-                succeeded.append(density.evaluate(block, *gaussians, scratch, form, out[rows]))
+    def evaluate_chunk(start: int, stop: int) -> bool:
+        scratch = np.empty(n_scratch)
+        return all(
+            density.evaluate(block.values, *gaussians, scratch, form, out[rows])
+            for rows, block in X.blocks(start, stop, density.BLOCK)
+        )
 
-        size = chunk_size(n_rows, row_ns, density.BLOCK)
-        run_chunks(evaluate_chunk, n_rows, size, thread_count(n_jobs))
-        if all(succeeded):
+    if n_rows <= density.BLOCK and X.is_ready:  # spare a request for one row all plumbing
+        if density.evaluate(X.values, *gaussians, np.empty(n_scratch), form, out):
             return out
+    elif all(map_rows(evaluate_chunk, n_rows, row_ns, n_jobs, multiple=density.BLOCK)):
+        return out
     check_finite(X, names)
-    at = X.argmax() if X.max() > -float(X.min()) else X.argmin()
+    cells = X.values
+    at = cells.argmax() if cells.max() > -float(cells.min()) else cells.argmin()
     row, column = divmod(int(at), n_features)
     raise ValueError(
         "X lies so far from every class that the scores overflow; its largest value is"
-        f" {X[row, column]:g}, in {features.column_title(column, names)}, row {row}. Rescale or"
+        f" {cells[row, column]:g}, in {column_title(column, names)}, row {row}. Rescale or"
         " clip it."
     )

@@ -3,11 +3,10 @@
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._compute.softmax import LABELS, SCORES
 from fastclf._compute.threads import map_rows
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.checks import ColumnNames, check_finite
-from fastclf._data.rows import as_rows
 from fastclf._linear._kernels import apply
 from fastclf._linear._kernels.apply import BLOCK, SPARE_ROWS
 
@@ -73,24 +72,3 @@ def apply_linear(
     if np.isnan(intercept).any():
         raise ValueError("The model's intercepts hold NaN; fit it anew.")
     raise ValueError("X is so large that the model's scores overflow; rescale or clip it.")
-
-
-def _earlier(X, coef, intercept, form, n_threads):  # type: ignore[no-untyped-def]
-    values = X if isinstance(X, np.ndarray) else X.data
-    try:
-        return apply_linear(as_rows(X), coef, intercept, form, n_threads)
-    except ValueError:
-        if np.isfinite(values).all():
-            raise
-
-
-def linear_scores(X, coef, intercept, n_threads):  # type: ignore[no-untyped-def]
-    return _earlier(X, coef, intercept, SCORES, n_threads)
-
-
-def linear_argmax(X, coef, intercept, n_threads):  # type: ignore[no-untyped-def]
-    return _earlier(X, coef, intercept, LABELS, n_threads)
-
-
-def linear_proba(X, coef, intercept, n_threads, log=False):  # type: ignore[no-untyped-def]
-    return _earlier(X, coef, intercept, LOG_PROBABILITIES if log else PROBABILITIES, n_threads)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from sklearn.base import clone
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import SCORES
 from fastclf._estimator.base import fitting
 from fastclf._estimator.parameters import (
     ARRAY_LIKE,
@@ -18,11 +19,11 @@ from fastclf._estimator.parameters import (
     one_of,
     real,
 )
+from fastclf._estimator.state import Floats, Labels, State
 from fastclf._gaussian.attributes import read_priors
-from fastclf._gaussian.blocks import read_rows
 from fastclf._gaussian.posterior import PosteriorClassifier
-from fastclf._gaussian.scores import SCORES
-from fastclf.discriminant_analysis._covariance import ClassRows
+from fastclf._typing import MatrixLike, VectorLike
+from fastclf.discriminant_analysis._covariance import ClassRows, CovarianceEstimator
 
 
 class DiscriminantAnalysis(PosteriorClassifier):
@@ -35,10 +36,15 @@ class DiscriminantAnalysis(PosteriorClassifier):
         "n_jobs": N_JOBS,
         "verbose": VERBOSE,
     }
+    _state = State(
+        classes_=Labels(2),
+        means_=Floats("classes", "features"),
+        priors_=Floats("classes", least=0),
+    )
     solver: str
-    shrinkage: Any
-    priors: Any
-    covariance_estimator: Any
+    shrinkage: float | str | None
+    priors: VectorLike | None
+    covariance_estimator: CovarianceEstimator | None
     n_jobs: int | None
     verbose: int
 
@@ -60,24 +66,29 @@ class DiscriminantAnalysis(PosteriorClassifier):
                 " can be set."
             )
 
-    def _read_classes(self, X: Any, y: Any) -> ClassRows:
+    def _read_classes(self, X: MatrixLike, y: VectorLike) -> ClassRows:
         """Start a fit: set `classes_`, `means_` and `priors_`."""
-        X = read_rows(self, X, reset=True)
-        codes = self._read_labels(y, len(X))
-        n_classes, names = len(self.classes_), self.__dict__.get("feature_names_in_")
+        matrix = self._read_dense(X, reset=True)
+        codes = self._read_labels(y, matrix.shape[0])
+        n_classes = len(self.classes_)
         if n_classes < 2:
             raise ValueError(
                 "The number of classes has to be greater than one, but y holds 1 class:"
                 f" {self.classes_.tolist()[0]!r}. Add rows of another."
             )
         priors = None if self.priors is None else read_priors(self.priors, "priors", n_classes)
-        rows = ClassRows(X, codes, n_classes, names, self.verbose, self._thread_count())
+        rows = ClassRows(matrix, codes, n_classes, self._names, self.verbose, self._thread_count())
         self.means_ = rows.means
-        self.priors_ = rows.counts / len(X) if priors is None else priors
+        self.priors_ = rows.counts / len(codes) if priors is None else priors
         return rows
 
     def _sweep(
-        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+        self,
+        parameter: str,
+        values: Sequence[object],
+        X: MatrixLike,
+        y: VectorLike,
+        **fit_params: Any,
     ) -> Iterator[tuple[int, Self]]:
         started = clone(self)
         started._check_parameters()
@@ -92,7 +103,7 @@ class DiscriminantAnalysis(PosteriorClassifier):
             yield position, model
 
     @fitting
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: VectorLike) -> Self:
         """Estimate the classes' means and covariances.
 
         Parameters
@@ -109,7 +120,7 @@ class DiscriminantAnalysis(PosteriorClassifier):
         self._solve(self._read_classes(X, y))
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: MatrixLike) -> Array:
         """Each class's log posterior, up to a term that all classes share.
 
         Parameters

@@ -2,32 +2,26 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from sklearn.base import clone
 
 from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty
-from fastclf._compute.threads import raise_if_cancelled
+from fastclf._compute.threads import map_rows, raise_if_cancelled
+from fastclf._data import Dense
 from fastclf._estimator.progress import Report, progress
 from fastclf._gaussian import moments
-from fastclf._gaussian.blocks import as_floats
-from fastclf._gaussian.chunks import fold_chunks
-from fastclf.discriminant_analysis._kernels import scatter
+from fastclf._gaussian._kernels import scatter
+from fastclf._gaussian._kernels.rows import UNWEIGHTED
 
-MAX_COVARIANCE_CELLS = 500_000_000
-_MOST_NARROW = 16  # up to here, the pass that finds the means can afford all products too
 _BLOCK_CELLS = 2**18
 
 
-def check_covariance_size(n_matrices: int, n_features: int) -> None:
-    if n_matrices * n_features**2 > MAX_COVARIANCE_CELLS:
-        raise ValueError(
-            f"X has {n_features:,} columns, so the model would hold {n_matrices} x {n_features:,} x"
-            f" {n_features:,} covariances, over the limit of {MAX_COVARIANCE_CELLS:,}. Select or"
-            " project the columns first, or use GaussianNB."
-        )
+class CovarianceEstimator(Protocol):
+    """One of `sklearn.covariance`, or anything else whose `fit` sets `covariance_`."""
+
+    def fit(self, X: Array, /) -> object: ...
 
 
 class ClassRows:
@@ -35,7 +29,7 @@ class ClassRows:
 
     def __init__(
         self,
-        X: Array,
+        X: Dense,
         codes: Array,
         n_classes: int,
         names: Array | None,
@@ -44,22 +38,22 @@ class ClassRows:
     ) -> None:
         self.shape, self.codes, self.names = X.shape, codes, names
         self.verbose, self.n_threads = verbose, threads
-        self.is_narrow = X.shape[1] <= _MOST_NARROW
-        self._given = X = X if self.is_narrow else as_floats(X)
+        self.is_narrow = X.shape[1] <= moments.MOST_NARROW
+        self._given = X = X if self.is_narrow else X.take(slice(None))
         found = moments.Moments.zeros(n_classes, X.shape[1], self.is_narrow)
-        with progress(verbose, "Class means", len(X), "row") as report:
-            moments.add_rows(found, X, codes, None, threads, report)
+        with progress(verbose, "Class means", len(codes), "row") as report:
+            moments.add_rows(found, X, codes, UNWEIGHTED, threads, report)
         moments.check_not_huge(found, X, names)
         moments.check_not_tiny(found, names)
         self.counts, self.means, self._spreads = found
         self.variances = found.variances
         self.keeps_covariances = False  # each class's: worth the memory only for several fits
-        self._kept: dict[Any, Array] = {}
+        self._kept: dict[int | bytes, Array] = {}
 
     @functools.cached_property
     def X(self) -> Array:
         """As kernels read it, which may take a copy. Most fits on narrow data never ask."""
-        return as_floats(self._given)
+        return self._given.to_array()
 
     @functools.cached_property
     def as_one_class(self) -> "ClassRows":
@@ -85,20 +79,8 @@ class ClassRows:
             yield self.X[rows[start : start + size]] - self.means[code]
 
     def _scatter(self, rows: Array, shares: Array, report: Report | None = None) -> Array:
-        n_features = self.X.shape[1]
-        pitch = -(-n_features // scatter.PANEL) * scatter.PANEL
-        data, factors = (self.X, self.codes, self.means), np.sqrt(shares / self.counts)
-        sums = np.zeros((pitch, pitch))
-
-        def add_chunk(start: int, stop: int, part: Array) -> None:
-            panels = aligned_empty(scatter.DEPTH * pitch, np.float64)
-            scatter.add_scatter(data, factors, rows[start:stop], panels, part)
-
-        row_ns = pitch * (0.5 + 0.022 * pitch)
-        shape = pitch, pitch
-        fold_chunks(add_chunk, sums.__iadd__, len(rows), row_ns, shape, self.n_threads, report)
-        sums = sums[:n_features, :n_features]
-        return np.where(np.tri(n_features, dtype=bool), sums, sums.T)
+        data = self.X, self.codes, self.means, shares / self.counts, UNWEIGHTED
+        return moments.scatter(*data, rows, self.n_threads, report)
 
     def covariance(self, code: int) -> Array:
         if self.is_narrow:
@@ -121,15 +103,14 @@ class ClassRows:
 
     def mean_fourth_power(self, code: int, variances: Array) -> float:
         """The mean of |(row - mean) / sqrt(variances)| ** 4 over a class."""
-        rows, data, total = self._members[code], (self.X, self.codes, self.means), np.zeros((1, 1))
-        precisions = 1 / variances
-
-        def add_chunk(start: int, stop: int, part: Array) -> None:
-            part[0] = scatter.sum_fourth_powers(data, precisions, rows[start:stop])
-
-        row_ns = 3 + 0.4 * len(variances)
-        fold_chunks(add_chunk, total.__iadd__, len(rows), row_ns, (1, 1), self.n_threads)
-        return total.item() / len(rows)
+        rows, data = self._members[code], (self.X, self.means, code, 1 / variances)
+        sums = map_rows(
+            lambda start, stop: scatter.sum_fourth_powers(*data, rows[start:stop]),
+            len(rows),
+            3 + 0.4 * len(variances),
+            self.n_threads,
+        )
+        return sum(sums) / len(rows)
 
 
 class Estimate(NamedTuple):
@@ -137,9 +118,9 @@ class Estimate(NamedTuple):
 
     matrix: Array
     kept: float | None = 1.0
-    ridge: Any = 0.0
+    ridge: Array | float = 0.0
 
-    def blend(self, share: float, target: Any) -> "Estimate":
+    def blend(self, share: float, target: Array | float) -> "Estimate":
         """Move `share` of the way to the diagonal matrix `target`."""
         if not share:
             return self
@@ -149,10 +130,8 @@ class Estimate(NamedTuple):
         return Estimate(matrix, kept, (1 - share) * self.ridge + share * target)
 
 
-def shrink(covariance: Array, shrinkage: float | None) -> Estimate:
-    if not shrinkage:
-        return Estimate(covariance)
-    return Estimate(covariance).blend(float(shrinkage), covariance.trace() / len(covariance))
+def shrink(covariance: Array, shrinkage: float | str | None) -> Estimate:
+    return Estimate(covariance).blend(float(shrinkage or 0), covariance.trace() / len(covariance))
 
 
 def _ledoit_wolf(rows: ClassRows, code: int) -> Estimate:
@@ -170,7 +149,7 @@ def _ledoit_wolf(rows: ClassRows, code: int) -> Estimate:
     return Estimate(covariance).blend(min(noise / distance, 1.0), level * variances)
 
 
-def _ask_estimator(estimator: Any, X: Array) -> Estimate:
+def _ask_estimator(estimator: CovarianceEstimator, X: Array) -> Estimate:
     fitted = clone(estimator, safe=False)
     fitted.fit(X)
     name = type(estimator).__name__
@@ -188,7 +167,9 @@ def _ask_estimator(estimator: Any, X: Array) -> Estimate:
     return Estimate(matrix, None)
 
 
-def estimate_class(rows: ClassRows, code: int, shrinkage: Any, estimator: Any) -> Estimate:
+def estimate_class(
+    rows: ClassRows, code: int, shrinkage: float | str | None, estimator: CovarianceEstimator | None
+) -> Estimate:
     raise_if_cancelled()
     if estimator is not None:
         return _ask_estimator(estimator, rows.of_class(code))
@@ -197,7 +178,12 @@ def estimate_class(rows: ClassRows, code: int, shrinkage: Any, estimator: Any) -
     return shrink(rows.covariance(code), shrinkage)
 
 
-def estimate_pooled(rows: ClassRows, shares: Array, shrinkage: Any, estimator: Any) -> Array:
+def estimate_pooled(
+    rows: ClassRows,
+    shares: Array,
+    shrinkage: float | str | None,
+    estimator: CovarianceEstimator | None,
+) -> Array:
     if estimator is None and shrinkage != "auto":
         return shrink(rows.pooled_covariance(shares), shrinkage).matrix
     pooled = np.zeros((rows.shape[1],) * 2)

@@ -1,39 +1,31 @@
 """Linear discriminant analysis (Hastie, Tibshirani and Friedman, The Elements of Statistical
 Learning, section 4.3)."""
 
-import functools
-import warnings
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 
-from fastclf._compute import Array
-from fastclf._compute.blas import single_blas_thread
-from fastclf._estimator.features import column_title
+from fastclf._compute import Array, blas
+from fastclf._compute.softmax import SCORES
 from fastclf._estimator.parameters import NONE, Rule, integer, one_of
-from fastclf._estimator.state import expect
-from fastclf._gaussian import blocks
-from fastclf._gaussian.attributes import count_classes, quiet_log, read_attribute
-from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
-from fastclf._linear.scores import linear_argmax, linear_proba, linear_scores
+from fastclf._estimator.state import Floats, Optional, State
+from fastclf._gaussian.attributes import quiet_log, read_attribute
+from fastclf._gaussian.moments import check_covariance_size
+from fastclf._linear.scores import apply_linear
+from fastclf._typing import MatrixLike, VectorLike
+from fastclf._warnings import warn
 from fastclf.discriminant_analysis._base import DiscriminantAnalysis
 from fastclf.discriminant_analysis._covariance import (
     ClassRows,
-    check_covariance_size,
+    CovarianceEstimator,
     estimate_pooled,
 )
-from fastclf.discriminant_analysis._whitening import whiten_few_rows, whiten_pooled
+from fastclf.discriminant_analysis._whitening import principal_axes, whiten_few_rows, whiten_pooled
 
 # Scores measured from the origin share a term of about this size, at which it costs them digits.
 _LARGEST_SHARED_TERM = 1e6
-_ANSWERS: dict[int, Callable[..., Array | None]] = {
-    LABELS: linear_argmax,
-    SCORES: linear_scores,
-    PROBABILITIES: linear_proba,
-    LOG_PROBABILITIES: functools.partial(linear_proba, log=True),
-}
 
 
 def _shares(values: Array) -> Array:
@@ -64,7 +56,7 @@ class LinearDiscriminantAnalysis(
         Keep `covariance_` with the "svd" solver too.
     tol : float, default=1e-4
         The "svd" solver ignores directions in which the standardised columns have no more than
-        this standard deviation within the classes.
+        this standard deviation within the classes, unless they tell classes apart.
     covariance_estimator : estimator, default=None
         A copy is fitted on each class's rows, and its `covariance_` is used.
     n_jobs : int, default=None
@@ -107,17 +99,26 @@ class LinearDiscriminantAnalysis(
         "solver": one_of("svd", "lsqr", "eigen"),
         "n_components": NONE | integer(1),
     }
+    _state = State(
+        coef_=Floats("scores", "features"),
+        intercept_=Floats("scores", inf=True),
+        covariance_=Optional(Floats("features", "features")),
+        scalings_=Optional(Floats("features", None)),
+        explained_variance_ratio_=Optional(Floats(None)),
+        xbar_=Optional(Floats("features")),
+        _n_features_out=integer(0),
+    )
     _sweep_parameters = ("shrinkage",)
 
     def __init__(
         self,
         solver: str = "svd",
         shrinkage: float | str | None = None,
-        priors: Any = None,
+        priors: VectorLike | None = None,
         n_components: int | None = None,
         store_covariance: bool = False,
         tol: float = 1e-4,
-        covariance_estimator: Any = None,
+        covariance_estimator: CovarianceEstimator | None = None,
         *,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -132,7 +133,7 @@ class LinearDiscriminantAnalysis(
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -151,104 +152,76 @@ class LinearDiscriminantAnalysis(
                 f" {most}; got {self.n_components}."
             )
         if abs(self.priors_.sum() - 1) > 1e-5:
-            warnings.warn("The priors do not sum to 1. Renormalizing them.", stacklevel=4)
+            warn("The priors do not sum to 1. Renormalizing them.")
             self.priors_ = _shares(self.priors_)
         self._n_features_out = int(self.n_components or most)
-        with single_blas_thread():
-            solve = self._solve_by_class_sizes if self.solver == "svd" else self._solve_by_priors
-            solve(rows)
+        solve = self._solve_by_class_sizes if self.solver == "svd" else self._solve_by_priors
+        solve(rows, blas.matmul(self.priors_, self.means_))
 
-    def _warn_of_ignored_separator(self, rows: ClassRows, whitening: Array) -> None:
-        is_ignored = ~whitening.any(1) & ~rows.variances.any(0) & (np.ptp(rows.means, axis=0) > 0)
-        if is_ignored.any():
-            warnings.warn(
-                f"In X, {column_title(int(is_ignored.argmax()), rows.names)} differs between the"
-                " classes but is constant within each, so the model ignores it. To use it, set"
-                " solver='lsqr' and shrinkage (try 0.01), or fit GaussianNB.",
-                stacklevel=6,
-            )
-
-    def _solve_by_class_sizes(self, rows: ClassRows) -> None:
+    def _solve_by_class_sizes(self, rows: ClassRows, centre: Array) -> None:
         n_rows, n_features = rows.shape
-        tol = float(self.tol)
+        tol, n_threads = float(self.tol), rows.n_threads
         if n_features <= n_rows or self.store_covariance:
-            check_covariance_size(1, n_features)
+            check_covariance_size(1, n_features, "use GaussianNB")
         if n_features > n_rows:
             whitening = whiten_few_rows(rows, tol)
         else:
-            whitening = whiten_pooled(rows.pooled_covariance(rows.counts / n_rows), tol)
+            whitening = whiten_pooled(rows, rows.pooled_covariance(rows.counts / n_rows), tol)
         if self.store_covariance:
             self.covariance_ = rows.pooled_covariance(self.priors_)
-        self._warn_of_ignored_separator(rows, whitening)
-        self.xbar_ = self.priors_ @ self.means_
-        between = np.sqrt(self.priors_)[:, None] * ((self.means_ - self.xbar_) @ whitening)
-        _, lengths, axes = np.linalg.svd(between, full_matrices=False)
-        is_kept = lengths > tol * lengths.max(initial=0)
-        self._set_directions(whitening @ axes[is_kept].T, lengths**2)
-        self._set_coefficients(self.scalings_, self.xbar_)
+        self.xbar_ = centre
+        white_means = self._set_coefficients(whitening, centre, n_threads)
+        lengths, axes = principal_axes(np.sqrt(self.priors_)[:, None] * white_means, n_threads)
+        # One direction that separates very well does not make the others negligible.
+        longest = lengths.max(initial=0)
+        is_kept = lengths > max(tol * min(longest, 1), 1e-12 * longest)
+        is_kept[len(white_means) - 1 :] = False
+        self._set_directions(blas.matmul(whitening, axes[is_kept].T, n_threads), lengths**2, centre)
 
-    def _solve_by_priors(self, rows: ClassRows) -> None:
-        check_covariance_size(1, rows.shape[1])
-        options = self.shrinkage, self.covariance_estimator
+    def _solve_by_priors(self, rows: ClassRows, centre: Array) -> None:
+        check_covariance_size(1, rows.shape[1], "use GaussianNB")
+        options, n_threads = (self.shrinkage, self.covariance_estimator), rows.n_threads
         self.covariance_ = within = estimate_pooled(rows, self.priors_, *options)
-        whitening = whiten_pooled(within, 0.0)
-        self._warn_of_ignored_separator(rows, whitening)
+        whitening = whiten_pooled(rows, within, 0.0)
         if self.solver == "eigen":
-            total = estimate_pooled(rows.as_one_class, np.ones(1), *options)
-            gains, axes = np.linalg.eigh(whitening.T @ (total - within) @ whitening)
-            self._set_directions(whitening @ axes[:, ::-1], gains[::-1])
-        centre = self.priors_ @ self.means_
-        is_near_origin = np.square(centre @ whitening).sum() < _LARGEST_SHARED_TERM
-        self._set_coefficients(whitening, 0 * centre if is_near_origin else centre)
+            between = estimate_pooled(rows.as_one_class, np.ones(1), *options) - within
+            between = blas.matmul(
+                blas.matmul(whitening.T, between, n_threads), whitening, n_threads
+            )
+            gains, axes = blas.eigh(between, n_threads)
+            directions = blas.matmul(whitening, axes[:, ::-1], n_threads)
+            self._set_directions(directions, gains[::-1], centre)
+        is_near_origin = np.square(blas.matmul(centre, whitening)).sum() < _LARGEST_SHARED_TERM
+        self._set_coefficients(whitening, 0 * centre if is_near_origin else centre, n_threads)
 
-    def _set_directions(self, directions: Array, gains: Array) -> None:
-        first_class = (self.means_[0] - self.priors_ @ self.means_) @ directions
+    def _set_directions(self, directions: Array, gains: Array, centre: Array) -> None:
+        first_class = blas.matmul(self.means_[0] - centre, directions)
         self.scalings_ = directions * np.where(first_class > 0, -1, 1)
         self._n_features_out = min(self._n_features_out, directions.shape[1])
         self.explained_variance_ratio_ = _shares(gains)[: self._n_features_out]
 
-    def _set_coefficients(self, whitening: Array, centre: Array) -> None:
-        white_means = (self.means_ - centre) @ whitening
-        coef = white_means @ whitening.T
-        intercept = quiet_log(self.priors_) - np.square(white_means).sum(1) / 2 - coef @ centre
+    def _set_coefficients(self, whitening: Array, centre: Array, n_threads: int) -> Array:
+        """Returns the whitened class means."""
+        white_means = blas.matmul(self.means_ - centre, whitening, n_threads)
+        coef = blas.matmul(white_means, whitening.T, n_threads)
+        offsets = np.square(white_means).sum(1) / 2 + blas.matmul(coef, centre)
+        intercept = quiet_log(self.priors_) - offsets
         if len(coef) == 2:
             coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
         self.coef_, self.intercept_ = coef, intercept
-
-    def _check_state(self) -> None:
-        n_classes, n_features = count_classes(self.classes_), self.n_features_in_
-        n_outputs = 1 if n_classes == 2 else n_classes
-        expect(n_classes > 1, "there are two classes or more")
-        read_attribute(self.coef_, "coef_", (n_outputs, n_features))
-        read_attribute(self.intercept_, "intercept_", (n_outputs,), (-np.inf, np.inf))
-        expect(integer(0).accepts(self._n_features_out), "the number of components is an integer")
-        if "scalings_" in self.__dict__:
-            self._read_projection()
+        return white_means
 
     def _read_projection(self) -> tuple[Array, Array]:
-        n_features = self.n_features_in_
-        scalings = np.asarray(self.scalings_)[..., : self._n_features_out]
-        directions = read_attribute(scalings, "scalings_", (n_features, None))
-        centre = self.__dict__.get("xbar_", np.zeros(n_features))
-        offsets = np.einsum("i,ij", read_attribute(centre, "xbar_", (n_features,)), directions)
-        return directions.T, -offsets
+        directions = read_attribute(self, "scalings_")[:, : self._n_features_out].T.copy()
+        if "xbar_" not in self.__dict__:
+            return directions, np.zeros(len(directions))
+        return directions, -np.einsum("ij,j", directions, read_attribute(self, "xbar_"))
 
-    def _apply(self, answer: Callable[..., Array | None], X: Any, *terms: Array) -> Array:
-        n_threads = 1 if X.shape[0] == 1 else self._thread_count()
-        if blocks.is_readable(X):
-            out = answer(X, *terms, n_threads)
-        else:
-            out = blocks.map_blocks(lambda rows: answer(rows, *terms, 1), X, n_threads)
-        if out is None:
-            blocks.check_finite(X, self.__dict__.get("feature_names_in_"))
-        assert out is not None
-        return out
+    def _evaluate(self, X: MatrixLike, form: int) -> Array:
+        rows = self._read_rows(X, sparse=True, any_order=True, in_blocks=True, check_finite=False)
+        return apply_linear(rows, self.coef_, self.intercept_, form, self.n_jobs, self._names)
 
-    def _evaluate(self, X: Any, form: int) -> Array:
-        X = blocks.read_rows(self, X, sparse=True)
-        return self._apply(_ANSWERS[form], X, self.coef_, self.intercept_)
-
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: MatrixLike) -> Array:
         """Project rows onto the discriminant directions.
 
         Parameters
@@ -260,14 +233,14 @@ class LinearDiscriminantAnalysis(
         ndarray of shape (n_samples, n_components)
             It has fewer columns if the classes' means span fewer directions.
         """
-        X = blocks.read_rows(self, X)
+        rows = self._read_dense(X)
         if "scalings_" not in self.__dict__:
             raise NotImplementedError(
                 "transform not implemented for 'lsqr' solver; fit with 'svd' or 'eigen'."
             )
         directions, offsets = self._read_projection()
-        dtype = np.float32 if X.dtype == np.float32 else np.float64
         if not len(offsets):
-            blocks.check_finite(X, self.__dict__.get("feature_names_in_"))
-            return np.empty((len(X), 0), dtype)
-        return self._apply(linear_scores, X, directions, offsets).astype(dtype, copy=False)
+            self._check_finite(rows)
+            return np.empty((rows.shape[0], 0), rows.dtype)
+        projected = apply_linear(rows, directions, offsets, SCORES, self.n_jobs, self._names)
+        return projected.astype(rows.dtype, copy=False)

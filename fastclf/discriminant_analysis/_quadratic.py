@@ -1,30 +1,30 @@
 """Quadratic discriminant analysis."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from fastclf._compute import Array
-from fastclf._compute.blas import single_blas_thread
 from fastclf._compute.threads import run_tasks
-from fastclf._estimator.features import column_title, contiguous
+from fastclf._data.checks import column_title
+from fastclf._data.rows import contiguous
 from fastclf._estimator.parameters import Rule, one_of, real
 from fastclf._estimator.progress import progress
-from fastclf._estimator.state import expect, expect_array
-from fastclf._gaussian import blocks, scores
+from fastclf._estimator.state import Floats, ListOf, Optional, State, expect
+from fastclf._gaussian import scores
 from fastclf._gaussian.attributes import (
-    count_classes,
     derive,
     quiet_log,
     read_attribute,
     read_priors,
 )
-from fastclf._gaussian.moments import SMALLEST_VARIANCE
+from fastclf._gaussian.moments import SMALLEST_VARIANCE, check_covariance_size
+from fastclf._typing import MatrixLike, VectorLike
 from fastclf.discriminant_analysis._base import DiscriminantAnalysis
 from fastclf.discriminant_analysis._covariance import (
     ClassRows,
-    check_covariance_size,
+    CovarianceEstimator,
     estimate_class,
 )
 from fastclf.discriminant_analysis._whitening import whiten_class
@@ -84,6 +84,10 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         "solver": one_of("svd", "eigen"),
         "reg_param": real(0, 1),
     }
+    _state = State(
+        _whitenings=Floats("classes", "features", "features"),
+        covariance_=Optional(ListOf(Floats("features", "features"), "classes")),
+    )
     _sweep_parameters = ("reg_param", "shrinkage")
 
     def __init__(
@@ -91,11 +95,11 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         *,
         solver: str = "svd",
         shrinkage: float | str | None = None,
-        priors: Any = None,
+        priors: VectorLike | None = None,
         reg_param: float = 0.0,
         store_covariance: bool = False,
         tol: float = 1e-4,
-        covariance_estimator: Any = None,
+        covariance_estimator: CovarianceEstimator | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -112,17 +116,14 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
     def _solve(self, rows: ClassRows) -> None:
         n_classes, n_features = rows.means.shape
         self._check_class_sizes(rows)
-        check_covariance_size(n_classes, n_features)
+        check_covariance_size(n_classes, n_features, "use GaussianNB")
         self._whitenings = np.empty((n_classes, n_features, n_features))
         covariances = np.empty_like(self._whitenings) if self.store_covariance else None
         failures: dict[int, LinAlgError] = {}
         # With few classes, the threads are better spent inside each.
         is_shared = n_features >= _FEWEST_SHARED_FEATURES and n_classes >= rows.n_threads
         is_shared &= self.covariance_estimator is None
-        with (
-            single_blas_thread(),
-            progress(self.verbose, "Covariances", n_classes, "class") as report,
-        ):
+        with progress(self.verbose, "Covariances", n_classes, "class") as report:
 
             def fit_class(code: int, _: int) -> None:
                 try:
@@ -176,8 +177,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
     def _principal_axes(self) -> tuple[Array, Array]:
         self._check_fitted()
         if "axes" not in self._derived:
-            with single_blas_thread():
-                _, values, vectors = np.linalg.svd(self._whitenings)
+            _, values, vectors = np.linalg.svd(self._whitenings)
             axes = values[:, ::-1] ** -2.0, vectors[:, ::-1].transpose(0, 2, 1)
             for array in axes:
                 array.flags.writeable = False
@@ -195,23 +195,21 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         return list(self._principal_axes()[1])
 
     def _build_gaussians(self) -> scores.Gaussians:
-        n_classes, n_features = shape = count_classes(self.classes_), self.n_features_in_
-        whitenings = expect_array(self._whitenings, "_whitenings", (*shape, n_features))
+        whitenings = read_attribute(self, "_whitenings")
         pivots = whitenings.diagonal(0, 1, 2)
-        expect(pivots.size and pivots.min() > 0, "the covariances are positive definite")
-        log_priors = quiet_log(read_priors(self.priors_, "priors_", n_classes))
+        expect(pivots.min() > 0, "the covariances are positive definite")
+        log_priors = quiet_log(read_priors(self.priors_, "priors_", len(pivots)))
+        constants = log_priors + np.log(pivots).sum(1)
         return scores.Gaussians(
-            read_attribute(self.means_, "means_", shape),
-            contiguous(whitenings),
-            log_priors + np.log(pivots).sum(1),
+            *map(contiguous, (read_attribute(self, "means_"), whitenings, constants))
         )
 
-    def _check_state(self) -> None:
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
         self._build_gaussians()
 
-    def _evaluate(self, X: Any, form: int) -> Array:
-        X = blocks.read_rows(self, X)
+    def _evaluate(self, X: MatrixLike, form: int) -> Array:
+        rows = self._read_dense(X)
         sources = self.means_, self.priors_
         gaussians = derive(self._derived, "gaussians", sources, self._build_gaussians)
-        names = self.__dict__.get("feature_names_in_")
-        return scores.evaluate(X, gaussians, form, self.n_jobs, names)
+        return scores.evaluate(rows, gaussians, form, self.n_jobs, self._names)

@@ -4,15 +4,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from fastclf._compute import Array
+from fastclf._compute import Array, blas
 from fastclf._gaussian.moments import SMALLEST_VARIANCE
 from fastclf.discriminant_analysis._covariance import ClassRows, Estimate
 
 _EPSILON = np.finfo(np.float64).eps
 # Forming a covariance squares the condition number. Below this residual that costs digits.
 _WELL_CONDITIONED = 1e-3
+# Linear scores lose all their digits to classes that lie more deviations apart than this.
+_FARTHEST = 1e7
 
 
 class Triangle(NamedTuple):
@@ -26,20 +27,22 @@ class Triangle(NamedTuple):
     residual: float
 
 
-def _invert(factor: Array, covariance: Array) -> Triangle:
-    """From the upper-triangular R with R'R = covariance."""
-    inverse, zero_pivot = lapack.dtrtri(factor)
-    if zero_pivot:
-        return Triangle(factor, zero_pivot - 1, 0.0)
-    inflations = np.einsum("ij,ij,i->i", inverse, inverse, covariance.diagonal())
+def _invert(lower: Array, covariance: Array, n_threads: int) -> Triangle:
+    """From the L with L L' = covariance."""
+    if not lower.diagonal().all():
+        return Triangle(lower, int(lower.diagonal().argmin()), 0.0)
+    inverse = blas.invert_lower(lower, n_threads)
+    inflations = np.einsum("ij,ij,j->j", inverse, inverse, covariance.diagonal())
     column = int(inflations.argmax())
     worst = inflations[column]
-    return Triangle(inverse.T, column, worst**-0.5 if worst < math.inf else 0.0)
+    return Triangle(inverse, column, worst**-0.5 if worst < math.inf else 0.0)
 
 
-def _by_cholesky(covariance: Array) -> Triangle:
-    factor, bad_pivot = lapack.dpotrf(covariance)
-    return Triangle(factor, bad_pivot - 1, 0.0) if bad_pivot else _invert(factor, covariance)
+def _by_cholesky(covariance: Array, n_threads: int) -> Triangle:
+    lower, n_good = blas.cholesky(covariance, n_threads)
+    if n_good < len(lower):
+        return Triangle(lower, n_good, 0.0)
+    return _invert(lower, covariance, n_threads)
 
 
 def whiten_class(rows: ClassRows, code: int, estimate: Estimate) -> Triangle:
@@ -47,50 +50,121 @@ def whiten_class(rows: ClassRows, code: int, estimate: Estimate) -> Triangle:
     variances = covariance.diagonal()
     if variances[lowest := int(variances.argmin())] < SMALLEST_VARIANCE:
         return Triangle(covariance, lowest, 0.0)
-    triangle = _by_cholesky(covariance)
+    triangle = _by_cholesky(covariance, rows.n_threads)
     if triangle.residual > _WELL_CONDITIONED or kept is None:
         return triangle
     # A QR decomposition of the rows themselves reaches the same factor without squaring.
-    factor = np.sqrt(ridge) * np.eye(len(covariance))
+    upper, scale = np.sqrt(ridge) * np.eye(len(covariance)), math.sqrt(kept / rows.counts[code])
     for block in rows.centred_blocks(code):
-        factor = np.linalg.qr(np.vstack([factor, block * math.sqrt(kept / rows.counts[code])]), "r")
-    return _invert(np.copysign(1, factor.diagonal())[:, None] * factor, covariance)
+        upper = blas.qr_triangle(np.vstack([upper, block * scale]), rows.n_threads)
+    return _invert(upper.T * np.copysign(1, upper.diagonal()), covariance, rows.n_threads)
 
 
-def _in_all_columns(whitening: Array, is_varying: Array, scales: Array) -> Array:
-    full = np.zeros((len(is_varying), whitening.shape[1]))
-    full[is_varying] = whitening / scales[:, None]
-    return full
+def principal_axes(points: Array, n_threads: int) -> tuple[Array, Array]:
+    """The singular values of a matrix, largest first, and its right singular vectors as rows."""
+    if len(points) > points.shape[1]:
+        axes = blas.eigh(blas.gram(points.T, n_threads), n_threads)[1].T[::-1]
+        return np.linalg.norm(blas.matmul(points, axes.T, n_threads), axis=0), axes
+    blends = blas.eigh(blas.gram(points, n_threads), n_threads)[1].T[::-1]
+    axes = blas.matmul(blends, points, n_threads)
+    lengths = np.linalg.norm(axes, axis=1)  # the eigenvalues resolve only half as many digits
+    return lengths, axes / np.where(lengths > 0, lengths, 1)[:, None]
 
 
-def whiten_pooled(covariance: Array, tol: float) -> Array:
+def _stand_in_precisions(places: Array, noise: Array | float, n_rows: int) -> Array:
+    """1 / deviation for directions that have no spread within the classes; 0 if none between.
+
+    `places` has a column of class means for each direction. A deviation of zero has no finite
+    model, so the nearest two classes are put 2 sqrt(rows) deviations apart. No training row lies
+    over sqrt(rows) from its class, so this outweighs all other directions together.
+    """
+    noise = np.maximum(noise, np.ptp(places, axis=0) / _FARTHEST)
+    gaps = np.diff(np.sort(places, axis=0), axis=0)
+    nearest = gaps.min(axis=0, where=gaps > 10 * noise + 1e-145, initial=np.inf)
+    return 1 / np.maximum(nearest / (2 * math.sqrt(n_rows)), noise)
+
+
+def _separating_columns(rows: ClassRows, is_constant: Array) -> Array:
+    """Whitened directions for the columns that are constant in each class but differ between."""
+    means = rows.means[:, is_constant]
+    precisions = _stand_in_precisions(means, 1e-13 * np.abs(means).max(0), rows.shape[0])
+    columns, precisions = np.flatnonzero(is_constant)[precisions > 0], precisions[precisions > 0]
+    # Only the span of the class means matters, which is small however many the columns are.
+    span = blas.qr(((rows.means[1:, columns] - rows.means[0, columns]) * precisions).T)[0]
+    directions = np.zeros((rows.shape[1], span.shape[1]))
+    directions[columns] = span * precisions[:, None]
+    return directions
+
+
+def _separating_blends(rows: ClassRows, null: Array, noise: float) -> Array:
+    """The same for the blends of columns in `null`, whose deviations are at most `noise`."""
+    gaps = rows.means - rows.means[0]
+    axes = principal_axes(blas.matmul(gaps[1:], null), rows.n_threads)[1]
+    directions = blas.matmul(null, axes.T)
+    rounding = 1e-13 * blas.matmul(np.abs(rows.means).max(0), np.abs(directions))
+    places = blas.matmul(gaps, directions)
+    precisions = _stand_in_precisions(places, np.maximum(noise, rounding), rows.shape[0])
+    return (directions * precisions)[:, precisions > 0]
+
+
+class _Standardised:
+    """The columns that vary within the classes, and their deviations."""
+
+    def __init__(self, rows: ClassRows, variances: Array) -> None:
+        least = np.maximum(np.square(np.ptp(rows.means, axis=0) / _FARTHEST), SMALLEST_VARIANCE)
+        self.rows, self.is_varying = rows, variances >= least
+        self.scales = np.sqrt(variances[self.is_varying])
+
+    def in_all_columns(self, directions: Array) -> Array:
+        full = np.zeros((len(self.is_varying), directions.shape[1]))
+        full[self.is_varying] = directions / self.scales[:, None]
+        return full
+
+    def complete(self, whitening: Array) -> Array:
+        full = self.in_all_columns(whitening)
+        if self.is_varying.all():
+            return full
+        return np.hstack([full, _separating_columns(self.rows, ~self.is_varying)])
+
+
+def _rounding(values: Array) -> float:
+    """The size below which these eigenvalues cannot be told from zero."""
+    return (len(values) + 100) * _EPSILON * values[-1]
+
+
+def whiten_pooled(rows: ClassRows, covariance: Array, tol: float) -> Array:
     """A features x rank matrix W with W' C W = I.
 
-    It drops the directions in which the standardised columns have a deviation of `tol` or less.
+    Directions in which the standardised columns have a deviation of `tol` or less are dropped,
+    unless they tell classes apart.
     """
-    is_varying = covariance.diagonal() >= SMALLEST_VARIANCE
-    if not is_varying.any():
-        return np.zeros((len(covariance), 0))
-    scales = np.sqrt(covariance.diagonal()[is_varying])
+    columns, n_threads = _Standardised(rows, covariance.diagonal()), rows.n_threads
+    is_varying, scales = columns.is_varying, columns.scales
+    if not len(scales):
+        return columns.complete(np.zeros((0, 0)))
     correlation = covariance[np.ix_(is_varying, is_varying)] / scales / scales[:, None]
-    whitening, _, residual = _by_cholesky(correlation)
+    whitening, _, residual = _by_cholesky(correlation, n_threads)
     # The reciprocal of this sum is a lower bound on the smallest eigenvalue.
     if residual > 1e-5 and np.square(whitening).sum() * tol * tol < 1:
-        return _in_all_columns(whitening.T, is_varying, scales)
-    values, vectors = np.linalg.eigh(correlation)
-    is_kept = values > max(tol * tol, (len(values) + 100) * _EPSILON * values[-1])
-    return _in_all_columns(vectors[:, is_kept] / np.sqrt(values[is_kept]), is_varying, scales)
+        return columns.complete(whitening.T)
+    values, vectors = blas.eigh(correlation, n_threads)
+    is_kept = values > max(tol * tol, _rounding(values))
+    whitening = columns.complete(vectors[:, is_kept] / np.sqrt(values[is_kept]))
+    # With too few rows some blend of the columns separates any classes, by chance.
+    if is_kept.all() or rows.shape[0] - len(rows.counts) < len(scales):
+        return whitening
+    noise = math.sqrt(max(values[~is_kept].max(), _rounding(values)))
+    null = columns.in_all_columns(vectors[:, ~is_kept])
+    return np.hstack([whitening, _separating_blends(rows, null, noise)])
 
 
 def whiten_few_rows(rows: ClassRows, tol: float) -> Array:
     """`whiten_pooled` for fewer rows than columns, by the rows' inner products instead."""
-    n_rows = rows.shape[0]
-    variances = rows.counts / n_rows @ rows.variances
-    is_varying = variances >= SMALLEST_VARIANCE
-    scales = np.sqrt(variances[is_varying])
-    standard = (rows.X - rows.means[rows.codes]).compress(is_varying, axis=1)
-    standard /= scales * math.sqrt(n_rows)
-    values, vectors = np.linalg.eigh(standard @ standard.T)
-    is_kept = values > max(tol * tol, (n_rows + 100) * _EPSILON * values[-1])
-    whitening = standard.T @ (vectors[:, is_kept] / values[is_kept])
-    return _in_all_columns(whitening, is_varying, scales)
+    n_rows, n_threads = rows.shape[0], rows.n_threads
+    columns = _Standardised(rows, blas.matmul(rows.counts / n_rows, rows.variances))
+    standard = (rows.X - rows.means[rows.codes]).compress(columns.is_varying, axis=1)
+    standard /= columns.scales * math.sqrt(n_rows)
+    values, vectors = blas.eigh(blas.gram(standard, n_threads), n_threads)
+    is_kept = values > max(tol * tol, _rounding(values))
+    blends = vectors[:, is_kept] / values[is_kept]
+    return columns.complete(blas.matmul(standard.T, blends, n_threads))

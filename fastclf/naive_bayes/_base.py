@@ -2,31 +2,42 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from sklearn.base import clone
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import SCORES
+from fastclf._data import Rows
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import Report, progress
+from fastclf._estimator.state import Floats, State
 from fastclf._estimator.weights import as_sample_weight
+from fastclf._gaussian._kernels.rows import UNWEIGHTED
 from fastclf._gaussian.posterior import PosteriorClassifier
-from fastclf._gaussian.scores import SCORES
+from fastclf._typing import MatrixLike, VectorLike
+
+
+class Batch(NamedTuple):
+    X: Rows
+    codes: Array
+    weights: Array
+    is_first: bool
+    report: Report | None
 
 
 class NaiveBayes(PosteriorClassifier):
     """`fit` is `partial_fit` on an empty model, so the two cannot disagree."""
 
+    _state = State(class_count_=Floats("classes", least=0))
     n_jobs: int | None
     verbose: int
     class_count_: Array
 
-    def _read_batch(self, X: Any, is_first: bool) -> Any:
+    def _read_batch(self, X: MatrixLike, is_first: bool) -> Rows:
         raise NotImplementedError
 
-    def _absorb(
-        self, X: Any, codes: Array, weights: Array | None, is_first: bool, report: Report
-    ) -> None:
+    def _absorb(self, batch: Batch) -> None:
         """Add a batch to the counts or moments."""
         raise NotImplementedError
 
@@ -34,23 +45,34 @@ class NaiveBayes(PosteriorClassifier):
         """Finish the model from what `_absorb` left, without the rows."""
         raise NotImplementedError
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> None:
+    def _learn(
+        self,
+        X: MatrixLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+        classes: Array | None = None,
+    ) -> None:
         is_first = "classes_" not in self.__dict__
         if not is_first:
             self._check_state()
-        X = self._read_batch(X, is_first)
-        n_rows = X.shape[0]
+        rows = self._read_batch(X, is_first)
+        n_rows = rows.shape[0]
         codes = self._read_labels(y, n_rows, classes)
         weights = as_sample_weight(sample_weight, n_rows)
+        weights = UNWEIGHTED if weights is None else weights
         with progress(self.verbose, type(self).__name__, n_rows, "row") as report:
-            self._absorb(X, codes, weights, is_first, report)
+            self._absorb(Batch(rows, codes, weights, is_first, report if self.verbose else None))
 
     def _sweep(
-        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+        self,
+        parameter: str,
+        values: Sequence[object],
+        X: MatrixLike,
+        y: VectorLike,
+        **fit_params: Any,
     ) -> Iterator[tuple[int, Self]]:
         unsmoothed = clone(self)
-        unsmoothed._check_parameters()
-        unsmoothed._learn(X, y, **fit_params)
+        fitting(type(self)._learn)(unsmoothed, X, y, **fit_params)
         for position, value in enumerate(values):
             self._rules[parameter].check(parameter, value, type(self).__name__)
             model = copy.copy(unsmoothed)
@@ -59,7 +81,7 @@ class NaiveBayes(PosteriorClassifier):
             yield position, model
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Learn from X and y, forgetting any earlier fit.
 
         Parameters
@@ -81,7 +103,13 @@ class NaiveBayes(PosteriorClassifier):
         return self
 
     @fitting
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: VectorLike,
+        classes: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+    ) -> Self:
         """Learn from one more batch. The result is that of one `fit` on all batches so far.
 
         Parameters
@@ -103,7 +131,7 @@ class NaiveBayes(PosteriorClassifier):
         self._smooth()
         return self
 
-    def predict_joint_log_proba(self, X: Any) -> Array:
+    def predict_joint_log_proba(self, X: MatrixLike) -> Array:
         """log P(class) + log P(row | class), for each class.
 
         Parameters

@@ -1,41 +1,28 @@
 """Naive Bayes for features that are present or absent."""
 
-import copy
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.threads import map_rows
+from fastclf._data import Csr, Dense, Rows
+from fastclf._data.rows import BLOCK_CELLS
 from fastclf._estimator.parameters import NONE, Rule, real
-from fastclf._estimator.state import expect
-from fastclf._gaussian.attributes import derive, quiet_log
-from fastclf._gaussian.blocks import BLOCK_CELLS, map_blocks
-from fastclf.naive_bayes._counts import CountingNaiveBayes, Reading, apply_linear
-from fastclf.naive_bayes._discrete import Scoring, Terms, check_totals, finite_part
-from fastclf.naive_bayes._kernels.counts import LARGEST, binarise
+from fastclf._estimator.state import State, expect
+from fastclf._gaussian.attributes import derive, quiet_log, read_attribute
+from fastclf._gaussian.scores import new_output
+from fastclf._typing import MatrixLike, VectorLike
+from fastclf.naive_bayes._counts import CountingNaiveBayes
+from fastclf.naive_bayes._discrete import LARGEST, Scoring, Terms, check_totals, finite_part
+from fastclf.naive_bayes._kernels.counts import Reading, binarise
 
 _PADDING = 8
 
 
-def _either_way(present: Array, absent: Array, constants: Any) -> Terms:
+def _either_way(present: Array, absent: Array, constants: Array | float) -> Terms:
     """x * present + (1 - x) * absent, summed over the features, as a linear function of x."""
     return Terms(present - absent, constants + absent.sum(1))
-
-
-def _apply_to_binary(
-    X: Any, threshold: float, terms: Terms, form: int, n_threads: int
-) -> Array | None:
-    """None if X holds NaN or infinity."""
-    values = X if isinstance(X, np.ndarray) else X.data
-    cells = np.empty(values.size + _PADDING, np.float32)
-    if not binarise(values, threshold, cells):
-        return None
-    binary = np.ndarray(values.shape, np.float32, cells)
-    if values is X:
-        return apply_linear(binary, terms, form, n_threads)
-    X = copy.copy(X)
-    X.data = binary
-    return apply_linear(X, terms, form, n_threads)
 
 
 class BernoulliNB(CountingNaiveBayes):
@@ -83,15 +70,17 @@ class BernoulliNB(CountingNaiveBayes):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {**CountingNaiveBayes._rules, "binarize": NONE | real(0)}
+    _state = State(_threshold=NONE | real(0))
+    _only_sums = False
 
     def __init__(
         self,
         *,
-        alpha: Any = 1.0,
+        alpha: float | VectorLike = 1.0,
         force_alpha: bool = True,
         binarize: float | None = 0.0,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: VectorLike | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -103,17 +92,17 @@ class BernoulliNB(CountingNaiveBayes):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _threshold_for(self, X: Any) -> float | None:
+    def _threshold_for(self, X: Rows) -> float | None:
         """The fit's threshold in X's own precision: float32's 0.1 is not above 0.1."""
         if self._threshold is None or X.dtype != np.float32:
             return self._threshold
         return float(np.float32(min(self._threshold, float(np.finfo(np.float32).max))))
 
-    def _read_batch(self, X: Any, is_first: bool) -> Any:
+    def _read_batch(self, X: MatrixLike, is_first: bool) -> Rows:
         self._threshold = None if self.binarize is None else float(self.binarize)
         return super()._read_batch(X, is_first)
 
-    def _reading(self, X: Any) -> Reading:
+    def _reading(self, X: Rows) -> Reading:
         threshold = self._threshold_for(X)
         return Reading(highest=1.0) if threshold is None else Reading(-LARGEST, LARGEST, threshold)
 
@@ -136,12 +125,8 @@ class BernoulliNB(CountingNaiveBayes):
             with np.errstate(invalid="ignore"):
                 np.log1p(-absent / totals, out=logs, where=shares > 0.99)
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        expect(self._rules["binarize"].accepts(self._threshold), "the threshold is at least zero")
-
     def _build_scoring(self) -> Scoring:
-        present, log_priors = self._read_log_probabilities(), self._read_log_priors()
+        present, log_priors = read_attribute(self, "feature_log_prob_"), self._read_log_priors()
         expect(present.max() <= 0, "feature_log_prob_ holds logarithms of probabilities")
         absent = quiet_log(-np.expm1(present))
         if min(present.min(), absent.min()) > -np.inf:
@@ -156,14 +141,31 @@ class BernoulliNB(CountingNaiveBayes):
         sources = self.feature_log_prob_, self.class_log_prior_
         return derive(self._derived, "scoring", sources, self._build_scoring)
 
-    def _try_terms(self, X: Any, terms: Terms, form: int) -> Array | None:
-        threshold = self._threshold_for(X)
+    def _apply(self, X: Rows, terms: Terms, form: int) -> Array:
+        threshold, apply = self._threshold_for(X), super()._apply
         if threshold is None:
-            return super()._try_terms(X, terms, form)
-        if isinstance(X, np.ndarray) and X.size > BLOCK_CELLS:
-            return map_blocks(
-                lambda rows: _apply_to_binary(rows, threshold, terms, form, 1),
-                X,
-                self._thread_count(),
+            return apply(X, terms, form)
+
+        def apply_to_binary(rows: Rows) -> Array:
+            values = rows.data if isinstance(rows, Csr) else rows.to_array()
+            cells = np.empty(values.size + _PADDING, np.float32)
+            if not binarise(values, threshold, cells):
+                self._check_finite(X)
+            binary = np.ndarray(values.shape, np.float32, cells)
+            return apply(
+                rows._replace(data=binary) if isinstance(rows, Csr) else Dense(binary), terms, form
             )
-        return _apply_to_binary(X, threshold, terms, form, self._threads_for(X))
+
+        if isinstance(X, Csr) or X.values.size <= BLOCK_CELLS:
+            return apply_to_binary(X)
+        out = new_output(X.shape[0], len(terms.constants), form)
+        map_rows(
+            lambda start, stop: np.copyto(
+                out[start:stop], apply_to_binary(X.take(slice(start, stop)))
+            ),
+            X.shape[0],
+            X.shape[1],
+            self.n_jobs,
+            most=max(2 * BLOCK_CELLS // X.shape[1], 8),
+        )
+        return out

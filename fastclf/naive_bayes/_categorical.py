@@ -1,47 +1,53 @@
 """Naive Bayes for categories."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils import Tags
 
 from fastclf._compute import Array
-from fastclf._compute.threads import chunk_size, run_chunks
-from fastclf._estimator import categories, columns, features
+from fastclf._compute.simd import LANES, round_up
+from fastclf._compute.softmax import LABELS
+from fastclf._compute.threads import map_rows, reduce_rows, row_parts
+from fastclf._data import Dense, Rows
+from fastclf._data.checks import column_title
+from fastclf._data.rows import contiguous
 from fastclf._estimator.parameters import ARRAY_LIKE, NONE, Rule, integer, real
-from fastclf._estimator.progress import Report
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.state import Floats, Integers, ListOf, State, expect
 from fastclf._estimator.tables import TableEstimator
-from fastclf._gaussian.attributes import derive, read_attribute
-from fastclf._gaussian.chunks import UNWEIGHTED, fold_chunks
-from fastclf._gaussian.scores import LABELS, SCORES, new_output
+from fastclf._gaussian.attributes import derive
+from fastclf._gaussian.scores import new_output
+from fastclf._typing import MatrixLike, VectorLike
+from fastclf.naive_bayes._base import Batch
 from fastclf.naive_bayes._discrete import (
-    COUNTS,
-    LOGARITHMS,
+    LARGEST,
     DiscreteNaiveBayes,
     Scoring,
     Terms,
     finite_part,
     is_integer_matrix,
-    normalise,
     smoothed_log_shares,
 )
 from fastclf.naive_bayes._kernels import categories as kernels
 
 MAX_TABLE_CELLS = 50_000_000  # classes x categories, over all columns
-_FEWEST_SHARED_CELLS = 20_000
 
 
-def _starts(lengths: Any) -> Array:
+def _starts(lengths: Array) -> Array:
     return np.cumsum([0, *lengths], dtype=np.int64)
 
 
-def _pack(tables: list[Array]) -> tuple[Array, Array]:
+def _pack(tables: list[Array]) -> Array:
     """The columns' tables end to end, in the layout of the scoring kernel."""
-    starts, n_classes = _starts(table.shape[1] for table in tables), len(tables[0])
-    packed = np.zeros((starts[-1] + 1, -(-n_classes // kernels.LANES) * kernels.LANES))
-    packed[:-1, :n_classes] = np.hstack(tables).T
-    return starts, packed
+    joined = np.hstack(tables).T
+    packed = np.zeros((len(joined) + 1, round_up(joined.shape[1], LANES)))
+    packed[:-1, : joined.shape[1]] = joined
+    return packed
+
+
+def _codes(X: Rows) -> Array:
+    assert isinstance(X, Dense)
+    return X.values
 
 
 class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
@@ -101,6 +107,11 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         "alpha": real(0),
         "min_categories": NONE | integer(1) | ARRAY_LIKE,
     }
+    _state = State(
+        n_categories_=Integers("features"),
+        category_count_=ListOf(Floats("classes", None, least=0), "features"),
+        feature_log_prob_=ListOf(Floats("classes", None, most=LARGEST, inf=True), "features"),
+    )
     category_count_: list[Array]
     feature_log_prob_: list[Array]
     n_categories_: Array
@@ -111,8 +122,8 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         alpha: float = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: Any = None,
-        min_categories: Any = None,
+        class_prior: VectorLike | None = None,
+        min_categories: int | VectorLike | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -124,65 +135,49 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.categorical = inputs.positive_only = inputs.allow_nan = True
         return tags
 
-    def _holds_codes(self, X: Any) -> bool:
-        """Whether X is a plain matrix, with no column to be matched by value."""
-        return features.is_plain(X) and not np.count_nonzero(getattr(self, "is_categorical_", ()))
+    def _read_codes(self, X: MatrixLike, **options: Any) -> Rows:
+        """Kernels read a matrix of integer codes as it is."""
+        is_matched = np.count_nonzero(self.__dict__.get("is_categorical_", ()))
+        if is_integer_matrix(X) and len(X) > 1 and not is_matched:
+            self._read_table_rows(X[:1], check_finite=False, **options)
+            return Dense(np.asarray(X))
+        return self._read_table_rows(X, check_finite=False, **options)
 
-    def _read_batch(self, X: Any, is_first: bool) -> Array:
-        if self._holds_codes(X) and is_integer_matrix(X):
-            self._read_table(X[:1], reset=is_first)
-            return np.asarray(X)
-        if not is_first:
-            self._retype_blank_columns(X)
-        return self._read_table(X, reset=is_first, extend=True)
-
-    def _retype_blank_columns(self, X: Any) -> None:
-        """A column with no value so far was taken for numbers, but may now prove to be text."""
+    def _read_batch(self, X: MatrixLike, is_first: bool) -> Rows:
+        if is_first:
+            return self._read_codes(X, reset=True)
         is_blank = ~self.is_categorical_ & [not table.any() for table in self.category_count_]
-        table = columns.as_table(X) if is_blank.any() else None
-        if table is None or table.shape[1] != len(is_blank):
+        return self._read_codes(X, extend=True, blank=is_blank)
+
+    def _read_queries(self, X: MatrixLike) -> Rows:
+        return self._read_codes(X)
+
+    def _refuse_faults(self, X: Array, faults: list[int]) -> None:
+        if not any(faults):
             return
-        self.is_categorical_ = self.is_categorical_ | [
-            bool(blank) and categories.holds_categories(column)
-            for blank, column in zip(is_blank, columns.columns_of(table), strict=True)
-        ]
 
-    def _read_queries(self, X: Any) -> Array:
-        if not self._holds_codes(X):
-            return self._read_table(X)
-        if len(X) > 1 and is_integer_matrix(X):
-            self._read_features(X[:1], check_finite=False)
-            return np.asarray(X)
-        return self._read_features(X, check_finite=False)
-
-    def _column_title(self, column: int) -> str:
-        return features.column_title(column, self.__dict__.get("feature_names_in_"))
-
-    def _report_faults(self, X: Array, faults: set[int], stacklevel: int) -> None:
         def first_place(is_faulty: Array) -> str:
             row, column = divmod(int(is_faulty.argmax()), X.shape[1])
-            return f"{X[row, column]:g} in {self._column_title(column)}, row {row}"
+            return f"{X[row, column]:g} in {column_title(column, self._names)}, row {row}"
 
         cure = "give the column a categorical dtype, or use OrdinalEncoder"
         if any(bits & kernels.NOT_A_CODE for bits in faults):
             if X.dtype.kind == "f":
-                self._check_finite(X, allow_nan=True)
+                self._check_finite(Dense(X), allow_nan=True)
             raise ValueError(
                 f"Negative values in data passed to CategoricalNB (input X): {first_place(X < 0)}."
                 f" Numbers are read as codes 0, 1, 2, ...; {cure}."
             )
-        if any(faults):
-            warnings.warn(
-                f"X has {first_place(X % 1 > 0)}. Numbers are read as codes, so fractions are"
-                f" rounded down. If they are categories, {cure}; if measurements, bin them.",
-                stacklevel=stacklevel,
-            )
+        raise ValueError(
+            f"X has {first_place(X % 1 > 0)}, but numbers are read as codes 0, 1, 2, ... If they"
+            f" are categories, {cure}; if measurements, bin them or use GaussianNB."
+        )
 
     def _minimum_lengths(self) -> Array:
         least = np.asarray(0 if self.min_categories is None else self.min_categories)
@@ -195,81 +190,78 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             )
         return np.maximum(least, np.zeros(self.n_features_in_))
 
-    def _find_lengths(self, X: Array, is_first: bool) -> Array:
+    def _find_lengths(self, batch: Batch) -> Array:
         """The number of categories in each column, with those of this batch."""
-        lengths = self._minimum_lengths()
-        if not is_first:
-            np.maximum(lengths, self.n_categories_, out=lengths)
-        faults: set[int] = set()
-        fold_chunks(
-            lambda start, stop, part: faults.add(kernels.find_lengths(X, start, stop, part)),
-            lambda part: np.maximum(lengths, part[0], out=lengths),
-            len(X),
-            0.7 * X.shape[1],
-            (1, X.shape[1]),
-            self._thread_count(),
-        )
-        self._report_faults(X, faults, stacklevel=7)
+        X, weights, faults = _codes(batch.X), batch.weights, []
+
+        def find(start: int, stop: int, lengths: Array) -> None:
+            faults.append(kernels.find_lengths(X[start:stop], weights[start:stop], lengths))
+
+        found = row_parts(find, len(X), 0.7 * X.shape[1], X.shape[1:], self.n_jobs)
+        self._refuse_faults(X, faults)
+        earlier = [] if batch.is_first else [self.n_categories_]
+        lengths = np.max([self._minimum_lengths(), *earlier, *found], axis=0)
         if lengths.sum() * len(self.classes_) > MAX_TABLE_CELLS:
             raise ValueError(
                 f"The model would hold more than the limit of {MAX_TABLE_CELLS:,} counts (classes x"
                 f" categories): the codes or min_categories of"
-                f" {self._column_title(int(lengths.argmax()))} ask for {lengths.max():,.0f}"
+                f" {column_title(int(lengths.argmax()), self._names)} ask for {lengths.max():,.0f}"
                 " categories. Give the column a categorical dtype, use OrdinalEncoder, or drop it."
             )
         return lengths.astype(np.int64)
 
-    def _absorb(
-        self, X: Array, codes: Array, weights: Array | None, is_first: bool, report: Report
-    ) -> None:
-        self.n_categories_ = self._find_lengths(X, is_first)
-        starts = _starts(self.n_categories_)
+    def _absorb(self, batch: Batch) -> None:
+        X, codes, weights = _codes(batch.X), batch.codes, batch.weights
+        starts = _starts(self._find_lengths(batch))
+
+        def add(start: int, stop: int, sums: Array) -> None:
+            kernels.count(X[start:stop], codes[start:stop], weights[start:stop], starts, sums)
+
         shape = len(self.classes_), int(starts[-1]) + 2
-        sums, rows = np.zeros(shape), (X, codes, UNWEIGHTED if weights is None else weights)
-        fold_chunks(
-            lambda start, stop, part: kernels.count(rows, start, stop, starts, part),
-            sums.__iadd__,
-            len(X),
-            1 + X.shape[1],
-            shape,
-            self._thread_count(),
-            report,
-        )
-        self._count_classes(sums[:, -1], is_first)
+        sums = reduce_rows(add, len(X), 1 + X.shape[1], shape, self.n_jobs, report=batch.report)
+        self._count_classes(sums[:, -1], batch.is_first)
         tables = [table.copy() for table in np.split(sums, starts[1:], axis=1)[:-1]]
-        if not is_first:
+        if not batch.is_first:
             for table, earlier in zip(tables, self.category_count_, strict=True):
                 table[:, : earlier.shape[1]] += earlier
+        if not weights.all():
+            self._forget_weightless(tables)
         self.category_count_ = tables
+        self.n_categories_ = np.array([table.shape[1] for table in tables], np.int64)
+
+    def _forget_weightless(self, tables: list[Array]) -> None:
+        """Drop the values that only rows of weight zero had, from `categories_` and `tables`."""
+        needed = {at: np.flatnonzero(table.any(0)) for at, table in enumerate(tables)}
+        least = self._minimum_lengths()
+        for at, new_codes in self._keep_categories(needed).items():
+            counts = tables[at][:, needed[at]]
+            tables[at] = np.zeros((len(counts), int(max(new_codes.max(initial=-1) + 1, least[at]))))
+            tables[at][:, new_codes[needed[at]]] = counts
 
     def _smooth(self) -> None:
         alpha = self._check_alpha()
         self.feature_log_prob_ = [smoothed_log_shares(t, alpha) for t in self.category_count_]
 
-    def _read_tables(self, name: str, within: tuple[float, float]) -> list[Array]:
-        tables = getattr(self, name)
-        lengths = expect_array(
-            self.n_categories_, "n_categories_", (self.n_features_in_,), np.int64
-        )
-        expect(0 < len(tables) == len(lengths), f"{name} has a table for each column")
-        return [
-            read_attribute(table, name, (len(self.classes_), length), within)
-            for table, length in zip(tables, lengths.tolist(), strict=True)
-        ]
+    def _read_tables(self, name: str) -> list[Array]:
+        tables = [np.asarray(table, np.float64) for table in getattr(self, name)]
+        sizes = {"classes": len(self.classes_), "features": self.n_features_in_}
+        CategoricalNB._state.fields[name].check(tables, name, sizes)
+        lengths = [table.shape[1] for table in tables]
+        expect(np.array_equal(lengths, self.n_categories_), f"{name} agrees with n_categories_")
+        return tables
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        self._check_table_state()
-        self._read_tables("category_count_", COUNTS)
-        self._read_tables("feature_log_prob_", LOGARITHMS)
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        self._read_tables("category_count_")
+        self._read_tables("feature_log_prob_")
 
     def _build_scoring(self) -> Scoring:
-        log_priors = self._read_log_priors()
-        tables = self._read_tables("feature_log_prob_", LOGARITHMS)
-        packed = _pack(tables)
-        if packed[1].min() > -np.inf:
+        log_priors = contiguous(self._read_log_priors())
+        tables = self._read_tables("feature_log_prob_")
+        packed, self._derived["starts"] = _pack(tables), _starts(self.n_categories_)
+        if packed.min() > -np.inf:
             return Scoring(Terms(packed, log_priors))
-        counts = self._read_tables("category_count_", COUNTS)
+        counts = self._read_tables("category_count_")
         finite = [finite_part(t, c.sum(1)) for t, c in zip(tables, counts, strict=True)]
         misses = _pack([table == -np.inf for table in tables])
         return Scoring(Terms(_pack(finite), log_priors), Terms(misses, np.zeros_like(log_priors)))
@@ -278,24 +270,18 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         sources = *self.feature_log_prob_, self.class_log_prior_
         return derive(self._derived, "scoring", sources, self._build_scoring)
 
-    def _apply(self, X: Array, terms: Terms, form: int) -> Array:
-        (starts, table), constants = terms
-        n_rows, n_features = X.shape
+    def _apply(self, X: Rows, terms: Terms, form: int) -> Array:
+        codes, starts = _codes(X), self._derived["starts"]
+        (n_rows, n_features), (table, constants) = codes.shape, terms
         expect(len(starts) == n_features + 1, "there is a table for each column")
         out = new_output(n_rows, len(constants), form)
-        faults: set[int] = set()
 
-        def score_chunk(start: int, stop: int, _: int) -> None:
+        def score(start: int, stop: int) -> int:
             places = np.empty(n_features, np.int64)
-            faults.add(kernels.score(X, (starts, table, constants), start, stop, places, out))
+            return kernels.score(codes[start:stop], starts, *terms, places, out[start:stop])
 
-        if X.size * table.shape[1] < _FEWEST_SHARED_CELLS:
-            n_threads = 1
-            score_chunk(0, n_rows, 0)
-        else:
-            n_threads = self._thread_count()
-            size = chunk_size(n_rows, (2 + n_features) * (1 + 0.05 * table.shape[1]))
-            run_chunks(score_chunk, n_rows, size, n_threads)
-        if any(faults):
-            self._report_faults(X, faults, stacklevel=5)
-        return out if form in (LABELS, SCORES) else normalise(out, form, n_threads)
+        faults = map_rows(
+            score, n_rows, (2 + n_features) * (1 + 0.05 * table.shape[1]), self.n_jobs
+        )
+        self._refuse_faults(codes, faults)
+        return out if form == LABELS else self._in_form(out, form)

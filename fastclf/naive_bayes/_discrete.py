@@ -1,22 +1,26 @@
 """What the models for counts and categories share: smoothing, priors and zero probabilities."""
 
-import warnings
-from typing import Any, ClassVar, NamedTuple
+import math
+from typing import ClassVar, NamedTuple, TypeGuard
 
 import numpy as np
+from sklearn.utils import Tags
 
-from fastclf._compute import Array
-from fastclf._compute.threads import chunk_size, run_chunks
+from fastclf._compute import Array, blas
+from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, SCORES, softmax_rows
+from fastclf._compute.threads import map_rows
+from fastclf._data import Rows
+from fastclf._data.rows import contiguous
 from fastclf._estimator import features
 from fastclf._estimator.parameters import ARRAY_LIKE, FLAG, N_JOBS, NONE, VERBOSE, Rule, real
-from fastclf._estimator.state import expect
-from fastclf._gaussian.attributes import count_classes, quiet_log, read_attribute, read_priors
-from fastclf._gaussian.scores import LABELS, LOG_PROBABILITIES, SCORES
+from fastclf._estimator.state import Floats, State, expect
+from fastclf._gaussian.attributes import quiet_log, read_attribute, read_priors
+from fastclf._typing import MatrixLike, VectorLike
+from fastclf._warnings import warn
 from fastclf.naive_bayes._base import NaiveBayes
-from fastclf.naive_bayes._kernels import softmax
+from fastclf.naive_bayes._kernels.counts import log_shares
 
-COUNTS = (0, np.finfo(np.float64).max)
-LOGARITHMS = (-np.inf, np.finfo(np.float64).max)
+LARGEST = float(np.finfo(np.float64).max)
 _SMALLEST_ALPHA = 1e-10
 _INTEGER_TYPES = tuple(map(np.dtype, ("int64", "int32", "int16", "int8", "uint8", "uint16")))
 
@@ -24,7 +28,7 @@ _INTEGER_TYPES = tuple(map(np.dtype, ("int64", "int32", "int16", "int8", "uint8"
 class Terms(NamedTuple):
     """A score that adds entries of `table`, chosen or weighted by the row, to `constants`."""
 
-    table: Any
+    table: Array
     constants: Array
 
 
@@ -39,7 +43,7 @@ class Scoring(NamedTuple):
     misses: Terms | None = None
 
 
-def is_integer_matrix(X: Any) -> bool:
+def is_integer_matrix(X: object) -> TypeGuard[Array]:
     """Whether kernels can read X as it is, sparing a conversion to float."""
     if not (features.is_plain(X) and X.dtype in _INTEGER_TYPES):
         return False
@@ -47,18 +51,32 @@ def is_integer_matrix(X: Any) -> bool:
     return X.flags.c_contiguous and X.flags.aligned
 
 
-def smoothed_log_shares(counts: Array, alpha: Any) -> Array:
-    """Each class's distribution over the columns; uniform if it has neither counts nor alpha."""
-    with np.errstate(over="ignore", divide="ignore"):
-        shares = counts + alpha
-        totals = shares.sum(1, keepdims=True)
-        check_totals(totals)
-        if not totals.all():
-            shares[totals[:, 0] == 0] = 1
-            totals[totals == 0] = shares.shape[1]
-        np.log(shares, out=shares)
-        shares -= np.log(totals)
-    return shares
+def smoothed_log_shares(
+    counts: Array, alpha: Array, n_jobs: int | None = 1, pooled: Array | None = None
+) -> Array:
+    """Each class's log distribution over the columns; uniform if it has neither counts nor alpha.
+
+    Given the `pooled` counts of all classes, it is minus that of the other classes instead.
+    """
+    n_features, sign = counts.shape[1], 1.0 if pooled is None else -1.0
+    alphas, totals = np.full(n_features, alpha), blas.matmul(counts, np.ones(n_features))
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = (totals if pooled is None else totals.sum() - totals) + alphas.sum()
+    check_totals(totals)
+    by_feature = not counts.flags.c_contiguous
+    table = contiguous(counts.T if by_feature else counts)
+    terms = sign, np.zeros(n_features) if pooled is None else pooled, alphas, quiet_log(totals)
+    logs = np.empty(table.shape)
+    map_rows(
+        lambda start, stop: log_shares(table, by_feature, *terms, start, stop, logs),
+        len(table),
+        5 + 2 * table.shape[1],
+        n_jobs,
+    )
+    logs = logs.T if by_feature else logs
+    if not totals.all():
+        logs[totals == 0] = -sign * math.log(n_features or 1)
+    return logs
 
 
 def check_totals(totals: Array) -> None:
@@ -72,19 +90,6 @@ def finite_part(log_probabilities: Array, totals: Array) -> Array:
     return np.where(log_probabilities == -np.inf, -log_totals[:, None], log_probabilities)
 
 
-def normalise(scores: Array, form: int, n_threads: int) -> Array:
-    """Turn scores into probabilities or their logarithms, in place."""
-
-    def normalise_chunk(start: int, stop: int, _: int) -> None:
-        chunk = scores[start:stop]
-        as_log = form == LOG_PROBABILITIES
-        softmax.normalise(chunk, as_log, np.empty(chunk.size), np.empty(len(chunk)))
-
-    size = chunk_size(len(scores), 3 * scores.shape[1])
-    run_chunks(normalise_chunk, len(scores), size, n_threads)
-    return scores
-
-
 class DiscreteNaiveBayes(NaiveBayes):
     _rules: ClassVar[dict[str, Rule]] = {
         "alpha": real(0) | ARRAY_LIKE,
@@ -94,25 +99,26 @@ class DiscreteNaiveBayes(NaiveBayes):
         "n_jobs": N_JOBS,
         "verbose": VERBOSE,
     }
+    _state = State(class_log_prior_=Floats("classes", most=LARGEST, inf=True))
     _sweep_parameters = ("alpha",)
-    alpha: Any
+    alpha: float | VectorLike
     force_alpha: bool
     fit_prior: bool
-    class_prior: Any
+    class_prior: VectorLike | None
     class_log_prior_: Array
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
         return tags
 
-    def _read_queries(self, X: Any) -> Any:
+    def _read_queries(self, X: MatrixLike) -> Rows:
         raise NotImplementedError
 
     def _scoring(self) -> Scoring:
         raise NotImplementedError
 
-    def _apply(self, X: Any, terms: Terms, form: int) -> Array:
+    def _apply(self, X: Rows, terms: Terms, form: int) -> Array:
         raise NotImplementedError
 
     def _check_alpha(self) -> Array:
@@ -128,10 +134,9 @@ class DiscreteNaiveBayes(NaiveBayes):
         if not 0 <= alpha.min() <= alpha.max() < np.inf:
             raise ValueError("All values in alpha must be greater than 0, or 0, and finite.")
         if alpha.min() < _SMALLEST_ALPHA and not self.force_alpha:
-            warnings.warn(
+            warn(
                 f"alpha too small will result in numeric errors, setting alpha ="
-                f" {_SMALLEST_ALPHA:.1e}. With force_alpha=True it is used as given.",
-                stacklevel=5,
+                f" {_SMALLEST_ALPHA:.1e}. With force_alpha=True it is used as given."
             )
             return np.maximum(alpha, _SMALLEST_ALPHA)
         return alpha
@@ -143,26 +148,32 @@ class DiscreteNaiveBayes(NaiveBayes):
         if self.class_prior is not None:
             priors = read_priors(self.class_prior, "class_prior", len(counts))
         else:
-            priors = counts / counts.sum() if self.fit_prior else np.ones(len(counts)) / len(counts)
+            shares = counts if self.fit_prior else np.sign(counts)  # a class of no weight is absent
+            priors = shares / shares.sum()
         self.class_count_, self.class_log_prior_ = counts, quiet_log(priors)
 
     def _read_log_priors(self) -> Array:
-        shape = (count_classes(self.classes_),)
-        log_priors = read_attribute(self.class_log_prior_, "class_log_prior_", shape, LOGARITHMS)
+        log_priors = read_attribute(self, "class_log_prior_")
         expect(log_priors.max() > -np.inf, "some class has a prior above zero")
         return log_priors
 
-    def _check_state(self) -> None:
-        read_attribute(self.class_count_, "class_count_", self._read_log_priors().shape, COUNTS)
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        self._read_log_priors()
 
-    def _evaluate(self, X: Any, form: int) -> Array:
-        X = self._read_queries(X)
+    def _evaluate(self, X: MatrixLike, form: int) -> Array:
+        rows = self._read_queries(X)
         finite, misses = self._scoring()
         if misses is None:
-            return self._apply(X, finite, form)
-        scores, n_misses = self._apply(X, finite, SCORES), self._apply(X, misses, SCORES)
+            return self._apply(rows, finite, form)
+        scores, n_misses = self._apply(rows, finite, SCORES), self._apply(rows, misses, SCORES)
         n_misses[:, finite.constants == -np.inf] = np.inf
-        scores[n_misses > (0 if form == SCORES else n_misses.min(1, keepdims=True))] = -np.inf
         if form == SCORES:
-            return scores
-        return scores.argmax(1) if form == LABELS else normalise(scores, form, self._thread_count())
+            return np.where(n_misses == 0, scores, np.copysign(np.inf, -n_misses))
+        scores[n_misses > n_misses.min(1, keepdims=True)] = -np.inf
+        return self._in_form(scores, form)
+
+    def _in_form(self, scores: Array, form: int) -> Array:
+        if form in (LABELS, SCORES):
+            return scores.argmax(1) if form == LABELS else scores
+        return softmax_rows(scores, self.n_jobs, log=form == LOG_PROBABILITIES)

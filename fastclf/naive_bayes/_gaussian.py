@@ -1,25 +1,26 @@
 """Naive Bayes for continuous features."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import SCORES
+from fastclf._data import Dense
+from fastclf._data.rows import contiguous
 from fastclf._estimator.parameters import ARRAY_LIKE, N_JOBS, NONE, VERBOSE, Rule, real
-from fastclf._estimator.progress import Report
-from fastclf._estimator.state import expect
-from fastclf._gaussian import blocks, moments, scores
+from fastclf._estimator.state import Floats, State
+from fastclf._gaussian import moments, scores
 from fastclf._gaussian.attributes import (
-    count_classes,
     derive,
     quiet_log,
     read_attribute,
     read_priors,
 )
 from fastclf._gaussian.moments import SMALLEST_VARIANCE, Moments
-from fastclf.naive_bayes._base import NaiveBayes
+from fastclf._typing import MatrixLike, VectorLike
+from fastclf.naive_bayes._base import Batch, NaiveBayes
 
-_NON_NEGATIVE = (0, np.finfo(np.float64).max)
 # What stands in for a variance of zero, relative to its column's: below the rounding of the data.
 _POINT_MASS = 1e-32
 
@@ -76,6 +77,12 @@ class GaussianNB(NaiveBayes):
         "n_jobs": N_JOBS,
         "verbose": VERBOSE,
     }
+    _state = State(
+        class_prior_=Floats("classes", least=0),
+        theta_=Floats("classes", "features"),
+        var_=Floats("classes", "features", least=0),
+        epsilon_=real(0),
+    )
     _sweep_parameters = ("var_smoothing",)
     theta_: Array
     var_: Array
@@ -84,7 +91,7 @@ class GaussianNB(NaiveBayes):
     def __init__(
         self,
         *,
-        priors: Any = None,
+        priors: VectorLike | None = None,
         var_smoothing: float = 1e-9,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -94,25 +101,25 @@ class GaussianNB(NaiveBayes):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _read_batch(self, X: Any, is_first: bool) -> Array:
-        return blocks.read_rows(self, X, is_first)
+    def _read_batch(self, X: MatrixLike, is_first: bool) -> Dense:
+        return self._read_dense(X, is_first)
 
-    def _absorb(
-        self, X: Array, codes: Array, weights: Array | None, is_first: bool, report: Report
-    ) -> None:
-        n_classes, names = len(self.classes_), self.__dict__.get("feature_names_in_")
+    def _absorb(self, batch: Batch) -> None:
+        X, codes, weights, is_first, report = batch
+        assert isinstance(X, Dense)
+        n_classes = len(self.classes_)
         priors = None if self.priors is None else read_priors(self.priors, "priors", n_classes)
         if priors is not None and abs(priors.sum() - 1) > 1e-5:
             raise ValueError(f"The sum of the priors should be 1. It is {priors.sum():g}.")
-        if weights is not None and weights.min() == 0:
-            blocks.check_finite(X, names)
+        if not weights.all():  # such rows go unread
+            self._check_finite(X)
         if is_first:
             seen = Moments.zeros(n_classes, X.shape[1])
         else:
-            counts, means, variances, _ = self._read_attributes()
-            seen = Moments(counts, means, np.maximum(variances - self.epsilon_, 0))
-        moments.add_rows(seen, X, codes, weights, self._thread_count(), report)
-        moments.check_not_huge(seen, X, names)
+            variances = np.maximum(self.var_ - self.epsilon_, 0, order="C")
+            seen = Moments(self.class_count_.copy(), self.theta_.copy(), variances)
+        moments.add_rows(seen, X, codes, weights, self.n_jobs, report)
+        moments.check_not_huge(seen, X, self._names)
         self.class_count_, self.theta_, self.var_ = seen
         self.class_prior_ = seen.weights / seen.weights.sum() if priors is None else priors
 
@@ -120,26 +127,14 @@ class GaussianNB(NaiveBayes):
         seen = Moments(self.class_count_, self.theta_, self.var_)
         self.epsilon_ = float(self.var_smoothing) * float(_overall_variances(seen).max())
         if self.epsilon_ < SMALLEST_VARIANCE:
-            moments.check_not_tiny(seen, self.__dict__.get("feature_names_in_"))
+            moments.check_not_tiny(seen, self._names)
         if self.epsilon_ > 1e300:
             raise ValueError(f"var_smoothing={self.var_smoothing:g} overflows on X; lower it.")
         self.var_ = seen.spreads + self.epsilon_
 
-    def _read_attributes(self) -> tuple[Array, Array, Array, Array]:
-        shape = count_classes(self.classes_), self.n_features_in_
-        return (
-            read_attribute(self.class_count_, "class_count_", shape[:1], _NON_NEGATIVE),
-            read_attribute(self.theta_, "theta_", shape),
-            read_attribute(self.var_, "var_", shape, _NON_NEGATIVE),
-            read_attribute(self.class_prior_, "class_prior_", shape[:1], _NON_NEGATIVE),
-        )
-
-    def _check_state(self) -> None:
-        self._read_attributes()
-        expect(isinstance(self.epsilon_, float) and self.epsilon_ >= 0, "epsilon_ is a variance")
-
     def _build_gaussians(self, is_joint: bool) -> scores.Gaussians:
-        counts, means, variances, priors = self._read_attributes()
+        names = "class_count_", "theta_", "var_", "class_prior_"
+        counts, means, variances, priors = (read_attribute(self, name) for name in names)
         is_possible = (counts > 0) & (priors > 0)
         if not is_possible.any():
             raise ValueError("No class has both training rows and a prior above zero; add rows.")
@@ -152,16 +147,15 @@ class GaussianNB(NaiveBayes):
             is_alike = (ranges == 0) & (np.ptp(variances[is_possible], axis=0) == 0)
             precisions[:, is_alike] = normalisers[:, is_alike] = 0
         constants = quiet_log(priors * is_possible) - normalisers.sum(1) / 2
-        return scores.Gaussians(means, precisions, constants)
+        return scores.Gaussians(contiguous(means), contiguous(precisions), constants)
 
-    def _evaluate(self, X: Any, form: int) -> Array:
-        X = blocks.read_rows(self, X)
-        is_joint = form == scores.SCORES
+    def _evaluate(self, X: MatrixLike, form: int) -> Array:
+        rows = self._read_dense(X)
+        is_joint = form == SCORES
         gaussians = derive(
             self._derived,
             "joint" if is_joint else "posterior",
             (self.class_count_, self.theta_, self.var_, self.class_prior_),
             lambda: self._build_gaussians(is_joint),
         )
-        names = self.__dict__.get("feature_names_in_")
-        return scores.evaluate(X, gaussians, form, self.n_jobs, names)
+        return scores.evaluate(rows, gaussians, form, self.n_jobs, self._names)

@@ -1,12 +1,12 @@
 """Naive Bayes for counts."""
 
-from typing import Any
-
 import numpy as np
 
-from fastclf._estimator.state import expect
-from fastclf._gaussian.attributes import derive
-from fastclf.naive_bayes._counts import CountingNaiveBayes, Reading
+from fastclf._estimator.parameters import FLAG
+from fastclf._estimator.state import State
+from fastclf._gaussian.attributes import derive, read_attribute
+from fastclf._typing import VectorLike
+from fastclf.naive_bayes._counts import CountingNaiveBayes
 from fastclf.naive_bayes._discrete import Scoring, Terms, finite_part, smoothed_log_shares
 
 
@@ -51,13 +51,15 @@ class MultinomialNB(CountingNaiveBayes):
     array(['spam'], dtype='<U4')
     """
 
+    _state = State(_has_zeros=FLAG)
+
     def __init__(
         self,
         *,
-        alpha: Any = 1.0,
+        alpha: float | VectorLike = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: VectorLike | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -68,31 +70,13 @@ class MultinomialNB(CountingNaiveBayes):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
-
-    def _reading(self, X: Any) -> Reading:
-        return Reading()
-
-    def _range_error(self, place: str) -> ValueError:
-        return ValueError(
-            f"Negative values in data passed to MultinomialNB (input X): {place}. It models counts;"
-            " use GaussianNB for measurements."
-        )
-
     def _smooth(self) -> None:
         alpha = self._check_alpha()
-        self.feature_log_prob_ = smoothed_log_shares(self.feature_count_, alpha)
+        self.feature_log_prob_ = smoothed_log_shares(self.feature_count_, alpha, self.n_jobs)
         self._has_zeros = bool(alpha.min() == 0 and self.feature_log_prob_.min() == -np.inf)
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        expect(isinstance(self._has_zeros, bool), "_has_zeros is a boolean")
-
     def _split_zeros(self) -> Scoring:
-        table, log_priors = self._read_log_probabilities(), self._read_log_priors()
+        table, log_priors = read_attribute(self, "feature_log_prob_"), self._read_log_priors()
         return Scoring(
             Terms(finite_part(table, self.feature_count_.sum(1)), log_priors),
             Terms((table == -np.inf).astype(np.float64), np.zeros(len(table))),

@@ -26,7 +26,9 @@ def positive_definite(size, dtype=np.float64):
 
 
 @pytest.mark.parametrize(("dtype", "tol"), FLOATS)
-@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 1, 5), (5, 9, 1), (1, 33, 17), (101, 300, 270)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (107, 1, 105), (115, 99, 1), (1, 133, 97), (101, 300, 270)]
+)
 def test_products_equal_numpys(shape, dtype, tol):
     rng = np.random.default_rng(0)
     left, right = rng.normal(size=shape[:2]).astype(dtype), rng.normal(size=shape[1:]).astype(dtype)

@@ -9,6 +9,7 @@ from sklearn import discriminant_analysis as reference
 from sklearn.base import clone
 from sklearn.covariance import OAS, ledoit_wolf, shrunk_covariance
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from fastclf.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from fastclf.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
@@ -182,11 +183,44 @@ def test_lda_on_constant_data_gives_the_priors(solver):
     np.testing.assert_allclose(model.predict_proba([[0.1, 7]]), [[0.25, 0.75]])
 
 
-def test_lda_warns_of_a_perfect_column_that_it_ignores():
+@pytest.mark.parametrize("solver", ["svd", "lsqr", "eigen"])
+@pytest.mark.parametrize("shape", [(16, 2, 3), (300, 5, 2), (300, 20, 4), (40, 90, 3)])
+@pytest.mark.parametrize("levels", [[0, 1, 2, 3], [0, 1e-9, 1e-5, 1], [1.7e9 + 1, 1.7e9, 0, 5e8]])
+def test_lda_uses_a_column_that_is_constant_in_each_class(solver, shape, levels):
+    X, y = make_classes(*shape)
+    column = np.take(levels, y)
+    X = np.c_[X, column]
+    model = LDA(solver).fit(X, y)
+    # Levels that the scores cannot resolve beside the whole range count as one.
+    gaps = np.abs(np.take(levels, model.predict(X)) - column)
+    assert gaps.max() <= 1e-5 * np.ptp(column)
+
+
+@pytest.mark.parametrize("solver", ["svd", "lsqr", "eigen"])
+@pytest.mark.parametrize("noise", [0, 1e-12, 1e-5])
+@pytest.mark.parametrize("is_blend", [False, True])
+def test_lda_tells_the_other_classes_apart_beside_a_separating_direction(solver, noise, is_blend):
     X, y = make_classes()
-    with pytest.warns(UserWarning, match="column 5 differs between the classes"):
-        LDA().fit(np.c_[X, y], y)
-    assert LDA("lsqr", 0.001).fit(np.c_[X, y], y).score(np.c_[X, y], y) == 1
+    flag = (y == 2) + noise * np.random.default_rng(0).normal(size=len(y))
+    marked = np.c_[X, flag + is_blend * (X[:, 0] - X[:, 1])]
+    model = LDA(solver).fit(marked, y)
+    assert ((model.predict(marked) == 2) == (y == 2)).all()
+    want = softmax(LDA(solver).fit(X, y).decision_function(X)[y < 2, :2], 1)
+    atol = 0.1 if noise > 1e-6 else 1e-6  # visible noise is one more column
+    np.testing.assert_allclose(model.predict_proba(marked)[y < 2, :2], want, atol=atol)
+    if solver != "lsqr":
+        assert model.transform(marked).shape == (len(X), 2)
+
+
+@BOTH
+def test_a_fit_neither_touches_nor_feels_the_threads_of_blas(model, monkeypatch):
+    X, y = make_classes(1500, 200)
+    with threadpool_limits(1):
+        want = model().fit(X, y).decision_function(X)
+    with threadpool_limits(3), monkeypatch.context() as patch:
+        patch.delattr(ThreadpoolController, "limit")
+        got = model().fit(X, y).decision_function(X)
+    np.testing.assert_array_equal(got, want)
 
 
 def test_the_first_class_projects_to_the_negative_side():

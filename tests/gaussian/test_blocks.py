@@ -11,6 +11,7 @@ NAMES = [
     "GaussianNB",
     "MultinomialNB",
     "BernoulliNB",
+    "ComplementNB",
     "LinearDiscriminantAnalysis",
     "QuadraticDiscriminantAnalysis",
 ]

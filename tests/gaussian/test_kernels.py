@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from fastclf._gaussian import chunks, moments, scores
+from fastclf._compute import softmax
+from fastclf._data import Dense
+from fastclf._gaussian import moments, scores
+from fastclf._gaussian._kernels.rows import UNWEIGHTED
 from fastclf._gaussian.moments import Moments
 
 WIDTHS = [1, 2, 3, 4, 5, 8, 9, 16, 21]
@@ -10,7 +13,7 @@ WIDTHS = [1, 2, 3, 4, 5, 8, 9, 16, 21]
 
 def measure(X, codes, weights, is_full, n_threads=1):
     found = Moments.zeros(codes.max() + 1, X.shape[1], is_full)
-    moments.add_rows(found, X, codes.astype(np.int32), weights, n_threads, lambda done: None)
+    moments.add_rows(found, Dense(X), codes.astype(np.int32), weights, n_threads, None)
     return found
 
 
@@ -35,7 +38,7 @@ def test_moments_equal_numpy(n_features, is_full):
 def test_offsets_cost_no_digits_and_constants_stay_exact():
     steps = np.random.default_rng(0).integers(-1000, 1000, 200_000) / 1024
     X = np.c_[steps + 2.0**40, np.full(len(steps), 0.1)]
-    found = measure(X, np.zeros(len(X), int), None, False)
+    found = measure(X, np.zeros(len(X), int), UNWEIGHTED, False)
     np.testing.assert_allclose(found.spreads[0, 0], steps.var(), 1e-5)
     assert (found.means[0, 1], found.spreads[0, 1]) == (0.1, 0)
 
@@ -44,16 +47,6 @@ def test_a_weightless_outlier_in_front_does_not_spoil_the_variance():
     X = np.r_[1e8, np.random.default_rng(0).normal(size=500)][:, None]
     found = measure(X, np.zeros(len(X), int), np.r_[1e-30, np.ones(500)], False)
     np.testing.assert_allclose(found.spreads[0, 0], X[1:].var(), 1e-7)
-
-
-def test_parts_are_merged_in_order_over_several_rounds():
-    seen = []
-
-    def fill(start, stop, part):
-        part[0] += start, stop
-
-    chunks.fold_chunks(fill, lambda part: seen.append(part[0].tolist()), 200, 1e9, (1, 2), 3)
-    assert seen == [[row, row + 1] for row in range(200)]
 
 
 @pytest.mark.parametrize("is_full", [False, True])
@@ -71,14 +64,16 @@ def test_densities_equal_numpy(n_rows, n_features, is_full):
         squares = (gaps**2 * shapes).sum(2)
     want, gaussians = constants - squares / 2, scores.Gaussians(means, shapes, constants)
     for form, expected in {
-        scores.LABELS: want.argmax(1),
-        scores.SCORES: want,
-        scores.PROBABILITIES: np.exp(log_softmax(want, 1)),
-        scores.LOG_PROBABILITIES: log_softmax(want, 1),
+        softmax.LABELS: want.argmax(1),
+        softmax.SCORES: want,
+        softmax.PROBABILITIES: np.exp(log_softmax(want, 1)),
+        softmax.LOG_PROBABILITIES: log_softmax(want, 1),
     }.items():
-        got = scores.evaluate(X, gaussians, form, 3, None)
+        got = scores.evaluate(Dense(X), gaussians, form, 3, None)
         np.testing.assert_allclose(got, expected, 1e-11, 1e-11)
-        np.testing.assert_array_equal(scores.evaluate(X[-1:], gaussians, form, 1, None), got[-1:])
+        np.testing.assert_array_equal(
+            scores.evaluate(Dense(X[-1:]), gaussians, form, 1, None), got[-1:]
+        )
 
 
 @pytest.mark.parametrize(
@@ -90,4 +85,4 @@ def test_a_bad_cell_is_named(row, cell, message):
     X[row, 2] = cell
     gaussians = scores.Gaussians(np.zeros((2, 3)), np.ones((2, 3)), np.zeros(2))
     with pytest.raises(ValueError, match=f"{message}.*column 2, row {row}"):
-        scores.evaluate(X, gaussians, scores.LABELS, 2, None)
+        scores.evaluate(Dense(X), gaussians, softmax.LABELS, 2, None)

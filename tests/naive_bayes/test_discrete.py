@@ -1,4 +1,5 @@
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn import naive_bayes as reference
 
-from fastclf.naive_bayes import BernoulliNB, CategoricalNB, MultinomialNB
+from fastclf.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
 
 DISCRETE = pytest.mark.parametrize("model", [MultinomialNB, BernoulliNB, CategoricalNB])
 WEATHER = {
@@ -17,7 +18,7 @@ WEATHER = {
 PLAY = ["yes", "no", "yes", "yes", "no", "no"]
 
 
-@pytest.mark.parametrize("model", [MultinomialNB, BernoulliNB])
+@pytest.mark.parametrize("model", [MultinomialNB, BernoulliNB, ComplementNB])
 def test_sparse_counts_equal_scikit_learn(model):
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.poisson(0.2, (2000, 400)))
@@ -28,7 +29,7 @@ def test_sparse_counts_equal_scikit_learn(model):
     np.testing.assert_array_equal(one, many)
 
 
-@pytest.mark.parametrize("model", [MultinomialNB, BernoulliNB])
+@pytest.mark.parametrize("model", [MultinomialNB, BernoulliNB, ComplementNB])
 def test_a_matrix_too_large_to_be_dense_stays_sparse(model):
     y = np.arange(200_000) % 2
     X = sparse.csr_array((np.ones(len(y)), y * 500_000, np.arange(len(y) + 1)))
@@ -136,6 +137,48 @@ def test_batches_of_a_frame_may_bring_new_categories():
     np.testing.assert_allclose(stepwise.predict_proba(table), want)
 
 
+@pytest.mark.parametrize("least", [None, 5])
+def test_a_value_of_weight_zero_is_neither_counted_nor_stored(least):
+    table = pd.DataFrame({"sky": ["hail", "tornado", *WEATHER["sky"]]})
+    weighted = CategoricalNB(min_categories=least).fit(table, ["no"] * 2 + PLAY, [0, 0] + [1] * 6)
+    want = CategoricalNB(min_categories=least).fit(table[2:], PLAY)
+    np.testing.assert_array_equal(weighted.predict_proba(table), want.predict_proba(table))
+    assert b"hail" not in pickle.dumps(weighted)
+    for model in (weighted, want):
+        model.partial_fit(table[:1], ["yes"])
+    np.testing.assert_array_equal(weighted.predict_proba(table), want.predict_proba(table))
+
+
+@pytest.mark.parametrize("pair", [[2**53, 2**53 + 1], ["02134", "2134"], [2**24, 2**24 + 1]])
+def test_long_codes_stay_distinct(pair):
+    X, y = pd.DataFrame({"code": pair}), [0, 1]
+    assert CategoricalNB().fit(X.astype("category"), y).predict(X).tolist() == y
+    if pair[0] == 2**53:
+        for numbers in (X, X.to_numpy()):
+            with pytest.raises(ValueError, match=r"column ('code'|0)"):
+                CategoricalNB().fit(numbers, y)
+
+
+@pytest.mark.parametrize("norm", [False, True])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_complement_weights_and_their_limit(norm, container):
+    rng = np.random.default_rng(0)
+    X, y, alpha = rng.poisson(0.2, (12, 9)), np.arange(12) % 3, rng.uniform(size=9)
+    want = reference.ComplementNB(alpha=alpha, norm=norm).fit(X, y)
+    got = ComplementNB(alpha=alpha, norm=norm).fit(container(X), y)
+    np.testing.assert_allclose(got.feature_log_prob_, want.feature_log_prob_, 1e-13)
+    exact, small = (ComplementNB(alpha=a, norm=norm).fit(container(X), y) for a in (0, 1e-300))
+    assert np.isinf(exact.feature_log_prob_).any() != norm
+    np.testing.assert_allclose(
+        exact.predict_proba(X), small.predict_proba(X), atol=0.01 if norm else 1e-9
+    )
+
+
+def test_complement_says_that_priors_change_nothing():
+    with pytest.warns(UserWarning, match="use no priors"):
+        ComplementNB(class_prior=[0.9, 0.1]).fit([[1, 0], [0, 1]], [0, 1])
+
+
 @pytest.mark.parametrize("least", [4, [1, 5]])
 def test_min_categories_equals_scikit_learn(least):
     X, y = [[0, 1], [2, 0]], [0, 1]
@@ -154,10 +197,15 @@ def test_numbers_that_cannot_be_codes_are_refused(cell, message):
         CategoricalNB().fit(np.array([[0, cell], [1, 0]]), [0, 1])
 
 
-def test_fractional_codes_are_rounded_down_with_a_warning():
-    with pytest.warns(UserWarning, match="1.5 in column 0, row 1"):
-        fitted = CategoricalNB().fit([[0], [1.5]], [0, 1])
-    assert fitted.category_count_[0].tolist() == [[1, 0], [0, 1]]
+def test_fractions_are_refused_unless_declared_as_categories():
+    X, y = pd.DataFrame({"stars": [1.0, 1.5]}), [0, 1]
+    for call in (
+        lambda: CategoricalNB().fit(X, y),
+        lambda: CategoricalNB().fit(X // 1, y).predict(X),
+    ):
+        with pytest.raises(ValueError, match=r"1.5 in column 'stars', row 1.*categorical dtype"):
+            call()
+    assert CategoricalNB().fit(X.astype("category"), y).predict(X).tolist() == y
 
 
 @pytest.mark.parametrize("alpha", [1e-12, 1e-30])

@@ -6,9 +6,9 @@ import pytest
 from sklearn import naive_bayes as reference
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastclf.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+from fastclf.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 
-MODELS = [GaussianNB, MultinomialNB, BernoulliNB, CategoricalNB]
+MODELS = [GaussianNB, MultinomialNB, BernoulliNB, CategoricalNB, ComplementNB]
 each_model = pytest.mark.parametrize("model", MODELS)
 
 
@@ -18,8 +18,16 @@ def make_counts(n_rows=400, n_features=11, n_classes=3):
     return rng.poisson(rng.uniform(0.5, 2, (n_classes, n_features))[y]).astype(float), y
 
 
-@pytest.mark.filterwarnings("ignore:X has .* rounded down")
-@parametrize_with_checks([model() for model in MODELS])
+def excuses(model):
+    checks = (
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_classifiers_one_label_sample_weights",
+    )
+    reason = "It passes fractions as codes; test_whole_weights_act_as_copies stands in."
+    return dict.fromkeys(checks if isinstance(model, CategoricalNB) else (), reason)
+
+
+@parametrize_with_checks([model() for model in MODELS], expected_failed_checks=excuses)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -91,7 +99,7 @@ def test_a_failed_batch_names_the_cell_and_keeps_the_fit(model, weight):
     assert pickle.dumps(fitted) == before
 
 
-@each_model
+@pytest.mark.parametrize("model", MODELS[:-1])
 def test_edited_priors_take_effect(model):
     X, y = make_counts()
     fitted = model().fit(X, y)
@@ -160,10 +168,19 @@ def test_many_integers_are_scored_without_a_copy_as_floats(model, dtype, order):
         fitted.predict(X[:, 1:])
 
 
-@pytest.mark.parametrize(
-    ("model", "cell"), [(CategoricalNB(), 0.5), (MultinomialNB(alpha=0, force_alpha=False), 1)]
-)
-def test_warnings_point_at_the_caller(model, cell):
-    with pytest.warns(UserWarning) as seen:
-        model.fit([[cell], [0]], [0, 1]).predict([[cell]])
+def test_warnings_point_at_the_caller():
+    with pytest.warns(UserWarning, match="alpha too small") as seen:
+        MultinomialNB(alpha=0, force_alpha=False).fit([[1], [0]], [0, 1])
     assert {warning.filename for warning in seen} == {__file__}
+
+
+@each_model
+@pytest.mark.parametrize("fit_prior", [True, False])
+def test_whole_weights_act_as_copies(model, fit_prior):
+    X, y = make_counts(60)
+    options = {} if model is GaussianNB else {"fit_prior": fit_prior}
+    copies = np.random.default_rng(0).integers(4, size=60)
+    want = model(**options).fit(X.repeat(copies, 0), y.repeat(copies)).predict_proba(X)
+    outlier = np.full((1, X.shape[1]), 10.0**9)  # in a class of its own
+    weighted = model(**options).fit(np.r_[X, outlier], np.r_[y, 3], np.r_[copies, 0])
+    np.testing.assert_allclose(weighted.predict_proba(X), np.c_[want, np.zeros(60)], atol=1e-12)

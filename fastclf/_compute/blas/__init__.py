@@ -5,7 +5,6 @@ which a library cannot borrow safely while other threads run. These routines giv
 any number of threads, and stop on Ctrl-C.
 """
 
-from fastclf._compute.blas.limit import native_pools, single_blas_thread
 from fastclf._compute.blas.orthogonal import eigh, qr, qr_triangle
 from fastclf._compute.blas.products import add_product, dot, gram, matmul
 from fastclf._compute.blas.triangular import cho_solve, cholesky, invert_lower, solve_lower
@@ -19,9 +18,7 @@ __all__ = [
     "gram",
     "invert_lower",
     "matmul",
-    "native_pools",
     "qr",
     "qr_triangle",
-    "single_blas_thread",
     "solve_lower",
 ]

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import LinAlgError, eigh_tridiagonal
 
 from fastclf._compute import Array
-from fastclf._compute.blas.level1 import axpy, dot
 from fastclf._compute.jit import helper, kernel
+from fastclf._compute.linalg import axpy, dot
 from fastclf._compute.threads import chunk_size, raise_if_cancelled, run_chunks
 
 _PANEL = 32  # reflections that stay in the cache while all rows pass them

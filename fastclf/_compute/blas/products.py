@@ -1,34 +1,37 @@
 """Products of matrices and vectors, blocked for the caches as by Goto and van de Geijn."""
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fastclf._compute import Array, simd, tile
-from fastclf._compute.blas.level1 import axpy
-from fastclf._compute.blas.level1 import dot as dot_cells
-from fastclf._compute.jit import kernel
+from fastclf._compute import Array, linalg, simd, tile
+from fastclf._compute.jit import traced_kernel
 from fastclf._compute.threads import raise_if_cancelled, run_tasks
-from fastclf._compute.tracing import loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.tracing import loop, when
+from fastclf._compute.values import Cells, Memory, Value
 
 HEIGHT = 96  # rows of the left factor in a block, which stays in the second cache
-_DEPTH = 256
+_DEPTH = 240  # no power of two, or a tile's rows would share their cache sets
 _TASK_COLUMNS = 256
 _CALL_DEPTH = 64 * _DEPTH  # between checks for Ctrl-C
+_FEWEST_PACKED_PRODUCTS = 10_000
 _FEWEST_SHARED_PRODUCTS = 2_000_000
+Step = TypeVar("Step")
 
 
-class Strided(NamedTuple):
+class Strided(NamedTuple, Generic[Step, Cells]):
     """A view of a matrix, whose cell (i, j) is cells[i * down + j * across]. One step is 1."""
 
-    cells: Array
-    down: int
-    across: int
+    cells: Cells
+    down: Step
+    across: Step
 
 
-def _strided(matrix: Array) -> Strided:
+TracedView = Strided[Value, Memory]
+
+
+def _strided(matrix: Array) -> Strided[int]:
     """The matrix's own memory if its rows or its columns are contiguous, else a copy's."""
     flags, (n_rows, n_columns) = matrix.flags, matrix.shape
     if flags.aligned and flags.c_contiguous:
@@ -43,7 +46,7 @@ def _strided(matrix: Array) -> Strided:
 
 
 def _pack_left(
-    left: Strided, at: Value, height: Value, depth: Value, packed: Memory
+    left: TracedView, at: Value, height: Value, depth: Value, packed: Memory
 ) -> list[Value]:
     """Copy a block as it lies, to shed a stride that may thrash the cache; return its steps."""
     by_row = left.across == 1
@@ -56,7 +59,7 @@ def _pack_left(
     return [simd.select(by_row, _DEPTH, 1), simd.select(by_row, 1, HEIGHT)]
 
 
-def _pack_right(right: Strided, at: Value, depth: Value, width: Value, packed: Memory) -> None:
+def _pack_right(right: TracedView, at: Value, depth: Value, width: Value, packed: Memory) -> None:
     """Copy a strip of one tile's width behind the left block. Its last column fills the rest."""
     lanes = simd.lanes(packed)
     pitch, first = tile.TILE_VECTORS * lanes, HEIGHT * _DEPTH
@@ -67,21 +70,22 @@ def _pack_right(right: Strided, at: Value, depth: Value, width: Value, packed: M
                 cells = simd.load(right.cells, at + k * right.down + j)
                 simd.store(packed, first + k * pitch + j, cells)
     with when(~is_direct):
-        for j in loop(0, pitch):
-            column = at + simd.minimum(j, width - 1) * right.across
+        for place in loop(0, pitch):
+            column = at + simd.minimum(place, width - 1) * right.across
             for k in loop(0, depth):
-                packed[first + k * pitch + j] = right.cells[column + k * right.down]
+                packed[first + k * pitch + place] = right.cells[column + k * right.down]
 
 
-@traced
+@traced_kernel
 def _add_block(
-    out: Strided,
-    left: Strided,
-    right: Strided,
+    out: TracedView,
+    left: TracedView,
+    right: TracedView,
     factor: Value,
     bounds: tuple[Value, ...],
     packed: Memory,
 ) -> None:
+    """`bounds` are the start and stop of the rows, of the columns and of the inner dimension."""
     top, bottom, first, last, near, far = bounds
     lanes, height = simd.lanes(packed), bottom - top
     pitch = tile.TILE_VECTORS * lanes
@@ -96,9 +100,6 @@ def _add_block(
                 found = tile.multiply(packed, starts, across, packed, HEIGHT * _DEPTH, pitch, depth)
                 is_whole = (row + tile.TILE_ROWS <= height) & (width >= pitch)
                 corner, spill = (top + row) * out.down + column, (HEIGHT + pitch) * _DEPTH
-                for r, vectors in enumerate(found):
-                    for v, vector in enumerate(vectors):
-                        simd.store(packed, spill + r * pitch + v * lanes, vector)
                 with when(is_whole):
                     for r, vectors in enumerate(found):
                         for v, vector in enumerate(vectors):
@@ -106,44 +107,28 @@ def _add_block(
                             total = simd.fma(factor, vector, simd.load(out.cells, at))
                             simd.store(out.cells, at, total)
                 with when(~is_whole):
-                    for r in loop(0, simd.minimum(height - row, tile.TILE_ROWS)):
+                    for r, vectors in enumerate(found):
+                        for v, vector in enumerate(vectors):
+                            simd.store(packed, spill + r * pitch + v * lanes, vector)
+                    for line in loop(0, simd.minimum(height - row, tile.TILE_ROWS)):
                         count = simd.minimum(width, pitch)
-                        at = corner + r * out.down
-                        axpy(out.cells, at, factor, packed, spill + r * pitch, count)
+                        at = corner + line * out.down
+                        linalg.axpy(out.cells, at, factor, packed, spill + line * pitch, count)
 
 
-@kernel
-def _add_product(
-    out: Strided,
-    left: Strided,
-    right: Strided,
-    factor: float,
-    bounds: tuple[int, ...],
-    packed: Array,
-) -> None:
-    """`bounds` are the start and stop of the rows, of the columns and of the inner dimension."""
-    _add_block(out, left, right, factor, bounds, packed)
-
-
-@traced
-def _times_vector(matrix: Strided, vector: Memory, out: Memory) -> None:
+@traced_kernel
+def _multiply_vector(matrix: TracedView, vector: Memory, out: Memory) -> None:
     with when(matrix.across == 1):
         for i in loop(0, out.size):
-            out[i] = dot_cells(matrix.cells, i * matrix.down, vector, 0, vector.size)
+            out[i] = linalg.dot(matrix.cells, i * matrix.down, vector, 0, vector.size)
     with when(matrix.across != 1):
         for j in loop(0, vector.size):
-            axpy(out, 0, vector[j], matrix.cells, j * matrix.across, out.size)
+            linalg.axpy(out, 0, vector[j], matrix.cells, j * matrix.across, out.size)
 
 
-@kernel
-def _multiply_vector(matrix: Strided, vector: Array, out: Array) -> None:
-    """`out` holds zeros."""
-    _times_vector(matrix, vector, out)
-
-
-@kernel
-def _dot(first: Array, second: Array) -> float:
-    return dot_cells(first, 0, second, 0, first.size)
+@traced_kernel
+def _dot(first: Memory, second: Memory) -> Value:
+    return linalg.dot(first, 0, second, 0, first.size)
 
 
 def _check_shapes(agree: bool, *arrays: Array) -> None:
@@ -172,7 +157,8 @@ def add_product(
     """
     (n_rows, depth), n_columns = left.shape, right.shape[1]
     _check_shapes(len(right) == depth and out.shape == (n_rows, n_columns), out, left, right)
-    if not out.size or not depth:
+    if out.size * depth < _FEWEST_PACKED_PRODUCTS:
+        out += factor * np.einsum("ik,kj->ij", left, right, dtype=out.dtype, casting="same_kind")
         return
     if n_columns > 1 and out.strides[1] != out.itemsize:
         raise ValueError("The rows of out are not contiguous.")
@@ -189,7 +175,7 @@ def add_product(
         last = min(first + _TASK_COLUMNS, bottom if lower else n_columns, n_columns)
         for near in range(0, depth if first < last else 0, _CALL_DEPTH):
             bounds = top, bottom, first, last, near, min(near + _CALL_DEPTH, depth)
-            _add_product(*views, float(factor), bounds, scratch[worker])
+            _add_block(*views, float(factor), bounds, scratch[worker])
             raise_if_cancelled()
 
     is_shared = out.size * depth >= _FEWEST_SHARED_PRODUCTS
@@ -201,7 +187,7 @@ def matmul(left: Array, right: Array, n_threads: int = 1) -> Array:
     """left @ right, of two matrices or of a matrix and a vector; float32 only if both are."""
     dtype = np.float32 if left.dtype == right.dtype == np.float32 else np.float64
     if left.ndim == right.ndim == 2:
-        out = np.zeros((len(left), right.shape[1]), dtype)
+        out: Array = np.zeros((len(left), right.shape[1]), dtype)
         add_product(out, left, right, 1.0, n_threads)
         return out
     matrix, vector = (left, right) if right.ndim == 1 else (right.T, left)

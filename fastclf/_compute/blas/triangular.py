@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf._compute import Array, simd, tile
-from fastclf._compute.blas.level1 import axpy, dot
+from fastclf._compute import Array, linalg, simd, tile
 from fastclf._compute.blas.products import HEIGHT, add_product
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.jit import kernel, traced_kernel
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Index, Memory, Value
 
 _VECTORS = 4
 
@@ -30,7 +29,7 @@ def _eliminate(
     depth: Value,
     factors: Memory,
     factors_at: Value,
-    step: Value,
+    step: Index,
 ) -> None:
     """From `count` cells of a row, subtract multiples of the `depth` rows just above them."""
     lanes, pitch = simd.lanes(rows), rows.shape[1]
@@ -55,37 +54,35 @@ def _scale(rows: Memory, at: Value, count: Value, factor: Value) -> None:
         simd.store_first(rows, at + j, cells * factor, count - j)
 
 
-@traced
-def _factor_rows(upper: Memory, start: Value, stop: Value) -> Value:
-    size, n_good = upper.shape[0], Variable(start)
-    for i in loop(start, stop):
-        at = i * size + i
-        _eliminate(upper, at, size - i, i - start, upper, start * size + i, size)
-        with when((upper[at] > 0.0) & (n_good.value == i)):
-            n_good.value = i + 1
-            _scale(upper, at, size - i, 1.0 / simd.sqrt(upper[at]))
-        for j in loop(i * size, at):
-            upper[j] = 0.0
+@traced_kernel
+def _factor_panel(upper: Memory, start: Value, stop: Value, corner: Memory) -> Value:
+    """Factor the block on the diagonal, then solve for the rest of its rows."""
+    size, height, n_good = upper.shape[0], stop - start, Variable(start)
+    for i in loop(0, height):
+        for j in loop(0, height):
+            corner[i * height + j] = simd.select(j < i, 0.0, upper[start + i, start + j])
+    linalg.cholesky(corner, height, 0.0)
+    for i in loop(0, height):
+        row, reciprocal = start + i, corner[i * height + i]
+        with when((reciprocal > 0.0) & (n_good.value == row)):
+            n_good.value = row + 1
+        for j in loop(0, stop):
+            upper[row, j] = simd.select(
+                j > row, corner[i * height + simd.maximum(j - start, 0)], 0.0
+            )
+        upper[row, row] = 1.0 / reciprocal
+        _eliminate(upper, row * size + stop, size - stop, i, upper, start * size + row, size)
+        _scale(upper, row * size + stop, size - stop, reciprocal)
     return n_good.value
 
 
-@kernel
-def _factor_panel(upper: Array, start: int, stop: int) -> int:
-    return _factor_rows(upper, start, stop)
-
-
-@traced
-def _substitute_rows(corner: Memory, rows: Memory, count: Value) -> None:
+@traced_kernel
+def _substitute(corner: Memory, rows: Memory, count: Value) -> None:
+    """Solve for the first `count` columns of `rows`, in place."""
     height = corner.shape[0]
     for i in loop(0, height):
         _eliminate(rows, i * rows.shape[1], count, i, corner, i * height, 1)
-        _scale(rows, i * rows.shape[1], count, 1.0 / corner[i * height + i])
-
-
-@kernel
-def _substitute(corner: Array, rows: Array, count: int) -> None:
-    """Solve for the first `count` columns of `rows`, in place."""
-    _substitute_rows(corner, rows, count)
+        _scale(rows, i * rows.shape[1], count, 1.0 / corner[i, i])
 
 
 @kernel
@@ -93,9 +90,9 @@ def _solve_twice(upper: Array, vector: Array) -> None:
     size = len(vector)
     for i in range(size):
         vector[i] /= upper[i, i]
-        axpy(vector, i + 1, -vector[i], upper, i * size + i + 1, size - i - 1)
+        linalg.axpy(vector, i + 1, -vector[i], upper, i * size + i + 1, size - i - 1)
     for i in range(size - 1, -1, -1):
-        known = dot(upper, i * size + i + 1, vector, i + 1, size - i - 1)
+        known = linalg.dot(upper, i * size + i + 1, vector, i + 1, size - i - 1)
         vector[i] = (vector[i] - known) / upper[i, i]
 
 
@@ -109,12 +106,13 @@ def cholesky(matrix: Array, n_threads: int = 1) -> Cholesky:
     size = len(matrix)
     _check_square(matrix, size)
     upper = np.array(matrix.T, order="C")
+    corner = np.zeros(linalg.cholesky_room(min(size, HEIGHT)))
     for start in range(0, size, HEIGHT):
         stop = min(start + HEIGHT, size)
         if start:
             above = upper[:start, start:]
             add_product(upper[start:stop, start:], above[:, :HEIGHT].T, above, -1, n_threads)
-        if (n_good := _factor_panel(upper, start, stop)) < stop:
+        if (n_good := _factor_panel(upper, start, stop, corner)) < stop:
             return Cholesky(upper.T, n_good)
     return Cholesky(upper.T, size)
 

@@ -7,41 +7,30 @@ the square would allow a matrix product, but would cancel on columns with a larg
 
 import math
 
-from numba.core import cgutils, types
+from numba.core import types
 
-from fastclf._compute import Array, cpu, simd, tile, vmath
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value, emitter
+from fastclf._compute import lanes, simd, tile
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.simd import LANES
+from fastclf._compute.softmax import write_rows
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Memory, Value
 
-LABELS, SCORES, PROBABILITIES, LOG_PROBABILITIES = range(4)
-_LANES = cpu.VECTOR_BYTES // 8
-_VECTORS = 4
-BLOCK = _VECTORS * _LANES
+BLOCK = 4 * LANES
 _TILE_ROWS = 4
 
 
 def _transpose(X: Memory, row: Value, last: Value, scratch: Memory, panel: Value) -> None:
-    """Store `_LANES` rows by column; the last row stands in for any beyond it."""
+    """Store `LANES` rows by column; the last row stands in for any beyond it."""
     n_features = X.shape[1]
-    starts = [simd.minimum(row + r, last) * n_features for r in range(_LANES)]
-    whole = n_features // _LANES * _LANES
-    for column in loop(0, whole, _LANES):
-        square = [simd.load(X, start + column, _LANES) for start in starts]
-        for bit in (1 << level for level in range(_LANES.bit_length() - 1)):
-            low = [_LANES + i - bit if i & bit else i for i in range(_LANES)]
-            high = [pick + bit for pick in low]
-            square = [
-                simd.shuffle(square[r & ~bit], square[r | bit], high if r & bit else low)
-                for r in range(_LANES)
-            ]
+    starts = [simd.minimum(row + r, last) * n_features for r in range(LANES)]
+    whole = n_features & -LANES
+    for column in loop(0, whole, LANES):
+        square = lanes.transpose([simd.load(X, start + column, LANES) for start in starts])
         for offset, cells in enumerate(square):
             simd.store(scratch, panel + (column + offset) * BLOCK, cells)
     for column in loop(whole, n_features):
-        cells = simd.splat(X, 0, _LANES)
-        for lane, start in enumerate(starts):
-            cell, place = X[start + column].code, cgutils.int32_t(lane)
-            cells = Value(cells.kind, emitter.builder.insert_element(cells.code, cell, place))
+        cells = lanes.fetch(X, [start + column for start in starts])
         simd.store(scratch, panel + column * BLOCK, cells)
 
 
@@ -88,39 +77,8 @@ def _full_distances(
     return [total.value for total in sums]
 
 
-def _normalise(scratch: Memory, begin: Value, end: Value, as_log: Value) -> None:
-    top, total = Variable(simd.splat(scratch, -math.inf)), Variable(simd.splat(scratch, 0))
-    for at in loop(begin, end, BLOCK):
-        top.value = simd.maximum(simd.load(scratch, at), top.value)
-    for at in loop(begin, end, BLOCK):
-        below = simd.load(scratch, at) - top.value
-        share = vmath.exp(below)
-        total.value += share
-        simd.store(scratch, at, simd.select(as_log, below, share))
-    with when(as_log):
-        log_total = vmath.log(total.value)
-        for at in loop(begin, end, BLOCK):
-            simd.store(scratch, at, simd.load(scratch, at) - log_total)
-    with when(~as_log):
-        for at in loop(begin, end, BLOCK):
-            simd.store(scratch, at, simd.load(scratch, at) / total.value)
-
-
-def _write_matrix(
-    scratch: Memory, scores: Value, form: Value, out: Memory, row: Value, count: Value
-) -> None:
-    n_classes = out.shape[1]
-    with when(form != SCORES):
-        for offset in loop(0, count, _LANES):
-            as_log = form == LOG_PROBABILITIES
-            _normalise(scratch, scores + offset, scores + n_classes * BLOCK, as_log)
-    for code in loop(0, n_classes):
-        for r in loop(0, count):
-            out[(row + r) * n_classes + code] = scratch[scores + code * BLOCK + r]
-
-
-@traced
-def _evaluate(
+@traced_kernel
+def evaluate(
     X: Memory,
     means: Memory,
     shapes: Memory,
@@ -129,9 +87,12 @@ def _evaluate(
     form: Value,
     out: Memory,
 ) -> Value:
+    """Whether each row had a finite score, which one that holds NaN or infinity cannot have.
+
+    `scratch` holds 1 + classes + 2 x features blocks. An int64 `out` receives class codes.
+    """
     distances = _diagonal_distances if len(shapes.shape) == 2 else _full_distances
-    address = emitter.builder.ptrtoint(scratch.address(0), cgutils.intp_t)
-    scores = (-Value(types.intp, address) & 63) >> 3  # the first cell that starts a cache line
+    scores = simd.first_aligned(scratch)
     panel = scores + constants.size * BLOCK
     lowest_best = Variable(simd.splat(scratch, 0))
 
@@ -150,38 +111,21 @@ def _evaluate(
         for offset, top, winner in zip(offsets, best, winners, strict=True):
             lowest_best.value = simd.minimum(top.value, lowest_best.value)
             if out.dtype == types.int64:
-                with when(count - offset >= _LANES):
+                with when(count - offset >= LANES):
                     simd.store(out, row + offset, winner.value)
-                with when(count - offset < _LANES):
+                with when(count - offset < LANES):
                     simd.store_first(out, row + offset, winner.value, count - offset)
 
     n_rows = X.shape[0]
     for row in loop(0, n_rows, BLOCK):
         count = simd.minimum(n_rows - row, BLOCK)
-        is_short = count <= _LANES
-        for offset in loop(0, simd.select(is_short, _LANES, BLOCK), _LANES):
+        is_short = count <= LANES
+        for offset in loop(0, simd.select(is_short, LANES, BLOCK), LANES):
             _transpose(X, row + offset, n_rows - 1, scratch, panel + offset)
         with when(is_short):
-            score_block(row, count, range(0, _LANES, _LANES))
+            score_block(row, count, range(0, LANES, LANES))
         with when(~is_short):
-            score_block(row, count, range(0, BLOCK, _LANES))
+            score_block(row, count, range(0, BLOCK, LANES))
         if out.dtype != types.int64:
-            _write_matrix(scratch, scores, form, out, row, count)
+            write_rows(scratch, scores, BLOCK, form, out, row, count)
     return simd.min_lane(lowest_best.value) > -math.inf
-
-
-@kernel
-def evaluate(
-    X: Array,
-    means: Array,
-    shapes: Array,
-    constants: Array,
-    scratch: Array,
-    form: int,
-    out: Array,
-) -> bool:
-    """Whether each row had a finite score, which one that holds NaN or infinity cannot have.
-
-    `scratch` holds 1 + classes + 2 x features blocks. An int64 `out` receives class codes.
-    """
-    return _evaluate(X, means, shapes, constants, scratch, form, out)

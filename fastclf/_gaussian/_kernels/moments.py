@@ -9,45 +9,40 @@ hold the origin, the mean, the latest step and the sums of products (one row, or
 """
 
 from collections.abc import Iterator
-from typing import Any
 
-from fastclf._compute import Array, cpu, simd
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute import simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.simd import LANES
+from fastclf._compute.tracing import loop, when
+from fastclf._compute.values import Index, Memory, Value
+from fastclf._gaussian._kernels.rows import row_weight, vectors
 
-_LANES = cpu.VECTOR_BYTES // 8
-_SHORT_WIDTHS = [width for width in (2, 4) if width <= _LANES]
+_SHORT_WIDTHS = [width for width in (2, 4) if width <= LANES]
 _HEAD = 8
 _ORIGIN, _MEAN, _STEP, _SUMS = range(4)
 
 
 def record_layout(n_features: int, is_full: bool) -> tuple[int, int]:
     """The length of a padded row and of a record, which is a whole number of cache lines."""
-    width = next((width for width in _SHORT_WIDTHS if n_features <= width), _LANES)
+    width = next((width for width in _SHORT_WIDTHS if n_features <= width), LANES)
     pitch = -(-n_features // width) * width
     return pitch, _HEAD + -(-(_SUMS + (pitch if is_full else 1)) * pitch // 8) * 8
 
 
-def _row_vectors(X: Memory, row: Value, pitch: Any) -> Iterator[tuple[Any, Value]]:
+def _row_vectors(X: Memory, row: Value, pitch: Index) -> Iterator[tuple[Index, Value]]:
     """The row as (column, vector) pairs. A constant `pitch` is a single short vector."""
     n_features = X.shape[1]
-    at = row * n_features
     if isinstance(pitch, int):
-        yield 0, simd.load_first(X, at, n_features, pitch)
-        return
-    whole = n_features // _LANES * _LANES
-    for column in loop(0, whole, _LANES):
-        yield column, simd.load(X, at + column, _LANES)
-    with when(whole < n_features):
-        yield whole, simd.load_first(X, at + whole, n_features - whole, _LANES)
+        yield 0, simd.load_first(X, row * n_features, n_features, pitch)
+    else:
+        yield from vectors(X, row * n_features, n_features)
 
 
-def _add_products(part: Memory, steps: Value, sums: Value, factor: Value, pitch: Any) -> None:
+def _add_products(part: Memory, steps: Value, sums: Value, factor: Value, pitch: Index) -> None:
     """Add factor x step x step to at least the lower triangle."""
     is_short = isinstance(pitch, int)
-    width = pitch if is_short else _LANES
-    for i in range(pitch) if is_short else loop(0, pitch):
+    width = pitch if isinstance(pitch, int) else LANES
+    for i in range(width) if is_short else loop(0, pitch):
         scaled = part[steps + i] * factor
         for j in [0] if is_short else loop(0, i + 1, width):
             at = sums + i * pitch + j
@@ -56,7 +51,7 @@ def _add_products(part: Memory, steps: Value, sums: Value, factor: Value, pitch:
 
 
 def _add_row(
-    X: Memory, row: Value, weight: Value, part: Memory, record: Value, pitch: Any, is_full: bool
+    X: Memory, row: Value, weight: Value, part: Memory, record: Value, pitch: Index, is_full: bool
 ) -> None:
     origins, means, steps, sums = (record + _HEAD + line * pitch for line in range(_SUMS + 1))
     earlier = part[record]
@@ -79,34 +74,32 @@ def _add_row(
         _add_products(part, steps, sums, factor, pitch)
 
 
-@traced
-def _add_rows(rows: Any, part: Memory, pitch: Value, full: bool) -> None:
-    X, codes, weights = rows
-    cases = [(pitch == width, width) for width in _SHORT_WIDTHS]
-    for applies, known_pitch in [*cases, (pitch > _SHORT_WIDTHS[-1], pitch)]:
+def _add_rows(
+    X: Memory, codes: Memory, weights: Memory, part: Memory, pitch: Value, is_full: bool
+) -> None:
+    cases: list[tuple[Value, Index]] = [(pitch == width, width) for width in _SHORT_WIDTHS]
+    cases.append((pitch > _SHORT_WIDTHS[-1], pitch))
+    for applies, known_pitch in cases:
         with when(applies):
             for row in loop(0, X.shape[0]):
-                weight = Variable(1.0)
-                with when(weights.size > 0):
-                    weight.value = weights[row]
-                with when(weight.value > 0.0, likely=True):
-                    record = codes[row] * part.shape[1]
-                    _add_row(X, row, weight.value, part, record, known_pitch, full)
+                weight, record = row_weight(weights, row), codes[row] * part.shape[1]
+                with when(weight > 0.0, likely=True):
+                    _add_row(X, row, weight, part, record, known_pitch, is_full)
 
 
-@kernel
-def add_squares(rows: tuple[Array, Array, Array], part: Array, pitch: int) -> None:
-    """`rows` is X, the class codes and the weights, which are empty if every row counts once."""
-    _add_rows(rows, part, pitch, False)
+@traced_kernel
+def add_squares(X: Memory, codes: Memory, weights: Memory, part: Memory, pitch: Value) -> None:
+    _add_rows(X, codes, weights, part, pitch, is_full=False)
 
 
-@kernel
-def add_products(rows: tuple[Array, Array, Array], part: Array, pitch: int) -> None:
-    _add_rows(rows, part, pitch, True)
+@traced_kernel
+def add_products(X: Memory, codes: Memory, weights: Memory, part: Memory, pitch: Value) -> None:
+    _add_rows(X, codes, weights, part, pitch, is_full=True)
 
 
-@traced
-def _merge(part: Memory, pitch: Value, weights: Memory, means: Memory, spreads: Memory) -> None:
+@traced_kernel
+def merge(part: Memory, pitch: Value, weights: Memory, means: Memory, spreads: Memory) -> None:
+    """Fold a chunk's records into the classes' variances (a matrix) or covariances (a stack)."""
     n_classes, n_features = means.shape
     for code in loop(0, n_classes):
         record, first = code * part.shape[1], code * n_features
@@ -127,9 +120,3 @@ def _merge(part: Memory, pitch: Value, weights: Memory, means: Memory, spreads: 
                     below, above = (first + i) * n_features + j, (first + j) * n_features + i
                     within = kept * spreads[below] + part[sums + i * pitch + j] / total
                     spreads[below] = spreads[above] = within + kept * share * step * part[steps + j]
-
-
-@kernel
-def merge(part: Array, pitch: int, weights: Array, means: Array, spreads: Array) -> None:
-    """Fold a chunk's records into the classes' variances (a matrix) or covariances (a stack)."""
-    _merge(part, pitch, weights, means, spreads)

@@ -5,17 +5,16 @@ starts[j + 1]. A missing cell is NaN.
 """
 
 import math
-from typing import Any
 
 from numba.core import types
 
-from fastclf._compute import Array, cpu, simd
-from fastclf._compute.jit import kernel
-from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute import simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.simd import LANES
+from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Memory, Value
-from fastclf.naive_bayes._kernels.counts import row_weight
+from fastclf._gaussian._kernels.rows import row_weight
 
-LANES = cpu.VECTOR_BYTES // 8
 NOT_A_CODE, FRACTIONAL = 1, 2  # the bits of a kernel's result
 _CEILING = 2.0**52
 
@@ -42,51 +41,43 @@ def _place(cell: Value, starts: Memory, column: Value) -> Value:
     return simd.select(is_known, first + code, starts[starts.size - 1])
 
 
-@traced
-def _find_lengths(X: Memory, start: Value, stop: Value, lengths: Memory) -> Value:
-    n_features, faults = X.shape[1], Variable(0)
-    for row in loop(start, stop):
-        for column in loop(0, n_features):
-            cell = X[row * n_features + column]
+@traced_kernel
+def find_lengths(X: Memory, weights: Memory, lengths: Memory) -> Value:
+    """Raise each of the float64 `lengths` beyond its column's highest code of some weight."""
+    faults = Variable(0)
+    for row in loop(0, X.shape[0]):
+        is_counted = row_weight(weights, row) > 0.0
+        for column in loop(0, X.shape[1]):
+            cell = X[row, column]
             faults.value |= _faults(cell)
-            with when(cell >= lengths[column], likely=False):
+            with when((cell >= lengths[column]) & is_counted, likely=False):
                 lengths[column] = simd.convert(_whole(cell), lengths) + 1.0
     return faults.value
 
 
-@kernel
-def find_lengths(X: Array, start: int, stop: int, lengths: Array) -> int:
-    """Raise each of the float64 `lengths` beyond its column's highest code."""
-    return _find_lengths(X, start, stop, lengths)
-
-
-@traced
-def _count(rows: Any, start: Value, stop: Value, starts: Memory, sums: Memory) -> None:
-    X, codes, weights = rows
-    n_features, pitch = X.shape[1], sums.shape[1]
-    for row in loop(start, stop):
-        weight, first = row_weight(weights, row), codes[row] * pitch
-        sums[first + pitch - 1] += weight
-        for column in loop(0, n_features):
-            sums[first + _place(X[row * n_features + column], starts, column)] += weight
-
-
-@kernel
-def count(
-    rows: tuple[Array, Array, Array], start: int, stop: int, starts: Array, sums: Array
-) -> None:
+@traced_kernel
+def count(X: Memory, codes: Memory, weights: Memory, starts: Memory, sums: Memory) -> None:
     """A class's row of `sums` has two more cells: for missing values, and for its weight."""
-    _count(rows, start, stop, starts, sums)
+    for row in loop(0, X.shape[0]):
+        weight, code = row_weight(weights, row), codes[row]
+        sums[code, sums.shape[1] - 1] += weight
+        for column in loop(0, X.shape[1]):
+            sums[code, _place(X[row, column], starts, column)] += weight
 
 
-@traced
-def _score(X: Memory, terms: Any, start: Value, stop: Value, places: Memory, out: Memory) -> Value:
-    starts, table, constants = terms
+@traced_kernel
+def score(
+    X: Memory, starts: Memory, table: Memory, constants: Memory, places: Memory, out: Memory
+) -> Value:
+    """Write scores, or to an int64 `out` the best class's code.
+
+    `table` is places x classes. It is padded to whole vectors, and ends with a row of zeros.
+    """
     n_features, n_classes, pitch = X.shape[1], constants.size, table.shape[1]
     faults = Variable(0)
-    for row in loop(start, stop):
+    for row in loop(0, X.shape[0]):
         for column in loop(0, n_features):
-            cell = X[row * n_features + column]
+            cell = X[row, column]
             faults.value |= _faults(cell)
             places[column] = _place(cell, starts, column) * pitch
         best, winner = Variable(-math.inf), Variable(0)
@@ -106,15 +97,3 @@ def _score(X: Memory, terms: Any, start: Value, stop: Value, places: Memory, out
         if out.dtype == types.int64:
             out[row] = winner.value
     return faults.value
-
-
-@kernel
-def score(
-    X: Array, terms: tuple[Array, Array, Array], start: int, stop: int, places: Array, out: Array
-) -> int:
-    """Write scores, or to an int64 `out` the best class's code.
-
-    `terms` is `starts`, a table of places x classes, and a constant per class. The table is padded
-    to whole vectors, and ends with a row of zeros.
-    """
-    return _score(X, terms, start, stop, places, out)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import LABELS, PROBABILITIES
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
-from fastclf._estimator.state import expect, expect_array
-from fastclf.neural_network._kernels.predict import CLASSES, PROBABILITIES
+from fastclf._estimator.parameters import one_of
+from fastclf._estimator.state import ListOf, State, Values, expect
+from fastclf._typing import MatrixLike
 from fastclf.neural_network._packing import ACTIVATIONS, Weights, architecture
 from fastclf.neural_network._predict import answer
-
-_FLOATS = (np.float32, np.float64)
 
 
 def output_width(n_classes: int) -> int:
@@ -24,6 +24,11 @@ def output_width(n_classes: int) -> int:
 class FittedNetwork(Classifier):
     """`coefs_` and `intercepts_` are views of the packed weights, until a user replaces one."""
 
+    _state = State(
+        coefs_=ListOf(Values(None, None)),
+        intercepts_=ListOf(Values(None)),
+        _activation=one_of(*ACTIVATIONS),
+    )
     coefs_: list[Array]
     intercepts_: list[Array]
     n_jobs: int | None
@@ -58,7 +63,6 @@ class FittedNetwork(Classifier):
 
     def _pack(self) -> Weights:
         widths = self._stored_widths()
-        expect(str(self._activation) in ACTIVATIONS, "the activation is a known one")
         is_single = all(array.dtype == np.float32 for array in (*self.coefs_, *self.intercepts_))
         shape = architecture(widths, np.dtype(np.float32 if is_single else np.float64))
         weights = Weights(shape, self._activation, len(self.classes_))
@@ -72,18 +76,18 @@ class FittedNetwork(Classifier):
             and len(self.coefs_) == len(self.intercepts_) == len(packed.coefs)
             and all(map(operator.is_, self.coefs_, packed.coefs))
             and all(map(operator.is_, self.intercepts_, packed.intercepts))
-            and len(self.classes_) == packed.network.n_classes
+            and len(self.classes_) == packed.n_classes
             and self.n_features_in_ == packed.shape.widths[0]
         ):
             return packed
         return self._pack()  # not kept, since the user's arrays may change again
 
-    def _answer(self, X: Any, wanted: int) -> Array:
-        X = self._read_features(X, sparse=True, check_finite=False)
+    def _answer(self, X: MatrixLike, form: int) -> Array:
+        rows = self._read_rows(X, sparse=True, any_order=True, check_finite=False)
         weights = self._current_weights()
-        out = answer(weights, X, wanted, self.n_jobs)
+        out = answer(weights, rows, form, self.n_jobs)
         if out is None:
-            self._check_finite(X)
+            self._check_finite(rows)
             expect(np.isfinite(weights.flat).all(), "coefs_ and intercepts_ are finite")
             raise ValueError(
                 f"X holds values so large that the network overflows {weights.shape.dtype};"
@@ -91,7 +95,7 @@ class FittedNetwork(Classifier):
             )
         return out
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """Predict the most probable class of each row.
 
         Parameters
@@ -104,10 +108,10 @@ class FittedNetwork(Classifier):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        codes = self._answer(X, CLASSES)
+        codes = self._answer(X, LABELS)
         return decode_labels(self.classes_, codes)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: MatrixLike) -> Array:
         """Estimate the probability of each class.
 
         Parameters
@@ -122,7 +126,7 @@ class FittedNetwork(Classifier):
         """
         return self._answer(X, PROBABILITIES)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
         """Estimate the logarithm of each class's probability.
 
         Parameters
@@ -139,25 +143,12 @@ class FittedNetwork(Classifier):
         with np.errstate(divide="ignore"):
             return np.log(probabilities, out=probabilities)
 
-    def _check_state(self) -> None:
-        missing = {"classes_", "coefs_", "intercepts_", "_activation"} - self.__dict__.keys()
-        expect(not missing, f"it has {sorted(missing)}")
-        classes = self.classes_
-        is_vector = isinstance(classes, np.ndarray) and classes.ndim == 1
-        expect(is_vector and len(classes) > 0, "classes_ is a vector of labels")
-        expect(isinstance(self.__dict__.get("n_features_in_"), int), "n_features_in_ is a count")
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
         expect(np.isfinite(self._pack().flat).all(), "coefs_ and intercepts_ are finite")
-
-    def _check_moments(self, moments: Any) -> None:
-        expect(isinstance(moments, list), "the optimiser's moments are a list")
-        for matrices in moments:
-            is_complete = isinstance(matrices, list) and len(matrices) == len(self.coefs_)
-            expect(is_complete, "the optimiser has moments for each layer")
-            for matrix, coef in zip(matrices, self.coefs_, strict=True):
-                expect_array(matrix, "a moment", (len(coef) + 1, coef.shape[1]), _FLOATS)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         # Faulty or absent weights are reported when they are used or checked.
-        with contextlib.suppress(AttributeError, TypeError, ValueError):
+        with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
             self._adopt(self._pack())

@@ -1,23 +1,29 @@
 """MLPClassifier: its parameters, and what each kind of fit starts from and records."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
+from numpy.typing import DTypeLike
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastclf._compute import Array
+from fastclf._data import Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.features import MAX_LENGTH
-from fastclf._estimator.state import expect
+from fastclf._estimator.state import FLOATS, NUMBER, Floats, ListOf, Optional, Record, State, expect
 from fastclf._estimator.weights import row_weights
+from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
 from fastclf.neural_network import _solve
-from fastclf.neural_network._backprop import LOSSES, Problem
+from fastclf.neural_network._backprop import LOSSES, TrainingSet
 from fastclf.neural_network._fitted import FittedNetwork, output_width
 from fastclf.neural_network._packing import ACTIVATIONS, Weights, architecture
 
 _CURVES = "loss_curve_", "validation_scores_", "validation_loss_curve_"
+_CURVE = Optional(ListOf(NUMBER) | rules.NONE)
+_COUNT = rules.integer(0, 2**62)
 _WIDTH = rules.integer(1, MAX_LENGTH)
 _WIDTHS = rules.Rule(
     "a sequence of such integers",
@@ -49,7 +55,7 @@ class MLPClassifier(FittedNetwork):
     solver : {"lbfgs", "sgd", "adam"}, default="adam"
         "lbfgs" works on all rows at once; the others step after each batch.
     alpha : float, default=0.0001
-        Strength of the L2 penalty on `coefs_`, divided by a batch's total weight.
+        Strength of the L2 penalty on `coefs_`, divided by the size of a batch.
     batch_size : int or "auto", default="auto"
         Rows in a batch of "sgd" or "adam"; "auto" is 200, or all if there are fewer.
     learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"
@@ -168,10 +174,30 @@ class MLPClassifier(FittedNetwork):
         "dtype": _PRECISION,
         "n_jobs": rules.N_JOBS,
     }
+    _state = State(
+        loss_=NUMBER,
+        loss_curve_=_CURVE,
+        validation_scores_=_CURVE,
+        validation_loss_curve_=_CURVE,
+        best_loss_=Optional(NUMBER | rules.NONE),
+        best_validation_score_=Optional(NUMBER | rules.NONE),
+        n_iter_=_COUNT,
+        t_=_COUNT,
+        n_layers_=_COUNT,
+        n_outputs_=_COUNT,
+        out_activation_=rules.one_of("softmax", "logistic"),
+        _n_stale_epochs=_COUNT,
+        _optimiser=Record(
+            moments=ListOf(ListOf(Floats(None, None, dtype=FLOATS))),
+            n_steps=_COUNT,
+            n_rate_cuts=_COUNT,
+        )
+        | rules.NONE,
+    )
 
     def __init__(
         self,
-        hidden_layer_sizes: Any = (100,),
+        hidden_layer_sizes: int | Sequence[int] = (100,),
         activation: str = "relu",
         *,
         solver: str = "adam",
@@ -182,7 +208,7 @@ class MLPClassifier(FittedNetwork):
         power_t: float = 0.5,
         max_iter: int = 200,
         shuffle: bool = True,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         tol: float = 1e-4,
         verbose: bool | int = False,
         warm_start: bool = False,
@@ -196,8 +222,8 @@ class MLPClassifier(FittedNetwork):
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
         loss: str = "log_loss",
-        class_weight: Any = None,
-        dtype: Any = "float32",
+        class_weight: ClassWeight = None,
+        dtype: DTypeLike = "float32",
         n_jobs: int | None = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
@@ -229,7 +255,7 @@ class MLPClassifier(FittedNetwork):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Train until the stopping rule or `max_iter` ends it.
 
         Parameters
@@ -239,7 +265,7 @@ class MLPClassifier(FittedNetwork):
         y : array-like of shape (n_samples,)
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight in the loss; zero leaves it out.
+            How many times each row counts; zero leaves it out.
 
         Returns
         -------
@@ -248,18 +274,24 @@ class MLPClassifier(FittedNetwork):
         earlier_classes = self.__dict__.get("classes_") if self.warm_start else None
         if earlier_classes is None:
             self._forget_fit()
-        X = self._read_features(X, reset=earlier_classes is None, sparse=True)
-        codes = self._read_labels(y, X.shape[0])
+        rows = self._read_rows(X, reset=earlier_classes is None, sparse=True)
+        codes = self._read_labels(y, rows.shape[0])
         if earlier_classes is not None and not np.array_equal(earlier_classes, self.classes_):
             raise ValueError(
                 "warm_start can only be used where `y` has the same classes as in the previous"
                 f" call to fit. Previously got {earlier_classes}, `y` has {self.classes_}."
             )
-        return self._train(X, codes, sample_weight, partial=False)
+        return self._train(rows, codes, sample_weight, partial=False)
 
     @available_if(_is_stochastic)
     @fitting
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+        classes: VectorLike | None = None,
+    ) -> Self:
         """Train for one epoch on these rows, continuing from earlier calls.
 
         Parameters
@@ -281,23 +313,29 @@ class MLPClassifier(FittedNetwork):
                 " instance from sklearn.utils.class_weight.compute_class_weight."
             )
         known = self._partial_fit_classes(classes)
-        X = self._read_features(X, reset="n_features_in_" not in self.__dict__, sparse=True)
-        return self._train(X, self._read_labels(y, X.shape[0], known), sample_weight, partial=True)
+        rows = self._read_rows(X, reset="n_features_in_" not in self.__dict__, sparse=True)
+        return self._train(
+            rows, self._read_labels(y, rows.shape[0], known), sample_weight, partial=True
+        )
 
-    def _train(self, X: Any, codes: Array, sample_weight: Any, *, partial: bool) -> Self:
+    def _train(
+        self, X: Rows, codes: Array, sample_weight: VectorLike | None, *, partial: bool
+    ) -> Self:
         counts = row_weights(sample_weight, self.class_weight, self.classes_, codes)
-        problem = Problem(X, codes, counts, self.loss, self.alpha)
-        settings = _solve.Settings(*(getattr(self, name) for name in _solve.Settings._fields))
+        training = TrainingSet(X, codes, counts, self.loss, self.alpha)
+        options = _solve.SolverOptions(
+            *(getattr(self, name) for name in _solve.SolverOptions._fields)
+        )
         random, n_threads = check_random_state(self.random_state), self._thread_count()
         weights, history = self._starting_weights(random), self._history()
         self._optimiser: dict[str, Any] | None
         if self.solver == "lbfgs":
-            self.loss_, self.n_iter_ = _solve.fit_lbfgs(weights, problem, settings, n_threads)
+            self.loss_, self.n_iter_ = _solve.fit_lbfgs(weights, training, options, n_threads)
             self._optimiser = None
         else:
             momentum = self._starting_momentum(weights, partial)
             self.n_iter_ = _solve.fit_stochastic(
-                weights, problem, settings, history, momentum, random, n_threads, partial=partial
+                weights, training, options, history, momentum, random, n_threads, partial=partial
             )
             self._record(history)
             moments = list(map(weights.shape.matrices, momentum.moments))
@@ -311,7 +349,7 @@ class MLPClassifier(FittedNetwork):
 
     def _starting_weights(self, random: np.random.RandomState) -> Weights:
         sizes, n_classes = self.hidden_layer_sizes, len(self.classes_)
-        hidden = tuple(map(int, sizes if np.iterable(sizes) else [sizes]))
+        hidden = tuple(map(int, np.ravel(sizes)))
         widths = self.n_features_in_, *hidden, output_width(n_classes)
         weights = Weights(architecture(widths, np.dtype(self.dtype)), self.activation, n_classes)
         if "coefs_" not in self.__dict__:
@@ -346,21 +384,13 @@ class MLPClassifier(FittedNetwork):
         self.validation_loss_curve_ = history.validation_losses if validates else None
         self.best_validation_score_ = max(history.validation_scores) if validates else None
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        state = self.__dict__
-        for name in _CURVES:
-            curve = [] if state.get(name) is None else state[name]
-            are_numbers = isinstance(curve, list) and all(isinstance(v, float) for v in curve)
-            expect(are_numbers, f"{name} is a list of numbers")
-        counts = [state.get("t_"), state.get("_n_stale_epochs")]
-        if (stored := state.get("_optimiser")) is not None:
-            expect(isinstance(stored, dict), "the optimiser's state is a dict")
-            self._check_moments(stored.get("moments"))
-            counts += [stored.get("n_steps"), stored.get("n_rate_cuts")]
-        expect(all(isinstance(n, int) and 0 <= n < 2**62 for n in counts), "counters are counts")
+    def _check_invariants(self) -> None:
+        super()._check_invariants()
+        shapes = [(len(coef) + 1, coef.shape[1]) for coef in self.coefs_]
+        for matrices in self._optimiser["moments"] if self._optimiser else ():
+            expect([m.shape for m in matrices] == shapes, "the optimiser has a moment per weight")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

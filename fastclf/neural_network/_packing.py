@@ -4,14 +4,14 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from fastclf._compute import Array, simd
 from fastclf._compute.simd import round_up
+from fastclf._data import Csr, Rows
 from fastclf.neural_network._kernels import layout
-from fastclf.neural_network._kernels.layout import LINE_BYTES, STRIP_ROWS, Layer, Network, Rows
+from fastclf.neural_network._kernels.layout import LINE_BYTES, STRIP_ROWS, Inputs, Layer, Network
 
 ACTIVATIONS = {
     "identity": layout.IDENTITY,
@@ -20,10 +20,10 @@ ACTIVATIONS = {
     "relu": layout.RELU,
 }
 NS_PER_VECTOR = 0.3  # a rough cost of one multiply-add, for sharing out work
-_NO_ROWS = Rows(*(np.empty(0, dtype) for dtype in (np.float32, np.float64, np.int32, np.int64)))
+_NO_ROWS = Inputs(*(np.empty(0, dtype) for dtype in (np.float32, np.float64, np.int32, np.int64)))
 
 
-def aligned_zeros(size: int, dtype: Any) -> Array:
+def aligned_zeros(size: int, dtype: np.dtype) -> Array:
     array = simd.aligned_empty(size, dtype)
     array.fill(0)
     return array
@@ -91,7 +91,7 @@ class Weights:
     """A packed network. `coefs` and `intercepts` are views, so edits to them take effect."""
 
     def __init__(self, shape: Architecture, activation: str, n_classes: int) -> None:
-        self.shape, self.flat = shape, shape.pack()
+        self.shape, self.flat, self.n_classes = shape, shape.pack(), n_classes
         self.network = Network(shape.table, self.flat, ACTIVATIONS[activation], n_classes)
         matrices = shape.matrices(self.flat)
         self.coefs = tuple(matrix[:-1] for matrix in matrices)
@@ -113,18 +113,16 @@ class Weights:
             intercept[...] = random.uniform(-bound, bound, intercept.shape)
 
 
-def as_rows(X: Any) -> Rows:
-    """A checked dense or CSR matrix, without a copy of its values."""
-    if isinstance(X, np.ndarray):
-        cells, columns, starts = X.ravel(), _NO_ROWS.columns, _NO_ROWS.starts
+def as_inputs(X: Rows) -> Inputs:
+    if isinstance(X, Csr):
+        cells, columns, starts = X.data, X.indices, X.indptr
     else:
-        cells, columns = X.data, X.indices.astype(np.int32, copy=False)
-        starts = X.indptr.astype(np.int64, copy=False)
+        cells, columns, starts = X.values.ravel(), _NO_ROWS.columns, _NO_ROWS.starts
     if cells.itemsize == 4:
-        return Rows(cells, _NO_ROWS.doubles, columns, starts)
-    return Rows(_NO_ROWS.singles, cells, columns, starts)
+        return Inputs(cells, _NO_ROWS.doubles, columns, starts)
+    return Inputs(_NO_ROWS.singles, cells, columns, starts)
 
 
-def inputs_per_row(X: Any) -> float:
+def inputs_per_row(X: Rows) -> float:
     """The first layer's work for a row, in dense columns."""
-    return X.shape[1] if isinstance(X, np.ndarray) else 4 * X.nnz / X.shape[0]
+    return 4 * X.row_cells if isinstance(X, Csr) else X.row_cells

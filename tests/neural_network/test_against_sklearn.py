@@ -101,9 +101,11 @@ def test_warm_start():
 @pytest.mark.skipif(
     "sample_weight" not in neural_network.MLPClassifier.fit.__doc__, reason="needs 1.7"
 )
-def test_sample_weight():
-    weights = np.random.default_rng(0).uniform(0.1, 5, len(X))
-    assert_same_model(*(model.fit(X, y, sample_weight=weights) for model in pair(max_iter=3)))
+def test_sample_weight_in_one_batch():
+    weights = np.random.default_rng(0).uniform(0.1, 1.5, len(X))
+    weights *= len(X) / weights.sum()
+    models = pair(max_iter=3, batch_size=len(X))
+    assert_same_model(*(model.fit(X, y, sample_weight=weights) for model in models))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -15,7 +15,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastclf.neural_network import MLPClassifier, _samples
+from fastclf._estimator.holdout import hold_out
+from fastclf.neural_network import MLPClassifier, _samples, _solve
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = make_blobs(450, 4, centers=3, cluster_std=3, random_state=0)
@@ -50,7 +51,7 @@ def test_text_labels_give_the_same_early_stopped_model():
 @pytest.mark.parametrize("loss", ["log_loss", "squared_error"])
 def test_validation_curves_describe_the_kept_epoch(loss, labels, monkeypatch):
     held = np.arange(0, 450, 5)
-    monkeypatch.setattr(_samples, "hold_out", lambda _, rows, *__: (np.delete(rows, held), held))
+    monkeypatch.setattr(_solve, "hold_out", lambda _, rows, *__: (np.delete(rows, held), held))
     monkeypatch.setattr(_samples, "_BLOCK_CELLS", 200)
     weights = np.random.default_rng(0).uniform(1, 9, 450)
     model = small(early_stopping=True, loss=loss).fit(X, labels, weights)
@@ -68,10 +69,10 @@ def test_validation_curves_describe_the_kept_epoch(loss, labels, monkeypatch):
 
 def test_validation_rows_are_stratified_where_they_can_be():
     codes, random = np.repeat([0, 1, 2], [70, 20, 10]), np.random.RandomState(0)
-    _, held = _samples.hold_out(codes, np.arange(100), 0.1, random)
+    _, held = hold_out(codes, np.arange(100), 0.1, random)
     assert np.bincount(codes[held]).tolist() == [7, 2, 1]
     codes[0] = 3  # a class of one row cannot be on both sides
-    training, held = _samples.hold_out(codes, np.arange(100), 0.1, random)
+    training, held = hold_out(codes, np.arange(100), 0.1, random)
     assert len(held) == 10
     assert sorted([*training, *held]) == list(range(100))
 
@@ -82,6 +83,22 @@ def test_class_weight_multiplies_and_zero_weight_drops_rows(solver):
     assert_same_answers(by_class, small(solver=solver).fit(X, y, np.array([4, 0.5, 1])[y]))
     masked = small(solver=solver, shuffle=False).fit(X, y, np.arange(450) >= 220)
     assert_same_answers(masked, small(solver=solver, shuffle=False).fit(X[220:], y[220:]))
+
+
+def test_a_rare_heavy_row_counts_as_its_copies_do():
+    labels, blank = np.arange(4000) < 4, np.zeros((4000, 1))
+    model = small(hidden_layer_sizes=(), learning_rate_init=0.01, max_iter=100, tol=0)
+    model.set_params(class_weight="balanced", n_iter_no_change=np.inf).fit(blank, labels)
+    assert model.predict_proba(blank[:1])[0, 1] == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("n_rows", [150, 450])
+def test_large_weights_leave_the_penalty_as_their_copies_do(n_rows):
+    model, rows = small(alpha=50.0, shuffle=False, dtype="float64"), slice(n_rows)
+    weighted = copy.copy(model.fit(X[rows], y[rows], np.full(n_rows, 1000.0)))
+    # Copies fill batches of 200, so a shorter batch stands for a penalty smaller in proportion.
+    model.set_params(alpha=50 * min(n_rows, 200) / 200).fit(X[rows], y[rows])
+    np.testing.assert_allclose(weighted.predict_proba(X), model.predict_proba(X), atol=1e-9)
 
 
 def test_a_small_single_batch_does_not_depend_on_order_or_layout():

@@ -5,13 +5,13 @@ inputs or samples instead.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba.core import types
 
 from fastclf._compute import simd, tile, vmath
 from fastclf._compute.tracing import Variable, loop
-from fastclf._compute.values import Value
+from fastclf._compute.values import Index, Memory, Value
 from fastclf.neural_network._kernels.layout import Matrix, keep_first
 
 GRADIENT_VECTORS = 3  # which may reach past the last input, so buffers leave room for them
@@ -23,7 +23,7 @@ def set_lane(vector: Variable, lane: Value, number: Value) -> None:
     vector.value = simd.select(is_here, simd.convert(number, vector.value), vector.value)
 
 
-def gather(like: Any, number_at: Callable[[Value], Value], start: Value, stop: Value) -> Value:
+def gather(like: Memory, number_at: Callable[[Value], Value], start: Value, stop: Index) -> Value:
     """A vector of the numbers from `start` on, with zeros from `stop` on."""
     vector = Variable(simd.splat(like, 0))
     for lane in loop(0, simd.minimum(stop - start, vector.value.lanes)):
@@ -36,7 +36,7 @@ def store_unit(matrix: Matrix, row: Value, number: Value) -> None:
     matrix.store(row, 0, keep_first(simd.splat(matrix.array, number), 1))
 
 
-def unit_logits(out: Matrix, inputs: Matrix, weights: Matrix, count: Value, depth: Value) -> None:
+def unit_logits(out: Matrix, inputs: Matrix, weights: Matrix, count: Index, depth: Index) -> None:
     """out = inputs @ weights + bias. Each row of `out` holds its partial sums meanwhile."""
     for column in inputs.vector_columns(depth):
         factors = gather(out.array, weights.first_of, column, depth)

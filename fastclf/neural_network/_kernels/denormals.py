@@ -4,18 +4,16 @@ The momentum of a dead unit decays into them, and x86 processors take up to a hu
 longer over each. Other processors keep their mode.
 """
 
-from typing import Any
-
 from numba.core import cgutils, types
 
 from fastclf._compute import cpu
 from fastclf._compute.tracing import traced
-from fastclf._compute.values import Value, cast, constant, emitter, llvm_call
+from fastclf._compute.values import Index, Value, cast, constant, emitter, llvm_call
 
 _FLUSH_RESULTS_AND_OPERANDS = 0x8040  # the FTZ and DAZ bits of MXCSR
 
 
-def _exchange(instruction: str, mode: Any) -> Value:
+def _exchange(instruction: str, mode: Index) -> Value:
     builder = emitter.builder
     slot = cgutils.alloca_once_value(builder, cast(mode, types.int32).code)
     llvm_call(f"llvm.x86.sse.{instruction}", None, builder.bitcast(slot, cgutils.voidptr_t))

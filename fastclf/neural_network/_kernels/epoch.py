@@ -1,8 +1,8 @@
 """A whole epoch, on any number of threads that come and go.
 
-The epoch is a sequence of phases, each of the same number of tasks. The `board` counts the tasks
-finished, which tells the phase, and for each seat the tasks claimed. A thread prefers its own
-seat's tasks, whose data is in its cache, and then takes the others'. It only ever waits for a
+The epoch is a sequence of phases, each of the same number of tasks. The `counters` hold the tasks
+finished, which tells the phase, and for each worker the tasks claimed. A worker prefers its
+own tasks, whose data is in its cache, and then takes the others'. It only ever waits for a
 task that is being worked on, so one thread alone finishes the epoch.
 """
 
@@ -10,8 +10,8 @@ from fastclf._compute import Array, atomics
 from fastclf._compute.jit import helper, kernel
 from fastclf.neural_network._kernels.backward import propagate
 from fastclf.neural_network._kernels.denormals import restore_mode, start_flushing
-from fastclf.neural_network._kernels.layout import Network, Rows
-from fastclf.neural_network._kernels.step import Buffers, Optimiser, Plan, Samples
+from fastclf.neural_network._kernels.layout import Inputs, Network
+from fastclf.neural_network._kernels.step import Buffers, EpochRows, Optimiser, Schedule
 from fastclf.neural_network._kernels.update import update
 
 COUNTER_SPACING = 16  # no two counters share a cache line
@@ -19,21 +19,21 @@ _SPINS = 200
 
 
 @helper
-def _claim(board: Array, seat: int, phase: int, n_seats: int, tasks_per_seat: int) -> int:
+def _claim(counters: Array, worker: int, phase: int, n_workers: int, tasks_per_worker: int) -> int:
     """A task of this phase that is now the caller's, or -1 if none is left."""
-    for offset in range(n_seats):
-        owner = (seat + offset) % n_seats
+    for offset in range(n_workers):
+        owner = (worker + offset) % n_workers
         counter = (owner + 1) * COUNTER_SPACING
-        for claimed in range(atomics.read(board, counter), (phase + 1) * tasks_per_seat):
-            if atomics.compare_and_swap(board, counter, claimed, claimed + 1):
-                return claimed + (owner - phase) * tasks_per_seat
+        for claimed in range(atomics.read(counters, counter), (phase + 1) * tasks_per_worker):
+            if atomics.compare_and_swap(counters, counter, claimed, claimed + 1):
+                return claimed + (owner - phase) * tasks_per_worker
     return -1
 
 
 @helper
-def _wait_for(board: Array, n_finished: int, cancel: Array) -> None:
+def _wait_for(counters: Array, n_finished: int, cancel: Array) -> None:
     spins = 0
-    while atomics.read(board, 0) < n_finished and not atomics.is_cancelled(cancel):
+    while atomics.read(counters, 0) < n_finished and not atomics.is_cancelled(cancel):
         spins += 1
         if spins < _SPINS:
             atomics.pause()
@@ -43,31 +43,31 @@ def _wait_for(board: Array, n_finished: int, cancel: Array) -> None:
 
 @kernel
 def run_epoch(
-    seat: int,
-    board: Array,
+    worker: int,
+    counters: Array,
     cancel: Array,
     network: Network,
-    rows: Rows,
-    samples: Samples,
+    rows: Inputs,
+    samples: EpochRows,
     buffers: Buffers,
-    plan: Plan,
+    schedule: Schedule,
     optimiser: Optimiser,
 ) -> None:
-    """Work until the epoch is over; `board` starts as zeros."""
-    n_tasks = plan.n_seats * plan.tasks_per_seat
-    n_batches = (len(samples.order) + plan.batch_rows - 1) // plan.batch_rows
+    """Work until the epoch is over; `counters` start as zeros."""
+    n_tasks = schedule.n_workers * schedule.tasks_per_worker
+    n_batches = (len(samples.order) + schedule.batch_rows - 1) // schedule.batch_rows
     mode = start_flushing()
     while not atomics.is_cancelled(cancel):
-        phase = atomics.read(board, 0) // n_tasks
-        if phase == 2 * n_batches * plan.passes_per_batch:
+        phase = atomics.read(counters, 0) // n_tasks
+        if phase == 2 * n_batches * schedule.passes_per_batch:
             break
-        task = _claim(board, seat, phase, plan.n_seats, plan.tasks_per_seat)
+        task = _claim(counters, worker, phase, schedule.n_workers, schedule.tasks_per_worker)
         if task < 0:
-            _wait_for(board, (phase + 1) * n_tasks, cancel)
+            _wait_for(counters, (phase + 1) * n_tasks, cancel)
             continue
         if phase & 1:
-            update(phase >> 1, task, network, rows, samples, buffers, plan, optimiser)
+            update(phase >> 1, task, network, rows, samples, buffers, schedule, optimiser)
         else:
-            propagate(phase >> 1, task, network, rows, samples, buffers, plan)
-        atomics.fetch_add(board, 0, 1)
+            propagate(phase >> 1, task, network, rows, samples, buffers, schedule)
+        atomics.fetch_add(counters, 0, 1)
     restore_mode(mode)

@@ -3,11 +3,10 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 from fastclf._compute import simd, vmath
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Index, Memory, Operand, Value
 from fastclf.neural_network._kernels.binary import unit_logits
 from fastclf.neural_network._kernels.layout import (
     LINE_BYTES,
@@ -15,9 +14,9 @@ from fastclf.neural_network._kernels.layout import (
     RELU,
     TANH,
     Block,
+    Inputs,
     Matrix,
     Network,
-    Rows,
     last_index,
     like_weights,
     read_layer,
@@ -37,17 +36,17 @@ def _logistic(x: Value) -> Value:
     return 1.0 / (1.0 + vmath.exp(-x))
 
 
-def rectifier_floor(is_rectified: Value) -> Value:
+def rectifier_floor(is_rectified: Operand) -> Value:
     """The rectifier is fused into every product; with this floor it can do nothing."""
     return simd.select(is_rectified, 0.0, -math.inf)
 
 
-def _rectifier(floors: Value) -> Callable[[Value, Value], Value]:
+def _rectifier(floors: Value) -> Callable[[Value, Index], Value]:
     return lambda total, at: simd.maximum(floors, total)
 
 
 def _copy_rows(
-    source: Memory, row_of: RowOf, count: Value, width: Value, out: Matrix, probe: Variable
+    source: Memory, row_of: RowOf, count: Index, width: Index, out: Matrix, probe: Variable
 ) -> None:
     lanes = simd.lanes(out.array)
     whole = width & -lanes
@@ -78,9 +77,9 @@ def _copy_rows(
 
 
 def _sparse_layer(
-    rows: Rows,
+    rows: Inputs[Memory],
     row_of: RowOf,
-    shape: tuple[Any, Any, Any],
+    shape: tuple[Index, Index, Index],
     weights: Matrix,
     floor: Value,
     out: Matrix,
@@ -98,7 +97,13 @@ def _sparse_layer(
 
 
 def forward(
-    network: Network, rows: Rows, row_of: RowOf, block: Block, values: Memory, *, training: bool
+    network: Network[Memory],
+    rows: Inputs[Memory],
+    row_of: RowOf,
+    block: Block,
+    values: Memory,
+    *,
+    training: bool,
 ) -> Value:
     """Fill `values` up to the logits. Return a vector with NaN if an input is not finite."""
     probe = Variable(simd.splat(values, 0))
@@ -107,13 +112,13 @@ def forward(
     for source in (rows.singles, rows.doubles):
         with when(~is_sparse & (source.size > 0)):
             inputs = block.of(values, features)
-            _copy_rows(source, row_of, block.count, features.width, inputs, probe)
+            _copy_rows(source, row_of, block.n_rows, features.width, inputs, probe)
 
     for index in loop(1, last_index(network) + 1):
         below, layer = read_layer(network, index - 1), read_layer(network, index)
         inputs, out = block.of(values, below), block.of(values, layer)
         weights = like_weights(network.weights, layer)
-        shape = block.count, below.width, layer.width
+        shape = block.n_rows, below.width, layer.width
         is_hidden = index < last_index(network)
         floor = rectifier_floor(is_hidden & (network.activation == RELU))
         reads_sparse = is_sparse & (index == 1)
@@ -132,21 +137,21 @@ def forward(
         # The first layer keeps one order of addition, for dense and sparse input alike.
         is_unit = ~is_hidden & (layer.width == 1) & (index > 1)
         with when(is_unit):
-            unit_logits(out, inputs, weights, block.count, below.width)
+            unit_logits(out, inputs, weights, block.n_rows, below.width)
         takes_tiles = ~(reads_sparse | is_unit)
         if not training:  # a full tile would be wasted on a request for one row
-            with when(takes_tiles & (block.count == 1)):
+            with when(takes_tiles & (block.n_rows == 1)):
                 dense_layer(height=1)
-            takes_tiles &= block.count > 1
+            takes_tiles &= block.n_rows > 1
         with when(takes_tiles):
             dense_layer()
 
         for code, function in ((TANH, vmath.tanh), (LOGISTIC, _logistic)):
             with when(is_hidden & (network.activation == code)):
-                for row, column in out.vectors(block.count, layer.width):
+                for row, column in out.vectors(block.n_rows, layer.width):
                     out.store(row, column, function(out.load(row, column)))
         if training:
             with when(is_hidden):
-                for row in loop(0, block.count):
+                for row in loop(0, block.n_rows):
                     values[out.at(row, layer.width)] = 1.0
     return probe.value

@@ -4,16 +4,17 @@ import math
 
 from numba.core import types
 
-from fastclf._compute import simd, vmath
+from fastclf._compute import simd
+from fastclf._compute.softmax import softmax
 from fastclf._compute.tracing import Variable, when
-from fastclf._compute.values import Value
+from fastclf._compute.values import Index, Value
 from fastclf.neural_network._kernels.binary import Odds
 from fastclf.neural_network._kernels.layout import Matrix, keep_first
 
 LOG_LOSS, SQUARED_ERROR = range(2)
 
 
-def binary_losses(logits: Value, codes: Value, kind: Value) -> tuple[Value, Value]:
+def binary_losses(logits: Value, codes: Value, kind: Index) -> tuple[Value, Value]:
     """The losses and derivatives of a vector of samples."""
     signs = 2.0 * codes - 1.0
     truth = Odds.of(logits * signs)
@@ -24,30 +25,20 @@ def binary_losses(logits: Value, codes: Value, kind: Value) -> tuple[Value, Valu
 
 
 def softmax_loss(
-    logits: Matrix, deltas: Matrix, n_classes: Value, target: Value, share: Value, kind: Value
+    logits: Matrix, deltas: Matrix, n_classes: Index, target: Value, share: Value, kind: Index
 ) -> tuple[Value, Value]:
     """Write `share` times the first row's derivative to `deltas`.
 
     Its loss is log(a) + b for the (a, b) returned, so that many rows can share one logarithm.
     """
     lanes = simd.lanes(logits.array)
-
-    def padded_logits(column: Value) -> Value:
-        return keep_first(logits.load(0, column), n_classes - column, -math.inf)
-
-    largest = Variable(simd.splat(logits.array, -math.inf))
     for column in logits.vector_columns(n_classes):
-        largest.value = simd.maximum(largest.value, padded_logits(column))
-    top = simd.max_lane(largest.value)
-    sums = Variable(simd.splat(logits.array, 0))
-    for column in logits.vector_columns(n_classes):
-        power = vmath.exp(padded_logits(column) - top)
-        deltas.store(0, column, power)
-        sums.value = sums.value + power
-    total = simd.sum_lanes(sums.value)
+        deltas.store(0, column, keep_first(logits.load(0, column), n_classes - column, -math.inf))
+    row = deltas.array, deltas.start, deltas.start + n_classes, lanes
+    top, total = softmax(*row, across_lanes=True)
 
     def probability_and_error(column: Value) -> tuple[Value, Value]:
-        probability = deltas.load(0, column) * (1.0 / total)
+        probability = deltas.load(0, column)
         is_target = simd.lane_numbers(types.int32, lanes) == target - column
         error = simd.select(is_target, probability - 1.0, probability)
         return probability, error

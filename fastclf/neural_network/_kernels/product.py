@@ -4,12 +4,12 @@ Each sum is taken in one order however the rows are cut, so threads cannot chang
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastclf._compute import simd, tile
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Memory, Value, cast, emitter
-from fastclf.neural_network._kernels.layout import LINE_BYTES, Block, Matrix, Rows
+from fastclf._compute.values import Index, Memory, Operand, Value, cast, emitter
+from fastclf.neural_network._kernels.layout import LINE_BYTES, Block, Inputs, Matrix
 
 
 class Tile(NamedTuple):
@@ -19,7 +19,7 @@ class Tile(NamedTuple):
     n_columns: int
 
 
-def take_line(array: Memory, at: Value, number: Any) -> None:
+def take_line(array: Memory, at: Index, number: Operand) -> None:
     """Store one number, to take its cache line back from the cores that have read it.
 
     Issued before a tile, such stores complete while it computes, and the real ones that follow
@@ -50,11 +50,11 @@ def multiply(
     out: Matrix,
     left: Matrix,
     right: Matrix,
-    shape: tuple[Any, Any, Any],
+    shape: tuple[Index, Index, Index],
     *,
     biased: bool = False,
     prepare: Callable[[Tile], None] = lambda place: None,
-    finish: Callable[[Value, Value], Value] = lambda total, at: total,
+    finish: Callable[[Value, Index], Value] = lambda total, at: total,
     height: int = tile.TILE_ROWS,
 ) -> None:
     """out = left @ right, in tiles of `height` rows; if `biased`, plus `right`'s next row.
@@ -91,7 +91,7 @@ def multiply(
                             simd.store(out.array, start + offset, finish(total, start + offset))
 
 
-def nonzeros(rows: Rows, row: Value) -> Iterator[tuple[Value, Value]]:
+def nonzeros(rows: Inputs[Memory], row: Value) -> Iterator[tuple[Value, Value]]:
     """Loop over the column and the float64 value of each stored cell in a sparse row."""
     for cell in loop(rows.starts[row], rows.starts[row + 1]):
         number = Variable(0.0)
@@ -101,7 +101,7 @@ def nonzeros(rows: Rows, row: Value) -> Iterator[tuple[Value, Value]]:
         yield rows.columns[cell], number.value
 
 
-def add_scaled_row(target: Matrix, factor: Any, source: Matrix, width: Any) -> None:
+def add_scaled_row(target: Matrix, factor: Operand, source: Matrix, width: Index) -> None:
     """Add a multiple of the first row of `source` to the first row of `target`."""
     for column in target.vector_columns(width):
         target.store(0, column, simd.fma(factor, source.load(0, column), target.load(0, column)))

@@ -5,21 +5,20 @@ Adam: Kingma and Ba, ICLR 2015. Nesterov's momentum: Sutskever et al., ICML 2013
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from numba.core import types
 
-from fastclf._compute import simd, tile
+from fastclf._compute import lanes, simd, tile
 from fastclf._compute.tracing import Variable, loop, traced, when
-from fastclf._compute.values import Value, cast, llvm_call
+from fastclf._compute.values import Index, Memory, Operand, Value, cast, llvm_call
 from fastclf.neural_network._kernels.binary import unit_gradient
 from fastclf.neural_network._kernels.layout import (
     STRIP_ROWS,
     Block,
+    Inputs,
     Layer,
     Matrix,
     Network,
-    Rows,
     last_index,
     like_weights,
     read_layer,
@@ -37,20 +36,20 @@ from fastclf.neural_network._kernels.step import (
     GRADIENT_ONLY,
     SGD,
     Buffers,
+    EpochRows,
     Optimiser,
     Pass,
-    Plan,
-    Samples,
+    Schedule,
     locate_pass,
 )
 
 _BAND_ROWS = 4 * STRIP_ROWS  # of gradient, computed before any of it is applied
 # Given a flat offset, the weights there and their gradient, a rule stores what it changes.
-Rule = Callable[[Value, Value, Value], None]
+Rule = Callable[[Index, Value, Value], None]
 
 
 def _rules(
-    network: Network, buffers: Buffers, optimiser: Optimiser, batch: Value
+    network: Network[Memory], buffers: Buffers[Memory], optimiser: Optimiser, batch: Value
 ) -> dict[int, Rule]:
     momentum, beta_2 = optimiser.momentum, optimiser.beta_2
     step = cast(optimiser.steps_done + batch + 1, types.float64)
@@ -59,17 +58,17 @@ def _rules(
     )
     adam_rate = optimiser.rate * simd.sqrt(second_bias) / first_bias
 
-    def keep_gradient(at: Value, weight: Value, slope: Value) -> None:
+    def keep_gradient(at: Index, weight: Value, slope: Value) -> None:
         simd.store(buffers.gradient, at, slope)
 
-    def sgd(at: Value, weight: Value, slope: Value) -> None:
+    def sgd(at: Index, weight: Value, slope: Value) -> None:
         descent = slope * -optimiser.rate
         velocity = simd.fma(simd.load(buffers.velocities, at), momentum, descent)
         simd.store(buffers.velocities, at, velocity)
         change = simd.select(optimiser.nesterov, simd.fma(velocity, momentum, descent), velocity)
         simd.store(network.weights, at, weight + change)
 
-    def adam(at: Value, weight: Value, slope: Value) -> None:
+    def adam(at: Index, weight: Value, slope: Value) -> None:
         mean = simd.fma(simd.load(buffers.velocities, at), momentum, slope * (1.0 - momentum))
         square = simd.fma(simd.load(buffers.squares, at), beta_2, slope * (1.0 - beta_2) * slope)
         simd.store(buffers.velocities, at, mean)
@@ -82,8 +81,8 @@ def _rules(
 
 def _sparse_gradient(
     out: Matrix,
-    rows: Rows,
-    samples: Samples,
+    rows: Inputs[Memory],
+    samples: EpochRows[Memory],
     this: Pass,
     deltas: Matrix,
     band: tuple[Value, Value],
@@ -91,7 +90,7 @@ def _sparse_gradient(
 ) -> None:
     (top, n_rows), (below, layer) = band, layers
 
-    def add(feature: Value, number: Any, position: Value) -> None:
+    def add(feature: Index, number: Operand, position: Value) -> None:
         with when((feature >= top) & (feature < top + n_rows)):
             target = out.from_row(feature - top)
             add_scaled_row(target, number, deltas.from_row(position), layer.width)
@@ -104,7 +103,7 @@ def _sparse_gradient(
         add(below.width, 1.0, position)
 
 
-def _sum_passes(slopes: Matrix, totals: Matrix, n_rows: Value, width: Value, this: Pass) -> None:
+def _sum_passes(slopes: Matrix, totals: Matrix, n_rows: Value, width: Index, this: Pass) -> None:
     with when(~(this.is_first & this.is_last)):
         for row, column in slopes.vectors(n_rows, width):
             earlier = simd.select(this.is_first, 0, totals.load(row, column))
@@ -113,7 +112,7 @@ def _sum_passes(slopes: Matrix, totals: Matrix, n_rows: Value, width: Value, thi
             totals.store(row, column, total)
 
 
-def _transpose(weights: Matrix, out: Matrix, top: Value, stop: Value, width: Value) -> None:
+def _transpose(weights: Matrix, out: Matrix, top: Value, stop: Value, width: Index) -> None:
     """Copy rows `top` to `stop` into columns, padded with zeros to a multiple of four."""
     for column in loop(0, width, 4):
         for row in loop(top, stop, 4):
@@ -121,13 +120,7 @@ def _transpose(weights: Matrix, out: Matrix, top: Value, stop: Value, width: Val
                 simd.select(row + k < stop, weights.load(simd.minimum(row + k, stop), column, 4), 0)
                 for k in range(4)
             ]
-            for _ in range(2):  # two perfect shuffles transpose four lines
-                lines = [
-                    simd.shuffle(lines[k], lines[k + 2], picks)
-                    for k in range(2)
-                    for picks in ((0, 4, 1, 5), (2, 6, 3, 7))
-                ]
-            for k, line in enumerate(lines):
+            for k, line in enumerate(lanes.transpose(lines)):
                 out.store(column + k, row, line)
 
 
@@ -152,13 +145,13 @@ def _take_weights(
 
 def _apply(
     rule: Rule,
-    network: Network,
+    network: Network[Memory],
     slopes: Matrix,
     band: tuple[Value, Value],
     layers: tuple[Layer, Layer],
-    buffers: Buffers,
+    buffers: Buffers[Memory],
     this: Pass,
-    alpha: Value,
+    alpha: Operand,
 ) -> None:
     (top, n_rows), (below, layer) = band, layers
     weights = like_weights(network.weights, layer).from_row(top)
@@ -178,22 +171,22 @@ def _apply(
 def update(
     pass_number: Value,
     task: Value,
-    network: Network,
-    rows: Rows,
-    samples: Samples,
-    buffers: Buffers,
-    plan: Plan,
+    network: Network[Memory],
+    rows: Inputs[Memory],
+    samples: EpochRows[Memory],
+    buffers: Buffers[Memory],
+    schedule: Schedule[Memory],
     optimiser: Optimiser,
 ) -> None:
     """Add a pass to the gradient of one task's weights; on a batch's last pass, take the step."""
-    this = locate_pass(pass_number, samples, plan)
-    block = Block(plan.pass_rows, 0, this.n_rows)
+    this = locate_pass(pass_number, samples, schedule)
+    block = Block(schedule.pass_rows, 0, this.n_rows)
     rules = _rules(network, buffers, optimiser, this.batch)
     steps = this.is_last & (optimiser.solver != GRADIENT_ONLY)
     for index in loop(1, last_index(network) + 1):
         below, layer = layers = read_layer(network, index - 1), read_layer(network, index)
-        first = simd.maximum(plan.row_bounds[task] - layer.first_row, 0)
-        stop = simd.minimum(plan.row_bounds[task + 1] - layer.first_row, below.width + 1)
+        first = simd.maximum(schedule.row_bounds[task] - layer.first_row, 0)
+        stop = simd.minimum(schedule.row_bounds[task + 1] - layer.first_row, below.width + 1)
         deltas, weights = block.of(buffers.deltas, layer), like_weights(network.weights, layer)
         transposed = Matrix(buffers.transposed, layer.transposed_at, below.weight_step)
         slopes = like_weights(buffers.pass_gradient, layer).from_row(first)  # reused by each band
@@ -208,7 +201,12 @@ def update(
                 unit_gradient(slopes, inputs.transposed(), deltas, n_rows, this.n_rows)
             with when(~reads_sparse & (layer.width > 1)):
                 prepare = functools.partial(
-                    _take_weights, weights, transposed, top, layers, steps & (plan.n_seats > 1)
+                    _take_weights,
+                    weights,
+                    transposed,
+                    top,
+                    layers,
+                    steps & (schedule.n_workers > 1),
                 )
                 multiply(
                     slopes, inputs, deltas, (n_rows, this.n_rows, layer.width), prepare=prepare
@@ -218,7 +216,9 @@ def update(
 
             for solver, rule in rules.items():
                 with when(this.is_last & (optimiser.solver == solver)):
-                    _apply(rule, network, slopes, (top, n_rows), layers, buffers, this, plan.alpha)
+                    _apply(
+                        rule, network, slopes, (top, n_rows), layers, buffers, this, schedule.alpha
+                    )
             with when(steps & (index > 1)):
                 last = simd.minimum(top + n_rows, below.width)
                 _transpose(weights, transposed, top, last, layer.width)

@@ -1,5 +1,8 @@
 """Logistic regression."""
 
 from fastclf.linear_model._logistic import LogisticRegression
+from fastclf.linear_model._perceptron import Perceptron
+from fastclf.linear_model._ridge import RidgeClassifier
+from fastclf.linear_model._sgd import SGDClassifier
 
-__all__ = ["LogisticRegression"]
+__all__ = ["LogisticRegression", "Perceptron", "RidgeClassifier", "SGDClassifier"]

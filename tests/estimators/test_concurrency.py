@@ -23,7 +23,7 @@ X, y = sample()
 
 def large(name):
     """Enough rows for the work to be split between threads."""
-    X, y = sample(3_000 if name in ("SVC", "MLPClassifier") else 40_000, 8)
+    X, y = sample(3_000 if name in ("SVC", "MLPClassifier") else 40_000, 30 if "NB" in name else 8)
     return (X if name == "CategoricalNB" else X + np.random.default_rng(0).random(X.shape)), y
 
 
@@ -87,14 +87,14 @@ def test_ctrl_c_keeps_the_earlier_fit(name, monkeypatch):
     wide_enough_for_threads = {"MLPClassifier": {"hidden_layer_sizes": (100, 100)}}.get(name, {})
     model = make(name, **wide_enough_for_threads).fit(X, y)
     expected, data, once = answers(model, X), large(name), threading.Lock()
-    work = threads._Job.work
+    enlist = threads._Pool.enlist
 
-    def interrupted_work(job, worker):
+    def enlist_and_interrupt(pool, job, workers):
+        enlist(pool, job, workers)
         if once.acquire(blocking=False):
             _thread.interrupt_main()
-        work(job, worker)
 
-    monkeypatch.setattr(threads._Job, "work", interrupted_work)
+    monkeypatch.setattr(threads._Pool, "enlist", enlist_and_interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.set_params(n_jobs=2).fit(*data)
     assert_same_answers(answers(model, X), expected)

@@ -43,20 +43,22 @@ _ONLINE = {"Perceptron", "SGDClassifier"}
 _NEED_TWO_CLASSES = {
     *_DISCRIMINANTS,
     *_ONLINE,
+    "RidgeClassifier",
     *("LinearSVC", "LogisticRegression", "LogisticRegressionCV", "OneVsOneClassifier", "SVC"),
 }
 _SQUARING = {
     *_DISCRIMINANTS,
     *("GaussianNB", "GridSearchCV", "HierarchicalClassifier", "RandomizedSearchCV", "SVC"),
 }
+_OVERFLOWING = {*_ONLINE, "RidgeClassifier"}
 _NO_LARGE_VALUES = {"CategoricalNB", "MLPClassifier"}
 _NO_NEGATIVES = {"ComplementNB", "MultinomialNB"}
 MAY_REFUSE = {
     "one row": _NEED_TWO_CLASSES | _FOLDING | _NEIGHBOURS,
     "one row per class": _DISCRIMINANTS | _FOLDING,
     "one class": _NEED_TWO_CLASSES,
-    "huge": _SQUARING | _NO_LARGE_VALUES,
-    "largest": _SQUARING | _NO_LARGE_VALUES | _NO_NEGATIVES | {"TablePreparer"},
+    "huge": _SQUARING | _OVERFLOWING | _NO_LARGE_VALUES,
+    "largest": _SQUARING | _OVERFLOWING | _NO_LARGE_VALUES | _NO_NEGATIVES | {"TablePreparer"},
     "large": _NO_LARGE_VALUES,
     "large float32": _NO_LARGE_VALUES,
     "tiny": _SQUARING | {"CategoricalNB"},

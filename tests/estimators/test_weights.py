@@ -37,8 +37,6 @@ CASES = [
 
 
 def assert_weights_count_rows(name, variant, most):
-    if name == "CategoricalNB":
-        pytest.xfail("rows of weight 0 add categories")
     generator = np.random.default_rng(0)
     (X, y), queries = sample(90), sample(40, seed=1)[0]
     if name != "CategoricalNB":

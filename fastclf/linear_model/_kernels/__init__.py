@@ -1,1 +1,1 @@
-"""Kernels that fit logistic regression."""
+"""Kernels of the linear models."""

@@ -110,7 +110,7 @@ class Index:
 
     def _prepare(self, queries: Rows) -> Rows:
         if not self.metric.is_built_in:
-            return queries if isinstance(queries, Csr) else as_dense(queries)
+            return with_cells(queries, np.asarray(cells(queries), np.float64))
         queries = as_dense(queries) if self._is_dense else as_sparse(queries)
         return self.metric.prepare(queries, are_queries=True)
 

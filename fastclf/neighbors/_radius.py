@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array, sorting
+from fastclf._compute.threads import raise_if_cancelled
 from fastclf.neighbors._index import Index
 from fastclf.neighbors._kernels.rows import ROW_BITS
 from fastclf.neighbors._metric import Scanned
@@ -24,6 +25,7 @@ class Neighborhoods(NamedTuple):
 
 def _sort(keys: Array, riders: Array) -> None:
     """Stably and in place, moving eight bytes of `riders` with each key."""
+    raise_if_cancelled()
     scratch = sorting.scratch_around(np.empty_like(keys), np.empty(len(keys)))
     sorting.sort(keys, riders.view(np.float64), scratch)
 

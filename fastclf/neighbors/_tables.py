@@ -44,7 +44,7 @@ class Table:
 
     def measure(self, queries: Rows, out: Array) -> Array:
         """Reduced distances, one line for each prepared query, in `out` if they are computed."""
-        return np.asarray(cells(queries), np.float64)
+        return cells(queries)
 
     def search(
         self, queries: Rows, request: Request[Found], filters: Filters | None = None

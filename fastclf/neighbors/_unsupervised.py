@@ -116,19 +116,23 @@ class NearestNeighbors(NeighborsBase):
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: MatrixLike, y: object = None) -> Self:
+    def fit(self, X: MatrixLike | NeighborsBase, y: object = None) -> Self:
         """Keep a copy of the training rows, and index them.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             Training rows; with metric="precomputed", the square matrix of their distances.
+            Another fitted neighbours model stands for its training rows.
         y : ignored
 
         Returns
         -------
         self
         """
+        if isinstance(X, NeighborsBase):
+            X._check_fitted()
+            X = X._fit_X
         self._keep(self._read(X, reset=True))
         return self
 

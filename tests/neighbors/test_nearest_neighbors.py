@@ -7,6 +7,7 @@ from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fastclf import neighbors
 from fastclf.neighbors import NearestNeighbors
 from fastclf.neighbors._index import choose_route
 
@@ -94,6 +95,20 @@ def test_graphs_match_sklearn(mode, queries, method):
     )
     assert type(ours) is type(reference)
     np.testing.assert_allclose(ours.toarray(), reference.toarray())
+
+
+@pytest.mark.parametrize("mode", ["connectivity", "distance"])
+@pytest.mark.parametrize("include_self", [False, True, "auto"])
+@pytest.mark.parametrize("name", ["kneighbors_graph", "radius_neighbors_graph"])
+def test_the_graph_functions_match_sklearn(name, include_self, mode):
+    options = {"mode": mode, "include_self": include_self, "p": 1}
+    expected = getattr(theirs, name)(QUERIES, 3, **options).toarray()
+    for given in (QUERIES, NearestNeighbors(p=1).fit(QUERIES)):
+        np.testing.assert_allclose(
+            getattr(neighbors, name)(given, 3, **options).toarray(), expected
+        )
+    with pytest.raises(ValueError, match="Got 2 for p, while the estimator has 1"):
+        getattr(neighbors, name)(given, 3)
 
 
 def test_copies_are_neighbours_but_no_row_is_its_own():

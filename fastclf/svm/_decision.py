@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty, round_up
+from fastclf._compute.simd import LANES, aligned_empty, round_up
 from fastclf._compute.threads import map_rows, thread_count
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.checks import as_csr
@@ -23,7 +23,7 @@ from fastclf.svm._kernels import blocks, votes
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, Terms
 from fastclf.svm._kernels.panels import Points
 from fastclf.svm._series import LEAST_CHUNK_NS, Series
-from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns
+from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns, sparse_rounding
 
 _FEW_OPERATIONS = 1_000_000  # up to here, rows are taken singly
 _FEW_ROWS = 4
@@ -80,7 +80,7 @@ class Decider:
     def __init__(self, dual: Array, starts: Array) -> None:
         self.dual, self.starts, self.n_classes = dual, starts, len(starts) - 1
         self.n_pairs = self.n_classes * (self.n_classes - 1) // 2
-        self.no_bounds = np.zeros(self.n_pairs)
+        self.no_bounds, self._tallies = np.zeros(self.n_pairs), (self.n_classes, LANES)
 
     @functools.cached_property
     def coefficients(self) -> sparse.csr_array:
@@ -110,13 +110,21 @@ class Decider:
         least = int(LEAST_CHUNK_NS / row_ns)
         map_rows(run, X.shape[0], row_ns, n_jobs, multiple=64, least=least, most=most)
 
+    def _bounds(self, rounding: Array) -> Array | None:
+        """Each pair's error, from each support vector's; None if a screen would settle little."""
+        # The constant covers coefficients and values that underflow in float32.
+        bounds = abs(self.coefficients) @ rounding + 1e-30
+        return bounds if bounds.max() < 0.5 else None
+
     def _sum_pairs(self, block: Array) -> Array:
         out = np.empty((self.n_pairs, len(block)))
         votes.sum_pairs(block, self.dual, self.starts, out)
         return out
 
     def elect(self, values: Array, intercepts: Array, labels: Array) -> Array:
-        if votes.vote(values, intercepts, self.no_bounds, self.n_classes, labels):
+        if votes.vote(
+            values, intercepts, self.no_bounds, np.empty(self._tallies, np.int64), labels
+        ):
             raise_overflow()
         return labels
 
@@ -126,7 +134,9 @@ class Decider:
 
         def screen(part: Rows, span: slice) -> None:
             values, bounds = self.screen(part)
-            if votes.vote(values, intercepts, bounds, self.n_classes, labels[span]):
+            if votes.vote(
+                values, intercepts, bounds, np.empty(self._tallies, np.int64), labels[span]
+            ):
                 doubts.append(span.start + np.flatnonzero(labels[span] == votes.UNDECIDED))
 
         self.each_chunk(X, screen, n_jobs)
@@ -162,11 +172,7 @@ class SparseDecider(Decider):
 
     def __init__(self, dual: Array, starts: Array, kernel: Kernel, vectors: Csr) -> None:
         super().__init__(dual, starts)
-        self.is_linear, self.n_columns, self.columns = (
-            kernel.name == "linear",
-            vectors.n_columns,
-            None,
-        )
+        self.is_linear, self.columns = kernel.name == "linear", None
         if vectors.n_columns > _MOST_COLUMNS:
             self.columns = np.unique(vectors.indices)
             vectors = keep_columns(vectors, self.columns)
@@ -174,28 +180,44 @@ class SparseDecider(Decider):
             weights = self.coefficients @ vectors.to_matrix()
             weights.sort_indices()
             vectors = Csr.of(weights)
-        self.kernel, self.vectors = kernel, vectors.densified() if self.is_linear else vectors
+        self.kernel, self.vectors = kernel, vectors
+        self.weights = vectors.densified() if self.is_linear else None
 
     @functools.cached_property
-    def _against(self) -> SparseKernel:
-        assert isinstance(self.vectors, Csr)
+    def _exact(self) -> SparseKernel:
         return SparseKernel(self.kernel, self.vectors)
+
+    @functools.cached_property
+    def _rough(self) -> tuple[SparseKernel, Array] | None:
+        rounding = sparse_rounding(self.kernel, self.vectors, squared_norms(self.vectors))
+        if rounding is None or (bounds := self._bounds(rounding)) is None:
+            return None
+        return SparseKernel(self.kernel, self.vectors, np.float32), bounds
 
     def chunking(self, X: Rows, n_threads: int) -> tuple[float, int]:
         if self.is_linear:
             return self.n_pairs * (4 + X.row_cells), 4 * BLOCK_CELLS // (self.n_pairs + 8) + 1
         return super().chunking(X, n_threads)
 
-    def values(self, X: Rows) -> Array:
+    def _values(self, X: Rows, against: SparseKernel | None) -> Array:
         X = X if isinstance(X, Csr) else Csr.of(sparse.csr_array(X.values))
         rows, squares = np.arange(X.shape[0]), None
         if self.columns is not None:  # distances also count the columns that no vector has
             X, squares = keep_columns(X, self.columns), squared_norms(X)
-        if isinstance(self.vectors, Dense):
-            return np.array([project_rows(X, rows, weights) for weights in self.vectors.values])
-        block = aligned_empty((len(rows), round_up(self.vectors.shape[0], PANEL)), np.float64)
-        self._against.filler(X, squares)(rows, rows, block, 1)
+        if isinstance(self.weights, Dense):
+            return np.array([project_rows(X, rows, weights) for weights in self.weights.values])
+        against = against or self._exact
+        block = aligned_empty((len(rows), round_up(self.vectors.shape[0], PANEL)), against.dtype)
+        against.filler(X, squares)(rows, rows, block, 1)
         return block[:, : self.n_pairs].T.copy() if self.is_linear else self._sum_pairs(block)
+
+    def values(self, X: Rows) -> Array:
+        return self._values(X, None)
+
+    def screen(self, X: Rows) -> tuple[Array, Array]:
+        if self._rough is None:
+            return super().screen(X)
+        return self._values(X, self._rough[0]), self._rough[1]
 
 
 class DenseDecider(Decider):
@@ -206,7 +228,7 @@ class DenseDecider(Decider):
             vectors = linear_weights(self.coefficients, vectors)
             self.row_dual = _NO_DUAL
         self.vectors, self.all_vectors = vectors, np.arange(len(vectors))
-        self.n_columns, self.origin = vectors.shape[1], np.zeros(vectors.shape[1])
+        self.origin = np.zeros(vectors.shape[1])
         operations = (len(vectors) + 32) * (vectors.shape[1] + len(self.row_dual) + 16)
         self._n_threads = 1
         self.few_rows = max(_FEW_OPERATIONS // operations, _FEW_ROWS)
@@ -216,8 +238,9 @@ class DenseDecider(Decider):
         return Form(self.function, Points(self.vectors, self.origin, 1.0), np.float64)
 
     @functools.cached_property
-    def _panels(self) -> Array:
-        return self._plain.panels(self.all_vectors)
+    def _panels(self) -> tuple[Array, int]:
+        panels = self._plain.panels(self.all_vectors)
+        return panels, len(panels) * panels.shape[2]
 
     @functools.cached_property
     def _gram(self) -> DenseGram:
@@ -237,10 +260,8 @@ class DenseDecider(Decider):
     def _rough(self) -> tuple[Form, Array, Array] | None:
         if (form := self._gram.rough) is None:
             return None
-        sizes = abs(self.coefficients)
-        # The constant covers coefficients and values that underflow in float32.
-        bounds = sizes @ self._gram.sum_rounding(slice(None)) + 1e-30
-        return (form, form.sources(self.all_vectors), bounds) if bounds.max() < 0.5 else None
+        bounds = self._bounds(self._gram.sum_rounding(slice(None)))
+        return None if bounds is None else (form, form.sources(self.all_vectors), bounds)
 
     @functools.cached_property
     def _summary(self) -> _Summary | None:
@@ -264,11 +285,12 @@ class DenseDecider(Decider):
         )
 
     def quick_values(self, X: Rows) -> Array | None:
-        if X.shape[0] > self.few_rows:
+        n_rows = len(X.values) if type(X) is Dense else X.shape[0]
+        if n_rows > self.few_rows:
             return None
         cells = X.values if type(X) is Dense else X.to_array()
-        panels, out = self._panels, np.empty((self.n_pairs, len(cells)))
-        line = np.empty(len(panels) * panels.shape[2])
+        (panels, length), out = self._panels, np.empty((self.n_pairs, n_rows))
+        line = np.empty(length)
         is_finite = votes.decide_rows(
             self.function, cells, panels, self.row_dual, self.starts, line, out
         )

@@ -9,7 +9,7 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty
 from fastclf._data import Dense
-from fastclf.svm._function import Kernel, KernelRows
+from fastclf.svm._function import MOST_ROUNDING, Kernel, KernelRows, gaussian_rounding
 from fastclf.svm._kernels import functions, panels
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, Function, Terms
 from fastclf.svm._kernels.panels import Points, panel_width
@@ -143,23 +143,14 @@ class DenseGram:
             return np.einsum("ij,j->i", self.X.take(rows, axis=0) - self.origin, self.origin)
 
     def rounding(self, rows: Array | slice) -> Array:
-        """For each row z, a bound on float32's error in step * K(z, x) / step, for any x.
-
-        With s = |x - z|, rounding the inputs moves s * s by 2us(2|z| + s), and summing the d
-        squares by (d + 2)us * s, or the products by 2(d + 6)u|z|(|z| + s) + 3us * s. The kernel
-        multiplies these by exp(-s * s); exp itself and the step add at most 12u.
-        """
-        lengths, depth = np.sqrt(self.norms[rows]), self.X.shape[1]
-        if self._by_products:
-            return 1.1 * ROUNDOFF * ((depth + 6) * lengths * (2 * lengths + 0.86) + 14)
-        return 1.1 * ROUNDOFF * (1.72 * lengths + 0.37 * (depth + 4) + 12)
+        return gaussian_rounding(self.norms[rows], self.X.shape[1], self._by_products)
 
     @functools.cached_property
     def rough(self) -> Form | None:
         """The float32 form, if its error is bounded and small."""
         if self.kernel.name != "rbf" or not len(self.X):
             return None
-        if not self.rounding(np.atleast_1d(self.norms.argmax()))[0] < 0.02:
+        if not self.rounding(np.atleast_1d(self.norms.argmax()))[0] < MOST_ROUNDING:
             return None
         kind = functions.GaussianByProducts if self._by_products else functions.Gaussian
         return Form(kind(1.0), self._standardised, np.float32)

@@ -165,6 +165,7 @@ class FittedSVC(Classifier):
             self.support_vectors_,
             columns,
         )
+        decider.n_columns = getattr(self, "n_features_in_", None)
         self._derived["decider"] = decider, *sources
         return decider
 
@@ -199,10 +200,8 @@ class FittedSVC(Classifier):
         rows = self._read_rows(
             X, sparse=name != "precomputed", any_order=name == "linear", check_finite=False
         )
-        if decider.n_columns not in (None, rows.shape[1]):
-            raise ValueError(
-                f"X has {rows.shape[1]} features, but the model has {decider.n_columns}."
-            )
+        if decider.n_columns != self.n_features_in_:  # it was assigned since
+            self._check_state()
         return rows
 
     def _map_values(

@@ -8,8 +8,10 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf.svm._kernels import functions
 from fastclf.svm._kernels.functions import Function
+from fastclf.svm._kernels.smo import ROUNDOFF
 
 RESCALE = "scale the features, for instance with sklearn.preprocessing.StandardScaler"
+MOST_ROUNDING = 0.02  # of a kernel value in float32
 Fill: TypeAlias = Callable[[Array, Array, Array, int], None]  # wanted, slots, cache, threads
 
 
@@ -35,6 +37,19 @@ class Kernel(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             base = self.gamma * squared_norms + self.coef0
             return np.tanh(base) if self.name == "sigmoid" else base**self.degree
+
+
+def gaussian_rounding(norms: Array, depth: Array | int, by_products: bool) -> Array:
+    """For rows z with gamma * |z|^2 in `norms`, a bound on float32's error in K(z, x), for any x.
+
+    With s = |x - z|, rounding the inputs moves s * s by 2us(2|z| + s), and summing the d
+    squares by (d + 2)us * s, or the products by 2(d + 6)u|z|(|z| + s) + 3us * s. The kernel
+    multiplies these by exp(-s * s); gamma, exp itself and SMO's step add at most 13u.
+    """
+    lengths = np.sqrt(norms)
+    if by_products:
+        return 1.1 * ROUNDOFF * ((depth + 6) * lengths * (2 * lengths + 0.86) + 15)
+    return 1.1 * ROUNDOFF * (1.72 * lengths + 0.37 * (depth + 4) + 13)
 
 
 class KernelRows(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastclf._compute import Array, blas
+from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._compute.threads import map_rows
 from fastclf._data import Csr, Dense, Rows
@@ -16,15 +16,16 @@ from fastclf.svm._dense import DenseGram
 from fastclf.svm._function import Kernel, KernelRows
 from fastclf.svm._kernels import blocks, panels
 from fastclf.svm._series import Series
-from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns
+from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns, sparse_rounding
 
-_NO_PANELS = np.empty((0, 0, PANEL))
+_PRECISIONS = np.float64, np.float32  # by whether they are rough
+_NO_PANELS = [np.empty((0, 0, PANEL), dtype) for dtype in _PRECISIONS]
 
 
 class _BlockGram:
-    """A kernel matrix that comes in batches of rows, and in float64 only."""
+    """A kernel matrix that comes in batches of rows."""
 
-    rough = None
+    rough: Array | None = None  # each row's error in float32, if that may be used
     prefers_blocks = False
     value_cost = 3.0  # in SMO steps per row of the kernel
 
@@ -40,16 +41,18 @@ class _BlockGram:
         out = np.zeros(len(targets))
         if not len(sources) or not len(targets):
             return out, 0.0
-        fill, length = self.among(sources, False, targets).fill, round_up(len(sources), PANEL)
-        most = min(BLOCK_CELLS // length + 1, len(out))
+        against, length = self.among(sources, rough, targets), round_up(len(sources), PANEL)
+        most, padded = min(BLOCK_CELLS // length + 1, len(out)), np.zeros(length)
+        padded[: len(beta)] = beta
 
         def multiply(start: int, stop: int, block: Array) -> None:
-            fill(np.arange(start, stop), np.arange(stop - start), block, 1)
-            out[start:stop] = blas.matmul(block[: stop - start, : len(beta)], beta)
+            slots = np.arange(stop - start)
+            against.fill(start + slots, slots, block, 1)
+            out[start:stop] = project_rows(Dense(block), slots, padded)
 
-        scratch = functools.partial(aligned_empty, (most, length), np.float64)
+        scratch = functools.partial(aligned_empty, (most, length), against.panels.dtype)
         map_rows(multiply, len(out), 2 * length, n_threads, least=most, most=most, scratch=scratch)
-        return out, 0.0
+        return out, float((against.rounding * np.abs(beta)).sum())
 
 
 class PrecomputedGram(_BlockGram):
@@ -62,19 +65,21 @@ class PrecomputedGram(_BlockGram):
         def fill(wanted: Array, slots: Array, cache: Array, n_threads: int) -> None:
             blocks.copy_rows(self.matrix, sources[wanted], rows, slots, cache)
 
-        return KernelRows(None, _NO_PANELS, self.matrix[rows, rows], 0.0, fill)
+        return KernelRows(None, _NO_PANELS[False], self.matrix[rows, rows], 0.0, fill)
 
 
 class SparseGram(_BlockGram):
     def __init__(self, kernel: Kernel, rows: Csr, n_threads: int) -> None:
         self.kernel, self.rows, self.squares = kernel, rows, squared_norms(rows, n_threads)
+        self.rough = sparse_rounding(kernel, rows, self.squares)
 
     def among(self, rows: Array, rough: bool = False, sources: Array | None = None) -> KernelRows:
         own = self.rows.take(rows)
-        fill = SparseKernel(self.kernel, own).filler(
-            own if sources is None else self.rows.take(sources)
-        )
-        return KernelRows(None, _NO_PANELS, self.kernel.diagonal(self.squares[rows]), 0.0, fill)
+        against = SparseKernel(self.kernel, own, _PRECISIONS[rough])
+        fill = against.filler(own if sources is None else self.rows.take(sources))
+        rounding = self.rough[rows] if rough and self.rough is not None else 0.0
+        diagonal = self.kernel.diagonal(self.squares[rows])
+        return KernelRows(None, _NO_PANELS[rough], diagonal, rounding, fill)
 
     def times(
         self, targets: Array, sources: Array, beta: Array, rough: bool, n_threads: int

@@ -29,6 +29,7 @@ from fastclf.svm._kernels.panels import Points, panel_width
 EXACT_TAIL = 2.0**-50  # no more than float64 loses in computing one kernel value
 GAUSSIAN_SERIES_COLUMNS = 6
 LEAST_CHUNK_NS = 200_000  # shorter ones are mostly Python, which threads cannot share
+_LONGEST_CHUNK_NS = 20_000_000
 _MOST_TERMS = 150_000
 _MOST_COLUMNS = 5000
 _MOST_POWER = 40  # of a polynomial kernel; the factorials of its terms stay well within range
@@ -101,8 +102,9 @@ def map_panels(
     scratch: Callable[[], object] | None = None,
     multiple: int = 64,
 ) -> None:
-    """`map_rows` in whole panels."""
-    least = int(LEAST_CHUNK_NS / row_ns)
+    """`map_rows` for tasks that sum nothing over rows, so that chunks may follow the threads."""
+    share_ns = n_rows * row_ns / (3 * n_threads - 2)
+    least = int(max(LEAST_CHUNK_NS, min(share_ns, _LONGEST_CHUNK_NS)) / row_ns) + 1
     map_rows(task, n_rows, row_ns, n_threads, multiple=multiple, least=least, scratch=scratch)
 
 

@@ -99,7 +99,7 @@ class Solver:
         self.most_steps = max_iter if max_iter >= 0 else 10_000_000 + 2000 * n_rows
         few_rows = _FEW_ROWS_ON_PATH if self.options.is_path else _FEW_ROWS
         is_benign = n_rows > few_rows and tol >= 1e-6 * max(largest_cost, 10)
-        self.rough = is_benign and self.gram.rough is not None
+        self.rough = bool(is_benign and self.gram.rough is not None)
 
     def move_to(self, problem: DualProblem, beta: Array) -> None:
         """Jump to other coefficients, keeping the residuals true."""

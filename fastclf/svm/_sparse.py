@@ -3,12 +3,12 @@
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import map_rows
 from fastclf._data import Csr, Rows
 from fastclf._data.inverted import as_terms, invert
 from fastclf._linear.dual import squared_norms
-from fastclf.svm._function import Fill, Kernel
+from fastclf.svm._function import MOST_ROUNDING, Fill, Kernel, gaussian_rounding
 from fastclf.svm._kernels import blocks
+from fastclf.svm._series import map_panels
 
 BLOCK_CELLS = 2**17
 _DENSE_SPEED = 8  # how many cells of a dense row cost as much as one of a sparse row
@@ -17,9 +17,9 @@ _DENSE_SPEED = 8  # how many cells of a dense row cost as much as one of a spars
 class SparseKernel:
     """The kernel against some rows."""
 
-    def __init__(self, kernel: Kernel, rows: Csr) -> None:
-        self.function, self.index = kernel.compiled(), invert(rows, np.float64)
-        self.squares = squared_norms(rows)
+    def __init__(self, kernel: Kernel, rows: Csr, dtype: type = np.float64) -> None:
+        self.function, self.index, self.dtype = kernel.compiled(), invert(rows, dtype), dtype
+        self.squares = squared_norms(rows).astype(dtype, copy=False)
 
     def filler(self, sources: Csr, own_squares: Array | None = None) -> Fill:
         terms = as_terms(self.index, sources)
@@ -31,9 +31,17 @@ class SparseKernel:
                 places = wanted[start:stop], slots[start:stop]
                 blocks.sparse_rows(self.function, self.index, terms, squares, *places, cache)
 
-            map_rows(fill_span, len(wanted), row_ns, n_threads)
+            map_panels(fill_span, len(wanted), row_ns, n_threads, multiple=1)
 
         return fill
+
+
+def sparse_rounding(kernel: Kernel, rows: Csr, squares: Array) -> Array | None:
+    """For each row, a bound on float32's error in its kernel values; None unless all are small."""
+    if kernel.name != "rbf" or not 1e-12 < kernel.gamma < 1e12 or not squares.max(initial=0) < 1e20:
+        return None
+    rounding = gaussian_rounding(kernel.gamma * squares, np.diff(rows.indptr), True)
+    return rounding if rounding.max(initial=0) < MOST_ROUNDING else None
 
 
 def compressed(X: Rows) -> Rows:

@@ -6,6 +6,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from fastclf._compute import linalg
+from fastclf._compute.simd import LANES
 from fastclf._data import Csr, Dense
 from fastclf._data.rows import as_rows
 from fastclf.svm import _bands, _bases
@@ -65,6 +66,16 @@ def test_float32_sums_stay_within_their_bound(generator, n_columns):
     kernel, rows, beta = Kernel("rbf", 1.0, 0.0, 3), np.arange(300), generator.random(300)
     found, bound = DenseGram(kernel, X, 1).times(rows, rows, beta, True, 1)
     assert 0 < np.abs(found - kernel_matrix(kernel, X, X) @ beta).max() <= bound
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1.0, 1e4])
+def test_sparse_float32_sums_stay_within_their_bound(generator, scale):
+    X = generator.normal(size=(300, 200)) * (generator.random((300, 200)) < 0.1) / 4
+    X[:, 0] = 5
+    kernel, rows, beta = Kernel("rbf", scale**-2, 0.0, 3), np.arange(300), generator.random(300)
+    gram = SparseGram(kernel, Csr.of(sparse.csr_array(X * scale)), 1)
+    found, bound = gram.times(rows, rows, beta, True, 1)
+    assert 0 < np.abs(found - kernel_matrix(kernel, X * scale, X * scale) @ beta).max() <= bound
 
 
 def test_cell_variance(generator):
@@ -162,7 +173,7 @@ def test_a_solution_carried_to_wider_bounds_keeps_true_residuals(
 
 def test_votes_are_withheld_only_where_the_bounds_could_change_them(generator):
     values, bounds, labels = generator.normal(size=(10, 501)), np.full(10, 0.2), np.empty(501, int)
-    count = votes.vote(values, np.zeros(10), bounds, 5, labels)
+    count = votes.vote(values, np.zeros(10), bounds, np.empty((5, LANES), np.int64), labels)
     is_sure = labels != votes.UNDECIDED
     assert count == (~is_sure).sum() and is_sure[np.abs(values).min(axis=0) > 0.2].all()
     for _ in range(20):

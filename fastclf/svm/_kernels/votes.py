@@ -5,7 +5,7 @@ Pairs come in the order (0, 1), (0, 2), ..., (1, 2), ...; a positive value votes
 
 import math
 
-from fastclf._compute import Array, simd
+from fastclf._compute import Array, linalg, simd
 from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, traced, when
@@ -13,6 +13,9 @@ from fastclf._compute.values import Index, Memory, Value
 from fastclf.svm._kernels.functions import Function, kernel_row
 
 UNDECIDED = -1
+# A tally packs three counts: the pairs that a class may win, wins as they stand, and sure wins.
+_BITS = 20
+_MAY, _WINS, _SURE = 1, 1 << _BITS, 1 << 2 * _BITS
 
 
 @traced
@@ -22,59 +25,63 @@ def pair_index(first: Value, second: Value, n_classes: Value) -> Value:
 
 @traced_kernel
 def vote(
-    values: Memory, intercepts: Memory, bounds: Memory, n_classes: Value, labels: Memory
+    values: Memory, intercepts: Memory, bounds: Memory, tallies: Memory, labels: Memory
 ) -> Value:
     """Elect the first class with most votes, from (pairs, rows) values known to within `bounds`.
 
     A row is UNDECIDED if the bounds leave its winner open, or a value is not finite. Returns the
-    number of such rows.
+    number of such rows. `tallies` is a vector of scratch for each class.
     """
-    n_rows, zero = labels.size, simd.splat(values, 0)
+    n_rows, n_classes, zero = labels.size, tallies.shape[0], simd.splat(tallies, 0)
     undecided = Variable(0)
-    for at in loop(0, n_rows, zero.lanes):
-        most, leader, leader_sure, leader_possible, rival = (Variable(zero - 1) for _ in range(5))
-        open_pairs, poison = Variable(zero), Variable(zero)
+    for at in loop(0, n_rows, LANES):
         for own in loop(0, n_classes):
-            votes, sure, possible = (Variable(zero) for _ in range(3))
-            for other in loop(0, n_classes):
-                with when(other != own):
-                    pair = pair_index(simd.minimum(own, other), simd.maximum(own, other), n_classes)
-                    value = simd.load_first(values, pair * n_rows + at, n_rows - at)
-                    value += intercepts[pair]
-                    wins = simd.select((value > 0.0) ^ (own > other), 1.0, 0.0)
-                    is_open = simd.absolute(value) < bounds[pair]
-                    votes.value += wins
-                    sure.value += simd.select(is_open, 0.0, wins)
-                    possible.value += simd.select(is_open, 1.0, wins)
-                    poison.value += value * 0.0
-            leads = votes.value > most.value
-            beaten = simd.select(leads, leader_possible.value, possible.value)
-            rival.value = simd.maximum(rival.value, beaten)
-            open_pairs.value += possible.value - sure.value
-            news = votes.value, own, sure.value, possible.value
-            for kept, new in zip((most, leader, leader_sure, leader_possible), news, strict=True):
+            simd.store(tallies, (own, 0), zero)
+        most, leader, leader_sure, leader_may, rival = (Variable(zero - 1) for _ in range(5))
+        pair, poison = Variable(0), Variable(simd.splat(values, 0))
+        any_open = Variable(zero)
+        for own in loop(0, n_classes):
+            tally = Variable(simd.load(tallies, (own, 0)))
+            for other in loop(own + 1, n_classes):
+                value = simd.load_first(values, (pair.value, at), n_rows - at)
+                value += intercepts[pair.value]
+                is_open = simd.absolute(value) < bounds[pair.value]
+                won = simd.select(is_open, zero + (_MAY + _WINS), _MAY + _WINS + _SURE)
+                lost = simd.select(is_open, zero + _MAY, 0)
+                tally.value += simd.select(value > 0.0, won, lost)
+                others = simd.load(tallies, (other, 0)) + simd.select(value > 0.0, lost, won)
+                simd.store(tallies, (other, 0), others)
+                any_open.value |= lost
+                poison.value += value * 0.0
+                pair.value += 1
+            may, wins, sure = (tally.value >> _BITS * k & _WINS - 1 for k in range(3))
+            leads = wins > most.value
+            rival.value = simd.maximum(rival.value, simd.select(leads, leader_may.value, may))
+            news = wins, own, sure, may
+            for kept, new in zip((most, leader, leader_sure, leader_may), news, strict=True):
                 kept.value = simd.select(leads, new, kept.value)
-        in_doubt = (open_pairs.value > 0.0) & (rival.value >= leader_sure.value)
+        in_doubt = (any_open.value > 0) & (rival.value >= leader_sure.value)
         in_doubt = (in_doubt | (poison.value != 0.0)) & simd.first_lanes(zero, n_rows - at)
         simd.store_first(labels, at, simd.select(in_doubt, UNDECIDED, leader.value), n_rows - at)
-        undecided.value += simd.count_bits(simd.mask_bits(in_doubt))
+        undecided.value += simd.count_lanes(in_doubt)
     return undecided.value
 
 
 def _sum_pairs(
     line: Memory, at: Index, dual: Memory, starts: Memory, row: Value, out: Memory
 ) -> None:
-    n_classes = starts.size - 1
     for first in loop(0, dual.shape[0]):
-        for second in loop(first + 1, n_classes):
-            total = Variable(simd.splat(line, 0))
-            for own, level in ((first, second - 1), (second, first)):
-                stop = starts[own + 1]  # runs are often short, so both share one sum
-                for k in loop(starts[own], stop, LANES):
-                    factors = simd.load_first(dual, (level, k), stop - k)
-                    values = simd.load_first(line, at + k, stop - k)
-                    total.value = simd.fma(factors, values, total.value)
-            out[pair_index(first, second, n_classes), row] = simd.sum_lanes(total.value)
+        for second in loop(first + 1, starts.size - 1):
+            total = Variable(0.0)
+            for side in loop(0, 2):
+                own, level = (
+                    simd.select(side == 0, *two) for two in ((first, second), (second - 1, first))
+                )
+                start, count = starts[own], starts[own + 1] - starts[own]
+                total.value += linalg.dot(
+                    dual, level * dual.shape[1] + start, line, at + start, count
+                )
+            out[pair_index(first, second, starts.size - 1), row] = total.value
 
 
 @traced_kernel

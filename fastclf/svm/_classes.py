@@ -1,10 +1,11 @@
-"""The training rows, grouped by class."""
+"""The training rows, grouped by class and dealt into folds."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf.svm._kernels.platt import N_FOLDS
 
 
 class Classes(NamedTuple):
@@ -26,3 +27,10 @@ def group_by_class(
     starts = np.searchsorted(keys, np.arange(n_classes + 1, dtype=keys.dtype), sorter=rows)
     rows = rows[: starts[-1]]
     return Classes(rows, starts, *(w if w is None else w[rows] for w in (weights, sample_weights)))
+
+
+def draw_folds(n_rows: int, seed: int) -> Array:
+    """Each run of five rows goes to five folds, so rows sorted by class come out stratified."""
+    turns = np.random.default_rng(seed).integers(N_FOLDS, size=-(-n_rows // N_FOLDS))
+    rotations = (np.arange(N_FOLDS)[:, None] + np.arange(N_FOLDS)).astype(np.int8) % N_FOLDS
+    return rotations.take(turns, axis=0).reshape(-1)[:n_rows]

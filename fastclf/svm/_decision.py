@@ -9,11 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
-from fastclf._compute.simd import LANES, aligned_empty, round_up
+from fastclf._compute.simd import LANES, aligned_empty
 from fastclf._compute.threads import map_rows, thread_count
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.checks import as_csr
-from fastclf._data.inverted import PANEL
 from fastclf._data.rows import as_rows, contiguous
 from fastclf._linear.dual import project_rows, squared_norms
 from fastclf._typing import Sparse
@@ -27,6 +26,7 @@ from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_colu
 
 _FEW_OPERATIONS = 1_000_000  # up to here, rows are taken singly
 _FEW_ROWS = 4
+TOURNAMENT_CLASSES = 40  # from here on, labels come from a few of the pairs
 _CHUNK_CELLS = 2**19
 _MOST_COLUMNS = 2**22  # of sparse rows; more are renumbered, so that no table is as wide as they
 _NO_DUAL = np.empty((0, 0))
@@ -90,8 +90,12 @@ class Decider:
         """The values of a small and finite X, without any set-up."""
         return None
 
-    def values(self, X: Rows) -> Array:
+    def factors(self, X: Rows) -> tuple[Array, Array]:
+        """The rows' kernel values and `dual`; or the rows themselves and the weight vectors."""
         raise NotImplementedError
+
+    def values(self, X: Rows) -> Array:
+        return self._sum_pairs(self.factors(X)[0])
 
     def screen(self, X: Rows) -> tuple[Array, Array]:
         """Cheaper values, and a bound on each pair's error."""
@@ -121,11 +125,25 @@ class Decider:
         votes.sum_pairs(block, self.dual, self.starts, out)
         return out
 
+    def _vote(self, values: Array, intercepts: Array, bounds: Array, labels: Array) -> int:
+        return votes.vote(values, intercepts, bounds, np.empty(self._tallies, np.int64), labels)
+
     def elect(self, values: Array, intercepts: Array, labels: Array) -> Array:
-        if votes.vote(
-            values, intercepts, self.no_bounds, np.empty(self._tallies, np.int64), labels
-        ):
+        if self._vote(values, intercepts, self.no_bounds, labels):
             raise_overflow()
+        return labels
+
+    def tournament(self, X: Rows, intercepts: Array, n_jobs: int | None) -> Array:
+        labels, length = np.empty(X.shape[0], np.int64), self.dual.shape[1] + X.row_cells
+
+        def elect(start: int, stop: int) -> None:
+            factors = self.factors(X.take(slice(start, stop)))
+            if not votes.hold_tournament(*factors, self.starts, intercepts, labels[start:stop]):
+                raise_overflow()
+
+        row_ns = length * (3 + X.row_cells / 20) + 100 * self.n_classes
+        most = max(int(BLOCK_CELLS // length), BLOCK_SOURCES)
+        map_rows(elect, len(labels), row_ns, n_jobs, least=BLOCK_SOURCES, most=most)
         return labels
 
     def labels(self, X: Rows, intercepts: Array, n_jobs: int | None) -> Array:
@@ -134,9 +152,7 @@ class Decider:
 
         def screen(part: Rows, span: slice) -> None:
             values, bounds = self.screen(part)
-            if votes.vote(
-                values, intercepts, bounds, np.empty(self._tallies, np.int64), labels[span]
-            ):
+            if self._vote(values, intercepts, bounds, labels[span]):
                 doubts.append(span.start + np.flatnonzero(labels[span] == votes.UNDECIDED))
 
         self.each_chunk(X, screen, n_jobs)
@@ -161,27 +177,29 @@ class PrecomputedDecider(Decider):
         super().__init__(dual, starts)
         self.support = support
 
-    def values(self, X: Rows) -> Array:
+    def factors(self, X: Rows) -> tuple[Array, Array]:
         rows, block = np.arange(X.shape[0]), np.empty((X.shape[0], len(self.support)))
         blocks.copy_rows(X.to_array(), rows, self.support, rows, block)
-        return self._sum_pairs(block)
+        return block, self.dual
 
 
 class SparseDecider(Decider):
-    """Under a linear kernel the weight vectors stand in for the support vectors."""
-
     def __init__(self, dual: Array, starts: Array, kernel: Kernel, vectors: Csr) -> None:
         super().__init__(dual, starts)
-        self.is_linear, self.columns = kernel.name == "linear", None
+        self.kernel, self.vectors, self.columns = kernel, vectors, None
         if vectors.n_columns > _MOST_COLUMNS:
             self.columns = np.unique(vectors.indices)
-            vectors = keep_columns(vectors, self.columns)
-        if self.is_linear:
-            weights = self.coefficients @ vectors.to_matrix()
-            weights.sort_indices()
-            vectors = Csr.of(weights)
-        self.kernel, self.vectors = kernel, vectors
-        self.weights = vectors.densified() if self.is_linear else None
+            self.vectors = keep_columns(vectors, self.columns)
+
+    @functools.cached_property
+    def _weights(self) -> Dense | SparseKernel | None:
+        """Under a linear kernel, the weight vectors stand in for the support vectors."""
+        if self.kernel.name != "linear":
+            return None
+        weights = Csr.of(
+            (self.coefficients @ self.vectors.to_matrix()).sorted_indices()
+        ).densified()
+        return weights if isinstance(weights, Dense) else SparseKernel(self.kernel, weights)
 
     @functools.cached_property
     def _exact(self) -> SparseKernel:
@@ -195,29 +213,32 @@ class SparseDecider(Decider):
         return SparseKernel(self.kernel, self.vectors, np.float32), bounds
 
     def chunking(self, X: Rows, n_threads: int) -> tuple[float, int]:
-        if self.is_linear:
-            return self.n_pairs * (4 + X.row_cells), 4 * BLOCK_CELLS // (self.n_pairs + 8) + 1
-        return super().chunking(X, n_threads)
+        if self._weights is None:
+            return super().chunking(X, n_threads)
+        return self.n_pairs * (4 + X.row_cells), 4 * BLOCK_CELLS // (self.n_pairs + 8) + 1
 
-    def _values(self, X: Rows, against: SparseKernel | None) -> Array:
+    def _read(self, X: Rows) -> tuple[Csr, Array | None]:
+        """In the vectors' columns; and if that drops any, the squared norms that count them."""
         X = X if isinstance(X, Csr) else Csr.of(sparse.csr_array(X.values))
-        rows, squares = np.arange(X.shape[0]), None
-        if self.columns is not None:  # distances also count the columns that no vector has
-            X, squares = keep_columns(X, self.columns), squared_norms(X)
-        if isinstance(self.weights, Dense):
-            return np.array([project_rows(X, rows, weights) for weights in self.weights.values])
-        against = against or self._exact
-        block = aligned_empty((len(rows), round_up(self.vectors.shape[0], PANEL)), against.dtype)
-        against.filler(X, squares)(rows, rows, block, 1)
-        return block[:, : self.n_pairs].T.copy() if self.is_linear else self._sum_pairs(block)
+        return (
+            (X, None) if self.columns is None else (keep_columns(X, self.columns), squared_norms(X))
+        )
+
+    def factors(self, X: Rows) -> tuple[Array, Array]:
+        return self._exact.block(*self._read(X)), self.dual
 
     def values(self, X: Rows) -> Array:
-        return self._values(X, None)
+        if (weights := self._weights) is None:
+            return super().values(X)
+        if isinstance(weights, SparseKernel):
+            return weights.block(*self._read(X))[:, : self.n_pairs].T.copy()
+        X, rows = self._read(X)[0], np.arange(X.shape[0])
+        return np.array([project_rows(X, rows, vector) for vector in weights.values])
 
     def screen(self, X: Rows) -> tuple[Array, Array]:
         if self._rough is None:
             return super().screen(X)
-        return self._values(X, self._rough[0]), self._rough[1]
+        return self._sum_pairs(self._rough[0].block(*self._read(X))), self._rough[1]
 
 
 class DenseDecider(Decider):
@@ -304,6 +325,15 @@ class DenseDecider(Decider):
                 summary.series.row_ns * self.n_pairs + len(summary.sources) * self._plain.value_ns()
             )
         return row_ns, max(_CHUNK_CELLS // max(self.n_pairs * 8, self.vectors.shape[1]), 64)
+
+    def factors(self, X: Rows) -> tuple[Array, Array]:
+        cells, rows = X.to_array(), np.arange(X.shape[0])
+        if self.kernel.name == "linear":
+            return cells.astype(np.float64, copy=False), self.vectors
+        (panels, length), form = self._panels, self._plain
+        block = aligned_empty((len(rows), length), np.float64)
+        form._replace(points=form.points._replace(X=cells)).fill(rows, rows, panels, block, 1)
+        return block, self.dual
 
     def _expand(self, form: Form, sources: Array, terms: Terms, X: Array) -> Array:
         form = Form(form.function, Points(X, *form.points[1:]), form.dtype)

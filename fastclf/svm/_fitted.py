@@ -32,7 +32,13 @@ from fastclf._estimator.state import (
     expect,
 )
 from fastclf._typing import MatrixLike, Sparse
-from fastclf.svm._decision import Decider, linear_weights, make_decider, raise_overflow
+from fastclf.svm._decision import (
+    TOURNAMENT_CLASSES,
+    Decider,
+    linear_weights,
+    make_decider,
+    raise_overflow,
+)
 from fastclf.svm._function import Kernel
 from fastclf.svm._kernels import platt, votes
 
@@ -269,6 +275,9 @@ class FittedSVC(Classifier):
             if decider.n_classes > 2:
                 return decode_labels(self.classes_, self.decision_function(X).argmax(axis=1))
         rows, intercepts = self._read_queries(X, decider), self._intercepts(decider.n_pairs)
+        if decider.n_classes >= TOURNAMENT_CLASSES:
+            self._check_finite(rows)
+            return decode_labels(self.classes_, decider.tournament(rows, intercepts, self.n_jobs))
         if (values := decider.quick_values(rows)) is not None:
             labels = np.empty(values.shape[1], np.int64)
             return self.classes_[decider.elect(values, intercepts, labels)]

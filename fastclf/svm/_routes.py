@@ -15,6 +15,7 @@ _USUAL_LANDMARKS = 200
 _LEAST_LANDMARK_ROWS = 2000
 _MOST_DENSIFIED_CELLS = 10**8
 _MOST_PASSES = 2000
+_LEAST_DESCENT_ROWS = 400  # if dense; SMO is done with fewer before descent is set up
 _LEAST_PASSES = 40  # fewer hardly ever suffice
 _MOST_STIFFNESS = 30.0  # of cost * |x|^2 to a column; beyond it, coordinate descent crawls
 
@@ -86,7 +87,13 @@ def choose_route(shape: PairShape) -> Route:
         pass_ns = n_rows * (30 + shape.row_cells * (0.4 if shape.is_dense else 2))
         passes = int(min(newton_ns / pass_ns, _MOST_PASSES))
         is_wide = shape.is_dense and n_columns > 2 * n_rows  # kernel rows are the shorter ones
-        if is_wide or passes < _LEAST_PASSES or shape.stiffness() > _MOST_STIFFNESS * n_columns:
+        is_short = shape.is_dense and n_rows < _LEAST_DESCENT_ROWS
+        if (
+            is_wide
+            or is_short
+            or passes < _LEAST_PASSES
+            or shape.stiffness() > _MOST_STIFFNESS * n_columns
+        ):
             passes = 0
     if rank is None:
         return Route(passes)

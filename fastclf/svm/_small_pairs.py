@@ -1,7 +1,8 @@
 """Pairs of small classes, for which Python's share of a fit would outweigh the solver's.
 
-Classes are put in groups. The kernel within and between two groups is computed once, and compiled
-code then solves every pair of their classes.
+Compiled code solves them one after another. It computes kernel rows of narrow dense input as it
+needs them. For other input, classes are put in groups, and the kernel within and between two
+groups is computed once for every pair of their classes.
 """
 
 import functools
@@ -11,85 +12,150 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.simd import LANES, aligned_empty, round_up
-from fastclf._compute.threads import raise_if_cancelled, run_tasks
+from fastclf._compute.simd import aligned_empty, round_up
+from fastclf._compute.threads import map_rows, raise_if_cancelled, run_tasks
 from fastclf.svm._classes import Classes
+from fastclf.svm._dense import DenseGram
 from fastclf.svm._gram import Gram, kernel_block
 from fastclf.svm._kernels import small_pairs, smo
+from fastclf.svm._kernels.functions import Function
+from fastclf.svm._kernels.panels import panel_width
 from fastclf.svm._kernels.small_pairs import Block, Scratch, Solution
 from fastclf.svm._smo import SolverOptions
 
-MOST_CLASS_ROWS = 128
+_SMALL_ROWS, _SMALL_STEPS = 128, 10_000  # about as long as Newton's method takes
+# Among many classes, most pairs are often far apart. Larger ones then settle in a few steps too.
+_MEDIUM_ROWS, _MEDIUM_STEPS, _MEDIUM_CELLS = 2**15, 200, 40_000_000
+_PROBES = 3  # pairs of medium classes that tell whether the others will settle
+_NARROW, _WIDE = 64, 256  # columns; in between, only tiny classes gain from a stored matrix
 _GROUP_ROWS = 256
-_MOST_STEPS = 10_000  # about as long as Newton's method takes
+_CACHE_CELLS = 2**20
 
 
-def _scratch(n_rows: int) -> Scratch:
-    length = round_up(n_rows, LANES)
-    lines, places = aligned_empty((smo.N_LINES + n_rows, length), np.float64), np.arange(length)
-    lines.fill(0)
-    space = smo.Workspace(lines[: smo.N_LINES], lines[smo.N_LINES :], places, places)
-    vectors = np.zeros((small_pairs.N_VECTORS, length))
-    return Scratch(space, vectors, places.copy(), np.empty(1, np.uint64))
+def _scratch(n_rows: int, depth: int) -> Scratch:
+    width = panel_width(np.float64)
+    length, n_slots = round_up(n_rows, width), min(n_rows, max(_CACHE_CELLS // n_rows, 16))
+    lines = aligned_empty((smo.N_LINES + n_slots, length), np.float64)
+    panels = aligned_empty((length // width, depth, width), np.float64)
+    lines[: smo.N_LINES if depth else None], panels[:] = 0, 0  # padding is read, but never used
+    slot_of, owners, members = np.zeros((3, length + 1), np.int64)
+    space = smo.Workspace(lines[: smo.N_LINES], lines[smo.N_LINES :], slot_of, owners)
+    return Scratch(space, panels, np.zeros((small_pairs.N_VECTORS, length)), members)
 
 
-def solve_small_pairs(
-    gram: Gram,
-    classes: Classes,
-    solutions: Sequence[tuple[float, Solution]],
-    options: SolverOptions,
-    n_threads: int,
-    count_pairs: Callable[[int], object],
-) -> None:
-    """Fill in the solution of each C. A pair that it does not settle has a violation above tol."""
-    sizes = np.diff(classes.starts)
-    small = np.flatnonzero((sizes > 0) & (sizes <= MOST_CLASS_ROWS))
-    if len(small) < 2:
-        return
-    turns = (np.cumsum(sizes[small]) - 1) // _GROUP_ROWS
-    groups = np.split(small, np.flatnonzero(np.diff(turns)) + 1)
-    columns = [np.concatenate([np.arange(*classes.starts[c : c + 2]) for c in g]) for g in groups]
-    rows, within = [classes.rows[part] for part in columns], {}
-    origin_values = [gram.origin_values(part) for part in rows]
-    most_steps = _MOST_STEPS if options.max_iter < 0 else min(options.max_iter, _MOST_STEPS)
-    scratch = functools.cache(lambda worker: _scratch(2 * int(sizes[small].max())))
-    tasks = list(itertools.combinations_with_replacement(range(len(groups)), 2))
+class SmallPairs:
+    """Fills in the solution of each C. A pair that it does not settle has a violation above tol."""
 
-    def compute_within(group: int, _: int) -> None:
-        within[group] = kernel_block(gram, rows[group], rows[group], n_threads)
+    def __init__(
+        self,
+        gram: Gram,
+        classes: Classes,
+        folds: Array,
+        solutions: Sequence[tuple[float, Solution]],
+        options: SolverOptions,
+        count_pairs: Callable[[int], object],
+    ) -> None:
+        self.gram, self.classes, self.folds, self.options = gram, classes, folds, options
+        self.sizes, self.count_pairs = np.diff(classes.starts), count_pairs
+        self.solutions = solutions
 
-    def solve_groups(task: int, worker: int) -> None:
-        first, second = tasks[task]
-        chosen, count = sorted({first, second}), len(groups[first])
+    @functools.cached_property
+    def _costs(self) -> list[Array]:
+        weights = self.classes.weights
+        with np.errstate(over="ignore"):
+            factors = np.ones(len(self.classes.rows)) if weights is None else weights
+            return [C * factors for C, _ in self.solutions]
 
-        def joined(parts: list[Array]) -> Array:
-            return np.concatenate([parts[group] for group in chosen])
-
-        members, places = joined(groups), joined(columns)
-        is_wanted = np.arange(count)[:, None] < np.arange(len(members))
-        if first == second:
-            matrix = np.ascontiguousarray(within[first])
+    def solve(self, n_threads: int) -> None:
+        gram, sizes = self.gram, self.sizes
+        most_columns = _WIDE if sizes.mean() > _SMALL_ROWS / 2 else _NARROW
+        is_narrow = isinstance(gram, DenseGram) and gram.X.shape[1] < most_columns
+        most_rows = _MEDIUM_ROWS if is_narrow and len(sizes) > _PROBES else _SMALL_ROWS
+        members = np.flatnonzero((sizes > 0) & (sizes <= most_rows))
+        if len(members) < 2:
+            return
+        if isinstance(gram, DenseGram) and is_narrow:
+            self._solve_from_rows(gram, members, n_threads)
         else:
-            between = kernel_block(gram, rows[first], rows[second], 1)
-            matrix = np.block([[within[first], between], [between.T, within[second]]])
-            is_wanted[:, :count] = False
-        pairs = np.ascontiguousarray(np.argwhere(is_wanted))
-        factors, copies = (np.ones(len(places)) if w is None else w[places] for w in classes[2:])
-        starts = np.append(0, np.cumsum(sizes[members]))
-        for C, solution in solutions:
-            with np.errstate(over="ignore"):
-                costs = C * factors
-            block, done = (
-                Block(matrix, members, starts, places, costs, copies, joined(origin_values)),
-                0,
-            )
-            while done < len(pairs):
-                raise_if_cancelled()
-                limits = options.tol, most_steps, options.fold_seed
-                done += small_pairs.solve_pairs(
-                    block, pairs[done:], *limits, scratch(worker), solution
-                )
-        count_pairs(len(pairs))
+            self._solve_from_matrices(members, n_threads)
 
-    run_tasks(compute_within, len(groups), n_threads)
-    run_tasks(solve_groups, len(tasks), n_threads)
+    def _columns(self, members: Array) -> Array:
+        return np.concatenate([np.arange(*self.classes.starts[c : c + 2]) for c in members])
+
+    def _block(
+        self, cells: Array, diagonal: Array | float, members: Array, columns: Array
+    ) -> Block:
+        origin_values = self.gram.origin_values(self.classes.rows[columns])
+        starts = np.append(0, np.cumsum(self.sizes[members]))
+        return Block(cells, np.full(len(cells), diagonal), origin_values, columns, members, starts)
+
+    def _run(
+        self, function: Function | None, block: Block, pairs: Array, steps: int, scratch: Scratch
+    ) -> None:
+        tol, max_iter = self.options[:2]
+        limits = tol, steps if max_iter < 0 else min(max_iter, steps)
+        for costs, (_, out) in zip(self._costs, self.solutions, strict=True):
+            left = np.ascontiguousarray(pairs)
+            while len(left):
+                raise_if_cancelled()
+                problem = function, block, left, costs, self.folds
+                left = left[small_pairs.solve_pairs(*problem, limits, scratch, out) :]
+        self.count_pairs(len(pairs))
+
+    def _solve_from_rows(self, gram: DenseGram, members: Array, n_threads: int) -> None:
+        columns, sizes = self._columns(members), self.sizes[members]
+        sources = gram.exact.sources(self.classes.rows[columns])
+        block = self._block(sources, gram.kernel.diagonal(sources[:, -1]), members, columns)
+        pairs = np.argwhere(~np.tri(len(members), dtype=bool))
+
+        def solve(pairs: Array, steps: int) -> None:
+            def run(start: int, stop: int, space: Scratch) -> None:
+                self._run(gram.exact.function, block, pairs[start:stop], steps, space)
+
+            if len(pairs):
+                n_rows = sizes[pairs].sum(axis=1)
+                scratch = functools.partial(_scratch, int(n_rows.max()), sources.shape[1])
+                map_rows(run, len(pairs), 200 * float(n_rows.mean()), n_threads, scratch=scratch)
+
+        is_small = (sizes <= _SMALL_ROWS)[pairs].all(axis=1)
+        solve(pairs[is_small], _SMALL_STEPS)
+        if len(medium := pairs[~is_small]) >= 2 * _PROBES:
+            probed = np.linspace(0, len(medium) - 1, _PROBES).astype(np.int64)
+            violations = self.solutions[-1][1].violations
+            before = np.count_nonzero(violations <= self.options.tol)
+            steps = min(
+                _MEDIUM_STEPS, _MEDIUM_CELLS // (2 * int(sizes.max()) * (sources.shape[1] + 16))
+            )
+            solve(medium[probed], steps)
+            if np.count_nonzero(violations <= self.options.tol) - before > _PROBES // 2:
+                solve(np.delete(medium, probed, axis=0), steps)
+
+    def _solve_from_matrices(self, members: Array, n_threads: int) -> None:
+        turns = (np.cumsum(self.sizes[members]) - 1) // _GROUP_ROWS
+        groups = np.split(members, np.flatnonzero(np.diff(turns)) + 1)
+        columns = [self._columns(group) for group in groups]
+        rows, within = [self.classes.rows[part] for part in columns], {}
+        scratch = functools.cache(lambda worker: _scratch(2 * int(self.sizes[members].max()), 0))
+        tasks = list(itertools.combinations_with_replacement(range(len(groups)), 2))
+
+        def compute_within(group: int, _: int) -> None:
+            within[group] = kernel_block(self.gram, rows[group], rows[group], n_threads)
+
+        def solve_groups(task: int, worker: int) -> None:
+            first, second = tasks[task]
+            chosen, count = sorted({first, second}), len(groups[first])
+            own, places = (
+                np.concatenate([parts[g] for g in chosen]) for parts in (groups, columns)
+            )
+            is_wanted = np.arange(count)[:, None] < np.arange(len(own))
+            if first == second:
+                matrix = np.ascontiguousarray(within[first])
+            else:
+                between = kernel_block(self.gram, rows[first], rows[second], 1)
+                matrix = np.block([[within[first], between], [between.T, within[second]]])
+                is_wanted[:, :count] = False
+            block = self._block(matrix, matrix.diagonal(), own, places)
+            self._run(None, block, np.argwhere(is_wanted), _SMALL_STEPS, scratch(worker))
+
+        run_tasks(compute_within, len(groups), n_threads)
+        run_tasks(solve_groups, len(tasks), n_threads)

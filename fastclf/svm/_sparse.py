@@ -3,8 +3,9 @@
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._data import Csr, Rows
-from fastclf._data.inverted import as_terms, invert
+from fastclf._data.inverted import PANEL, as_terms, invert
 from fastclf._linear.dual import squared_norms
 from fastclf.svm._function import MOST_ROUNDING, Fill, Kernel, gaussian_rounding
 from fastclf.svm._kernels import blocks
@@ -34,6 +35,13 @@ class SparseKernel:
             map_panels(fill_span, len(wanted), row_ns, n_threads, multiple=1)
 
         return fill
+
+    def block(self, sources: Csr, own_squares: Array | None) -> Array:
+        """K[sources, rows], with padding."""
+        slots = np.arange(sources.shape[0])
+        block = aligned_empty((len(slots), round_up(len(self.squares), PANEL)), self.dtype)
+        self.filler(sources, own_squares)(slots, slots, block, 1)
+        return block
 
 
 def sparse_rounding(kernel: Kernel, rows: Csr, squares: Array) -> Array | None:

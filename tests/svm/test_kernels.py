@@ -10,6 +10,7 @@ from fastclf._compute.simd import LANES
 from fastclf._data import Csr, Dense
 from fastclf._data.rows import as_rows
 from fastclf.svm import _bands, _bases
+from fastclf.svm._decision import pair_coefficients
 from fastclf.svm._dense import DenseGram
 from fastclf.svm._fitted import class_probabilities
 from fastclf.svm._function import Kernel
@@ -183,10 +184,39 @@ def test_votes_are_withheld_only_where_the_bounds_could_change_them(generator):
         np.testing.assert_array_equal(labels[is_sure], wanted[is_sure])
 
 
+@pytest.mark.parametrize("n_classes", [3, 4, 9, 30])
+def test_a_tournament_elects_as_the_full_vote_does(generator, n_classes):
+    starts, pairs = np.arange(n_classes + 1) * 3, np.triu_indices(n_classes, 1)
+    block, dual = (
+        generator.normal(size=(300, starts[-1])),
+        generator.normal(size=(n_classes - 1, starts[-1])),
+    )
+    weights, intercepts = (
+        pair_coefficients(dual, starts).toarray(),
+        generator.normal(size=len(pairs[0])),
+    )
+    values, labels = np.empty((len(weights), 300)), np.empty(300, int)
+    votes.sum_pairs(block, dual, starts, values)
+    np.testing.assert_allclose(values, weights @ block.T, atol=1e-12)
+    winners = np.where(values.T + intercepts > 0, *pairs)
+    wanted = (winners[:, :, None] == np.arange(n_classes)).sum(axis=1).argmax(axis=1)
+    for factor in (dual, weights):
+        assert votes.hold_tournament(block, factor, starts, intercepts, labels)
+        np.testing.assert_array_equal(labels, wanted)
+    block[7, -1] = np.inf
+    assert not votes.hold_tournament(block, dual, starts, intercepts, labels)
+
+
+def fit_sigmoid(values, weights, cut):
+    out, totals = np.empty((2, 1)), np.add.reduceat(weights, [0, cut])
+    platt.fit_sigmoids(values[None], weights, totals, np.array([0, cut, len(values)]), 0, out)
+    return out[:, 0]
+
+
 def test_the_sigmoid_maximises_the_likelihood(generator):
     positive, negative = generator.normal(1, 1, 70_001), generator.normal(-0.5, 1, 333)
     values = np.append(positive, negative)
-    slope, offset = platt.fit_sigmoid(values, np.ones(len(values)), len(positive))
+    slope, offset = fit_sigmoid(values, np.ones(len(values)), len(positive))
     targets = np.repeat([70_002 / 70_003, 1 / 335], [70_001, 333])
     excess = targets - expit(-slope * values - offset)
     np.testing.assert_allclose([excess.sum(), excess @ values], 0, atol=1e-2)
@@ -194,10 +224,10 @@ def test_the_sigmoid_maximises_the_likelihood(generator):
 
 def test_the_sigmoid_counts_whole_weights_as_copies_and_small_ones_as_shares(generator):
     values, counts = generator.normal(np.repeat([1, -1], 25)), generator.integers(1, 5, 50)
-    weighted = platt.fit_sigmoid(values, counts * 1.0, 25)
-    copied = platt.fit_sigmoid(values.repeat(counts), np.ones(counts.sum()), counts[:25].sum())
+    weighted = fit_sigmoid(values, counts * 1.0, 25)
+    copied = fit_sigmoid(values.repeat(counts), np.ones(counts.sum()), counts[:25].sum())
     np.testing.assert_allclose(weighted, copied, 1e-9)
-    small, plain = (platt.fit_sigmoid(values, np.full(50, w), 25) for w in (1e-200, 1.0))
+    small, plain = (fit_sigmoid(values, np.full(50, w), 25) for w in (1e-200, 1.0))
     np.testing.assert_allclose(small, plain, 1e-9)
 
 

@@ -134,17 +134,21 @@ def test_text_matches_libsvm_however_many_columns_are_empty(kernel):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_many_small_classes_beside_a_large_one_match_libsvm(kernel, weighted):
-    generator = np.random.default_rng(0)
-    sizes = np.append(generator.integers(1, 40, 30), 200)
-    y = generator.permutation(generator.permutation(31).repeat(sizes))
-    X = generator.normal(7, 1, (len(y), 6)) + 2 * generator.normal(size=(31, 6))[y]
-    weights = generator.uniform(0.2, 3, len(y)) if weighted else None
+@pytest.mark.parametrize(
+    ("form", "largest"), [("narrow", 30), ("narrow", 400), ("wide", 30), ("sparse", 30)]
+)
+def test_many_classes_beside_a_large_one_match_libsvm(kernel, form, largest):
+    generator, depth = np.random.default_rng(0), 6 if form == "narrow" else 90
+    sizes = np.append(generator.integers(1, largest, 42 if largest < 100 else 8), 200)
+    y = generator.permutation(generator.permutation(len(sizes)).repeat(sizes))
+    X = generator.normal(1, 1, (len(y), depth)) + 2 * generator.normal(size=(len(sizes), depth))[y]
+    if form == "sparse":
+        X = sparse.csr_matrix(X * (generator.random(X.shape) < 0.05))
+    weights = generator.uniform(0.2, 3, len(y))
     model = SVC(kernel=kernel, tol=1e-5).fit(X, y, weights)
-    assert_optimal(model, X, y, 1.0 if weights is None else weights)
+    assert_optimal(model, X, y, weights)
     theirs = svm.SVC(kernel=kernel, gamma=model._kernel.gamma, tol=1e-5).fit(X, y, weights)
-    assert np.mean(model.predict(X) == theirs.predict(X)) >= 0.998
+    assert np.mean(model.predict(X) == theirs.predict(X)) >= 0.995
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

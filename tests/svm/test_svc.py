@@ -53,6 +53,7 @@ def test_attributes_equal_scikit_learns(n_classes, shape):
         ({"kernel": "sigmoid", "gamma": 0.01}, clusters(300, 9, 3)),
         ({}, clusters(700, 12, 5)),
         ({}, clusters(300, 80, 3)),
+        ({"gamma": 0.01}, clusters(500, 80, 6)),
     ],
 )
 def test_predictions_follow_from_the_attributes(parameters, data, n_queries):

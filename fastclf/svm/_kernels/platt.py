@@ -4,35 +4,19 @@ import math
 
 from fastclf._compute import Array, linalg, simd, vmath
 from fastclf._compute.jit import helper, kernel
-from fastclf._compute.random import derive_seed, next_below
 from fastclf._compute.tracing import Variable, loop, traced
-from fastclf._compute.values import Index, Memory, Value
+from fastclf._compute.values import Memory, Value
 from fastclf.svm._kernels.votes import pair_index
 
 N_FOLDS = 5
 LEAST_PROBABILITY = 1e-7  # keeps the coupled system regular
 
 
-@helper
-def deal_folds(seed: int, pair: int, stream: Array, folds: Array) -> None:
-    """Each run of five rows goes to five folds, so rows sorted by class come out stratified."""
-    stream[0], fold = derive_seed(seed, pair), 0
-    for row in range(len(folds)):
-        fold = (fold + 1) % N_FOLDS if row % N_FOLDS else next_below(stream, N_FOLDS)
-        folds[row] = fold
-
-
-@kernel
-def draw_folds(seed: int, pair: int, stream: Array, folds: Array) -> None:
-    deal_folds(seed, pair, stream, folds)
-
-
 @traced
 def _cross_entropy(
     values: Memory,
     weights: Memory,
-    cut: Index,
-    targets: tuple[Value, Value],
+    target: Value,
     slope: Value,
     offset: Value,
 ) -> list[Value]:
@@ -40,7 +24,6 @@ def _cross_entropy(
     sums = [Variable(simd.splat(values, 0)) for _ in range(6)]
     for at in loop(0, values.size, simd.lanes(values)):
         value, weight = (simd.load_first(part, at, values.size - at) for part in (values, weights))
-        target = simd.select(simd.first_lanes(values, cut - at), *targets)
         logit = simd.fma(value, slope, offset)
         small = vmath.exp(-simd.absolute(logit))
         larger = 1.0 / (1.0 + small)
@@ -54,40 +37,34 @@ def _cross_entropy(
 
 
 @helper
-def _copies(weights: Array) -> tuple[float, float]:
-    """The total weight; and how many rows that stands for, which small weights do not lessen."""
-    total = 0.0
-    for row in range(len(weights)):
-        total += weights[row]
-    return total, max(total, len(weights))
+def _fit_sigmoid(
+    positive: tuple[Array, Array], negative: tuple[Array, Array], totals: tuple[float, float]
+) -> tuple[float, float]:
+    """Newton's method, with the softened targets of Lin, Lin and Weng (Machine Learning 68, 2007).
 
-
-@helper
-def minimise_cross_entropy(values: Array, weights: Array, cut: int) -> tuple[float, float]:
-    """A and B in P(positive) = 1 / (1 + exp(A * value + B)); rows before `cut` are positive.
-
-    Newton's method, with the softened targets of Lin, Lin and Weng (Machine Learning 68, 2007).
+    Each class comes as its values and its weights, which add up to `totals`.
     """
-    if cut == 0 or cut == len(values):
-        return 0.0, math.log(LEAST_PROBABILITY) * ((cut > 0) - (cut < len(values)))
-    (positive, n_positive), (negative, n_negative) = _copies(weights[:cut]), _copies(weights[cut:])
-    targets = (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2)
-    unit = (positive + negative) / (n_positive + n_negative)  # the weight of one copy
-    slope, offset = 0.0, math.log((negative + unit) / (positive + unit))
+    if totals[0] == 0 or totals[1] == 0:
+        return 0.0, math.log(LEAST_PROBABILITY) * ((totals[0] > 0) - (totals[1] > 0))
+    # A row stands for as many copies as its weight, but small weights do not lessen the evidence.
+    n_positive, n_negative = max(totals[0], len(positive[0])), max(totals[1], len(negative[0]))
+    unit = (totals[0] + totals[1]) / (n_positive + n_negative)  # the weight of one copy
+    slope, offset = 0.0, math.log((totals[1] + unit) / (totals[0] + unit))
     least, descent, length, slope_step, offset_step = math.inf, 0.0, 1.0, 0.0, 0.0
     for _ in range(200):
         trial = slope + length * slope_step, offset + length * offset_step
-        sums = _cross_entropy(values, weights, cut, targets, trial[0], trial[1])
-        loss, by_slope, by_offset, slopes, mixed, offsets = (
-            sums[0] / unit,
-            sums[1] / unit,
-            sums[2] / unit,
-            sums[3] / unit * (1 + 1e-10) + 1e-12,
-            sums[4] / unit,
-            sums[5] / unit * (1 + 1e-10) + 1e-12,
-        )
+        a = _cross_entropy(*positive, (n_positive + 1) / (n_positive + 2), *trial)
+        b = _cross_entropy(*negative, 1 / (n_negative + 2), *trial)
+        loss = (a[0] + b[0]) / unit
         if loss < least + 1e-4 * length * descent:
             (slope, offset), least, length = trial, loss, 1.0
+            by_slope, by_offset, mixed = (
+                (a[1] + b[1]) / unit,
+                (a[2] + b[2]) / unit,
+                (a[4] + b[4]) / unit,
+            )
+            slopes = (a[3] + b[3]) / unit * (1 + 1e-10) + 1e-12
+            offsets = (a[5] + b[5]) / unit * (1 + 1e-10) + 1e-12
             determinant = slopes * offsets - mixed * mixed
             slope_step = (mixed * by_offset - offsets * by_slope) / determinant
             offset_step = (mixed * by_slope - slopes * by_offset) / determinant
@@ -100,8 +77,21 @@ def minimise_cross_entropy(values: Array, weights: Array, cut: int) -> tuple[flo
 
 
 @kernel
-def fit_sigmoid(values: Array, weights: Array, cut: int) -> tuple[float, float]:
-    return minimise_cross_entropy(values, weights, cut)
+def fit_sigmoids(
+    values: Array, weights: Array, totals: Array, starts: Array, first: int, out: Array
+) -> None:
+    """For the pairs of a first class, A and B in P(first) = 1 / (1 + exp(A * value + B)).
+
+    `values` are laid out as dual coefficients, and `totals` are the classes' weights.
+    """
+    for second in range(first + 1, len(totals)):
+        a, b, c, d = starts[first], starts[first + 1], starts[second], starts[second + 1]
+        positive = values[second - 1, a:b], weights[a:b]
+        negative = values[first, c:d], weights[c:d]
+        pair = pair_index(first, second, len(totals))
+        out[0, pair], out[1, pair] = _fit_sigmoid(
+            positive, negative, (totals[first], totals[second])
+        )
 
 
 @kernel

@@ -1,136 +1,163 @@
-"""Whole fits of many pairs of small classes in one call, from their stored kernel matrix."""
+"""Whole fits of many pairs of small classes in one call.
 
+This is the path of a first small fit, and traced it compiles in a quarter of the time.
+"""
+
+import copy
 import math
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
-from fastclf._compute import Array
-from fastclf._compute.jit import helper, kernel
-from fastclf._compute.simd import LANES
-from fastclf.svm._kernels import platt, smo
+from numba.core import types
+
+from fastclf._compute import simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
+from fastclf._compute.values import Cells, Memory, Value
+from fastclf.svm._kernels import smo
+from fastclf.svm._kernels.functions import Function
+from fastclf.svm._kernels.panels import panel_width
+from fastclf.svm._kernels.platt import N_FOLDS
 from fastclf.svm._kernels.smo import Dual, Workspace
 from fastclf.svm._kernels.votes import pair_index
 
-# The lines of `Scratch.vectors`.
-_BETA, _LOWER, _UPPER, _RESIDUAL, _SPARE, _FOLDS, _VALUES = range(7)
-N_VECTORS = 7
+N_VECTORS = 5  # those of `Dual`, and one to spare
 _CELLS_A_CALL = 20_000_000
 
 
-class Block(NamedTuple):
+class Block(NamedTuple, Generic[Cells]):
     """Some classes, with their rows end to end."""
 
-    matrix: Array
-    classes: Array
-    starts: Array  # of each class, in these rows
-    columns: Array  # each row's place in the dual coefficients
-    costs: Array
-    sample_weights: Array
-    origin_values: Array  # what a unit of each row's coefficient takes off the intercept
+    cells: Cells  # the rows as sources for a kernel function; without one, their kernel matrix
+    diagonal: Cells
+    origin_values: Cells  # what a unit of each row's coefficient takes off the intercept
+    columns: Cells  # each row's place in the dual coefficients, the costs and the folds
+    classes: Cells
+    starts: Cells  # of each class, in these rows
 
 
-class Scratch(NamedTuple):
-    space: Workspace  # with row i cached in slot i
-    vectors: Array
-    members: Array
-    stream: Array
+class Scratch(NamedTuple, Generic[Cells]):
+    space: Workspace[Cells]
+    panels: Cells
+    vectors: Cells
+    members: Cells
 
 
-class Solution(NamedTuple):
+class Solution(NamedTuple, Generic[Cells]):
     """For one C. `dual` is LIBSVM's layout, with a column for each row of positive weight."""
 
-    dual: Array
-    intercepts: Array
-    violations: Array
-    n_iter: Array
-    routes: Array
-    sigmoids: Array
+    dual: Cells
+    held_out: Cells  # in that layout, each row's decision values without its fold; or empty
+    intercepts: Cells
+    violations: Cells
+    n_iter: Cells
+    routes: Cells
+    sigmoids: Cells
 
 
-@helper
-def _gather(block: Block, first: int, second: int, scratch: Scratch) -> tuple[int, int]:
-    """List a pair's rows and cache their kernel; return the first class's count and the total."""
-    starts, cache = block.starts, scratch.space.cache
-    cut = starts[first + 1] - starts[first]
-    count = cut + starts[second + 1] - starts[second]
-    for i in range(count):
-        row = scratch.members[i] = starts[first] + i if i < cut else starts[second] + i - cut
-        left, right = block.matrix[row, starts[first] :], block.matrix[row, starts[second] :]
-        head, tail = cache[i], cache[i, cut:]
-        for j in range(cut):
-            head[j] = left[j]
-        for j in range(count - cut):
-            tail[j] = right[j]
-        scratch.space.lines[smo.DIAGONAL, i] = head[i]
-    return cut, count
+def _first(array: Memory, count: Value) -> Memory:
+    head = copy.copy(array)
+    head.size, head.shape = count, [count, *array.shape[1:]]
+    return head
 
 
-@helper
+def _load_rows(
+    function: Function | None, block: Block[Memory], count: Value, scratch: Scratch[Memory]
+) -> None:
+    """Pack the members into panels and empty the cache; without a function, fill the cache."""
+    space, members, width = scratch.space, scratch.members, panel_width(scratch.panels)
+    for i in loop(0, count):
+        row = members[i]
+        space.lines[smo.DIAGONAL, i], space.slot_of[i] = (
+            block.diagonal[row],
+            i if function is None else -1,
+        )
+        if function is None:
+            for j in loop(0, count):
+                space.cache[i, j] = block.cells[row, members[j]]
+        else:
+            for column in loop(0, block.cells.shape[1]):
+                scratch.panels[i // width, column, i % width] = block.cells[row, column]
+    if function is not None:
+        for slot in loop(0, simd.minimum(count, space.cache.shape[0])):
+            space.owners[slot] = -1
+        space.owners[space.cache.shape[0]] = 0
+
+
 def _solve(
-    costs: Array, scratch: Scratch, cut: int, count: int, fold: int, tol: float, most_steps: int
-) -> tuple[int, float, float]:
-    """Solve without the rows of a fold; return the steps, the violation and the intercept."""
-    vectors, (lines, cache, slot_of, owners) = scratch.vectors, scratch.space
-    beta, residual = vectors[_BETA, :count], vectors[_RESIDUAL, :count]
-    dual = Dual(beta, vectors[_LOWER, :count], vectors[_UPPER, :count], residual)
-    for i in range(count):
-        sign = 1.0 if i < cut else -1.0
-        bound = 0.0 if vectors[_FOLDS, i] == fold else sign * costs[scratch.members[i]]
-        beta[i], residual[i] = 0.0, sign
-        dual.lower[i], dual.upper[i] = min(bound, 0.0), max(bound, 0.0)
-    space = Workspace(lines, cache, slot_of[: -(-count // LANES) * LANES], owners)
-    steps = smo.descend(None, cache, dual, space, tol, most_steps)[0]
-    snapped = vectors[_SPARE, :count]
-    if smo.snap_to_bounds(dual, snapped):
-        for i in range(count):
-            change, beta[i] = snapped[i] - beta[i], snapped[i]
-            for j in range(count if change else 0):
-                residual[j] -= change * cache[i, j]
-    high, low, intercept, _ = smo.measure(dual, beta[:0])
-    return steps, max(high - low, 0.0) if math.isfinite(intercept) else math.inf, intercept
+    function: Function | None, dual: Dual[Memory], scratch: Scratch[Memory], tol: Value, most: Value
+) -> tuple[Value, Value, Value]:
+    """Return the steps, the violation and the intercept."""
+    count, width = dual.beta.size, panel_width(scratch.panels)
+    panels, snapped = _first(scratch.panels, -(-count // width)), scratch.vectors.view((4, 0))
+    space = scratch.space._replace(
+        slot_of=_first(scratch.space.slot_of, simd.round_up(count, simd.LANES))
+    )
+    steps = smo.descend(function, panels, dual, space, tol, most)[0]
+    with when(smo.snap_to_bounds(dual, _first(snapped, count)) > 0):
+        for i in loop(0, count):
+            with when(snapped[i] != dual.beta[i]):
+                slot = smo.cached_row(function, panels, space, i, -1)
+                for j in loop(0, count):
+                    dual.residual[j] -= (snapped[i] - dual.beta[i]) * space.cache[slot, j]
+                dual.beta[i] = snapped[i]
+    high, low, intercept, _ = smo.measure(dual, _first(snapped, count * 0))
+    violation = simd.select(simd.absolute(intercept) < math.inf, high - low, math.inf)
+    return steps, simd.maximum(violation, 0.0), intercept
 
 
-@kernel
+@traced_kernel
 def solve_pairs(
-    block: Block,
-    pairs: Array,
-    tol: float,
-    most_steps: int,
-    fold_seed: int | None,
-    scratch: Scratch,
-    out: Solution,
-) -> int:
+    function: Function | None,
+    block: Block[Memory],
+    pairs: Memory,
+    costs: Memory,
+    folds: Memory,
+    limits: tuple[Value, Value],
+    scratch: Scratch[Memory],
+    out: Solution[Memory],
+) -> Value:
     """Solve the first of some pairs of the block's classes, and return how many.
 
-    A pair that `most_steps` do not settle is left with a violation above `tol`.
+    `limits` are the tolerance and the steps; a pair that needs more, or one of whose folds
+    does, keeps a greater violation.
     """
-    vectors, members, cells = scratch.vectors, scratch.members, 0
-    for done in range(len(pairs)):
-        cut, count = _gather(block, pairs[done, 0], pairs[done, 1], scratch)
-        first, second = block.classes[pairs[done, 0]], block.classes[pairs[done, 1]]
-        pair = pair_index(first, second, len(out.dual) + 1)
-        steps, violation, intercept = _solve(block.costs, scratch, cut, count, -1, tol, most_steps)
-        for i in range(count):
-            out.dual[second - 1 if i < cut else first, block.columns[members[i]]] = vectors[
-                _BETA, i
-            ]
-            intercept -= vectors[_BETA, i] * block.origin_values[members[i]]
-        out.intercepts[pair], out.violations[pair], out.n_iter[pair] = intercept, violation, steps
-        if fold_seed is not None and violation <= tol:
-            folds, values = vectors[_FOLDS, :count], vectors[_VALUES, :count]
-            platt.deal_folds(fold_seed, pair, scratch.stream, folds)
-            for fold in range(platt.N_FOLDS):
-                more, _, bias = _solve(block.costs, scratch, cut, count, fold, tol, 10 * most_steps)
-                steps += more
-                for i in range(count):
-                    if folds[i] == fold:
-                        values[i] = (1 if i < cut else -1) - vectors[_RESIDUAL, i] + bias
-            weights = vectors[_SPARE, :count]
-            for i in range(count):
-                weights[i] = block.sample_weights[members[i]]
-            out.sigmoids[0, pair], out.sigmoids[1, pair] = platt.minimise_cross_entropy(
-                values, weights, cut
-            )
-        cells += (steps + count) * (count + 100)
-        if cells > _CELLS_A_CALL:
-            return done + 1
-    return len(pairs)
+    (tol, most_steps), members, starts = limits, scratch.members, block.starts
+    done, cells = Variable(0), Variable(0)
+    with repeat_while(lambda: (done.value < pairs.shape[0]) & (cells.value < _CELLS_A_CALL)):
+        a, b = pairs[done.value, 0], pairs[done.value, 1]
+        first, second, cut = block.classes[a], block.classes[b], starts[a + 1] - starts[a]
+        pair = pair_index(first, second, out.dual.shape[0] + 1)
+        count = cut + starts[b + 1] - starts[b]
+        for i in loop(0, count):
+            members[i] = simd.select(i < cut, starts[a], starts[b] - cut) + i
+        _load_rows(function, block, count, scratch)
+        dual = Dual(*(_first(scratch.vectors.view((line, 0)), count) for line in range(4)))
+        fold, n_folds = Variable(-1), Variable(simd.select(out.held_out.size > 0, N_FOLDS, 0))
+        with repeat_while(lambda: fold.value < n_folds.value):
+            for i in loop(0, count):
+                column, sign = block.columns[members[i]], simd.select(i < cut, 1.0, -1.0)
+                is_held_out = simd.convert(folds[column], types.int64) == fold.value
+                bound = simd.select(is_held_out, 0.0, sign * costs[column])
+                dual.beta[i], dual.residual[i] = 0.0, sign
+                dual.lower[i], dual.upper[i] = simd.minimum(bound, 0.0), simd.maximum(bound, 0.0)
+            allowed = most_steps * simd.select(fold.value < 0, 1, 3)
+            steps, violation, intercept = _solve(function, dual, scratch, tol, allowed)
+            shifted = Variable(intercept)
+            for i in loop(0, count):
+                column, sign = block.columns[members[i]], simd.select(i < cut, 1.0, -1.0)
+                place = simd.select(i < cut, second - 1, first), column
+                with either(fold.value < 0) as (whole, part):
+                    with whole:
+                        out.dual[place] = dual.beta[i]
+                        shifted.value -= dual.beta[i] * block.origin_values[members[i]]
+                    with part, when(folds[column] == fold.value):
+                        out.held_out[place] = sign - dual.residual[i] + intercept
+            with when(fold.value < 0):
+                out.intercepts[pair], out.violations[pair] = shifted.value, violation
+                out.n_iter[pair] = steps
+            with when(violation > tol):
+                out.violations[pair], n_folds.value = violation, 0
+            cells.value += (steps + count) * (count + 100)
+            fold.value += 1
+        done.value += 1
+    return done.value

@@ -125,7 +125,7 @@ def _claim_slot(space: Workspace[Memory], row: Value, spared: Index) -> Value:
     return slot
 
 
-def _cached_row(
+def cached_row(
     function: Function | None, panels: Memory, space: Workspace[Memory], row: Value, spared: Index
 ) -> Value:
     if function is not None:
@@ -157,7 +157,6 @@ def _move_pair(
     return [step, step * (read(ROUNDING, rising) + read(ROUNDING, falling))]
 
 
-@traced
 def descend(
     function: Function | None,
     panels: Memory,
@@ -178,9 +177,9 @@ def descend(
             (steps.value < most_steps) & (target < violation.value) & (violation.value < math.inf)
         )
     ):
-        first = _cached_row(function, panels, space, rising.value, -1)
+        first = cached_row(function, panels, space, rising.value, -1)
         falling = _best_partner(space, rising.value, first)
-        second = _cached_row(function, panels, space, falling, first)
+        second = cached_row(function, panels, space, falling, first)
         step, rounding = _move_pair(dual, space, rising.value, falling, first)
         _set_gates(function, dual, space, rising.value)
         _set_gates(function, dual, space, falling)
@@ -213,7 +212,6 @@ def carry_over(dual: Dual, signs: Array, costs: Array, growth: float) -> float:
     return factor
 
 
-@traced
 def measure(dual: Dual[Memory], errors: Memory) -> list[Value]:
     """The highest residual that can rise and the lowest that can fall, widened by any `errors`.
 
@@ -246,7 +244,6 @@ def measure(dual: Dual[Memory], errors: Memory) -> list[Value]:
 extremes = traced_kernel(measure)
 
 
-@traced
 def snap_to_bounds(dual: Dual[Memory], out: Memory) -> Value:
     """Copy the coefficients, with those that rounding keeps from a bound on it; count those."""
     count, largest, n_moved = out.size, Variable(simd.splat(out, 0)), Variable(0)

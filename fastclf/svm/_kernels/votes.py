@@ -8,7 +8,7 @@ import math
 from fastclf._compute import Array, linalg, simd
 from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.simd import LANES
-from fastclf._compute.tracing import Variable, loop, traced, when
+from fastclf._compute.tracing import Variable, either, loop, traced, when
 from fastclf._compute.values import Index, Memory, Value
 from fastclf.svm._kernels.functions import Function, kernel_row
 
@@ -67,21 +67,77 @@ def vote(
     return undecided.value
 
 
+def _pair_value(
+    line: Memory, at: Index, dual: Memory, starts: Memory, first: Value, second: Value
+) -> Value:
+    total = Variable(0.0)
+    for side in loop(0, 2):
+        own, level = (
+            simd.select(side == 0, first, second),
+            simd.select(side == 0, second - 1, first),
+        )
+        start, count = starts[own], starts[own + 1] - starts[own]
+        total.value += linalg.dot(dual, level * dual.shape[1] + start, line, at + start, count)
+    return total.value
+
+
 def _sum_pairs(
     line: Memory, at: Index, dual: Memory, starts: Memory, row: Value, out: Memory
 ) -> None:
     for first in loop(0, dual.shape[0]):
         for second in loop(first + 1, starts.size - 1):
-            total = Variable(0.0)
-            for side in loop(0, 2):
-                own, level = (
-                    simd.select(side == 0, *two) for two in ((first, second), (second - 1, first))
-                )
-                start, count = starts[own], starts[own + 1] - starts[own]
-                total.value += linalg.dot(
-                    dual, level * dual.shape[1] + start, line, at + start, count
-                )
-            out[pair_index(first, second, starts.size - 1), row] = total.value
+            value = _pair_value(line, at, dual, starts, first, second)
+            out[pair_index(first, second, starts.size - 1), row] = value
+
+
+@traced
+def _lead(
+    line: Memory, dual: Memory, starts: Memory, intercepts: Memory, own: Value, other: Value
+) -> tuple[Value, Value]:
+    """Whether a class wins its pair with another; and zero, unless their value is not finite."""
+    first, second, depth = simd.minimum(own, other), simd.maximum(own, other), dual.shape[1]
+    pair = pair_index(first, second, starts.size - 1)
+    value = Variable(intercepts[pair])
+    with either(dual.shape[0] == intercepts.size) as (by_weights, by_vectors):
+        with by_weights:
+            value.value += linalg.dot(dual, pair * depth, line, 0, depth)
+        with by_vectors:
+            value.value += _pair_value(line, 0, dual, starts, first, second)
+    return (value.value > 0.0) ^ (own > other), value.value * 0.0
+
+
+@kernel
+def hold_tournament(
+    block: Array, dual: Array, starts: Array, intercepts: Array, labels: Array
+) -> bool:
+    """As `vote` but evaluating only the pairs that decide; return whether those were finite.
+
+    There must be three classes or more. `block` and `dual` are as in `sum_pairs`, or else the rows
+    and a weight vector for each pair. A knockout finds a favourite, and every other class drops
+    out once it has lost too many pairs.
+    """
+    n_classes, poison = len(starts) - 1, 0.0
+    for row in range(len(labels)):
+        line, favourite = block[row], 0
+        for other in range(1, n_classes):
+            if not _lead(line, dual, starts, intercepts, favourite, other)[0]:
+                favourite = other
+        leader, fewest = n_classes, n_classes
+        for turn in range(n_classes):
+            own, losses, step = (favourite + turn) % n_classes, 0, 0
+            allowed = fewest - (own > leader)
+            while step < n_classes and losses <= allowed:
+                rival = (favourite + step) % n_classes
+                if rival != own:
+                    wins, zero = _lead(line, dual, starts, intercepts, own, rival)
+                    losses, poison = losses + (not wins), poison + zero
+                step += 1
+            if losses <= allowed:
+                leader, fewest = own, losses
+            if fewest == 0:
+                break
+        labels[row] = leader
+    return poison == 0
 
 
 @traced_kernel

@@ -14,11 +14,10 @@ from sklearn.utils.validation import validate_data
 from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
 from fastclf._data import Dense, Rows, checks
-from fastclf._data.rows import as_rows
 from fastclf._estimator import columns, features, labels, stored
 from fastclf._estimator.parameters import Rule, instance
 from fastclf._estimator.state import Labels, ListOf, Optional, Size, State, Values
-from fastclf._typing import MatrixLike, VectorLike
+from fastclf._typing import MatrixLike, Shaped, VectorLike
 
 Method = TypeVar("Method", bound=Callable[..., object])
 
@@ -172,10 +171,7 @@ class Estimator(BaseEstimator):
             self._check_finite(rows, allow_nan)
         return rows
 
-    def _read_features(self, X: Any, **options: bool) -> Any:
-        return Estimator._read_rows(self, X, **options).to_matrix()
-
-    def _open_table(self, X: Any, reset: bool) -> columns.Table | None:
+    def _open_table(self, X: MatrixLike, reset: bool) -> columns.Table | None:
         """X as a table whose columns are recorded or match the fit's; None for a mere matrix."""
         if not reset:
             self._check_fitted()
@@ -187,7 +183,7 @@ class Estimator(BaseEstimator):
             features.check_table_shape(table.shape)
         return table
 
-    def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
+    def _check_columns(self, X: MatrixLike, table: Shaped, reset: bool) -> None:
         """Record or compare the number and names of the columns of `table`, which X was read as."""
         names = getattr(table, "columns", None)
         known = self.__dict__.get("feature_names_in_")
@@ -214,7 +210,6 @@ class Estimator(BaseEstimator):
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _check_finite(self, X: Rows, allow_nan: bool = False) -> None:
-        X = X if isinstance(X, tuple) else as_rows(X)
         names = self.__dict__.get("feature_names_in_")
         checks.check_finite(X, names, allow_nan=allow_nan, n_jobs=self.n_jobs)
 

@@ -10,7 +10,6 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._estimator import cells
 from fastclf._estimator.cells import Cell, Column, Kind
-from fastclf._estimator.lookalikes import holds_categories as holds_categories
 
 MAX_CATEGORIES = 65_535
 

@@ -12,7 +12,6 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._estimator import cells
 from fastclf._estimator.cells import Cell, Column, Kind, NumberReader
-from fastclf._estimator.cells import level_text as level_text
 
 Native: TypeAlias = Any  # an object of pandas, polars or Arrow, none of which need be installed
 
@@ -40,9 +39,6 @@ class Table:
     def numbers(self) -> Array | None:
         """The whole table as a matrix, if its columns have plain numeric types."""
         return None
-
-    def to_numpy(self) -> Array | None:
-        return self.numbers()
 
 
 class _CellTable(Table):
@@ -254,10 +250,6 @@ def as_table(X: Any, names: Array | None = None, is_new: bool = True) -> Table |
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame; load it first, with collect() or compute().")
     return _PandasTable(frame.to_pandas()) if isinstance(frame, nw.DataFrame) else None
-
-
-def all_numeric(table: Table) -> bool:
-    return table.numbers() is not None
 
 
 def columns_of(table: Table) -> Iterator[Column]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fastclf._estimator.cells import Column, Kind, NumberReader
 from fastclf._estimator.columns import Table
 from fastclf._estimator.lookalikes import holds_categories
 from fastclf._estimator.parameters import ARRAY_LIKE, NONE, one_of
-from fastclf._estimator.state import Flags, Integers, ListOf, Optional, State, Values, expect
+from fastclf._estimator.state import Flags, Integers, ListOf, State, Values, expect
 from fastclf._typing import MatrixLike
 from fastclf._warnings import warn
 
@@ -49,8 +49,8 @@ class TableEstimator(Estimator):
     _state = State(
         is_categorical_=Flags("features"),
         categories_=ListOf(Values(None) | NONE, "features"),
-        _kinds=Optional(Integers("features", dtype=np.int8, most=max(Kind))),
-        _is_abridged=Optional(Flags("features")),
+        _kinds=Integers("features", dtype=np.int8, most=max(Kind)),
+        _is_abridged=Flags("features"),
     )
     _max_categories: ClassVar[int] = MAX_CATEGORIES
     _dropped_code: ClassVar[float] = math.nan  # for unlisted values of a column that is abridged
@@ -58,9 +58,6 @@ class TableEstimator(Estimator):
     categories_: list[Array | None]
     _kinds: Array  # each column's `Kind` in the fit
     _is_abridged: Array  # whether `categories_` leaves out values that the fit saw
-
-    def _read_table(self, X: MatrixLike, **options: Any) -> Any:
-        return self._read_table_rows(X, **options).to_matrix()
 
     def _read_table_rows(
         self,
@@ -80,13 +77,9 @@ class TableEstimator(Estimator):
         types anew the `blank` columns, which have had no value so far.
         """
         table, learn = self._open_table(X, reset), reset or extend
-        if not reset and len(self.__dict__.get("_kinds", ())) != self.n_features_in_:
-            from fastclf._storage.migrations.categories import type_columns
-
-            type_columns(self.__dict__)
         if table is None:
-            rows = Estimator._read_rows(
-                self, X, reset=reset, sparse=sparse, any_order=any_order, check_finite=False
+            rows = self._read_rows(
+                X, reset=reset, sparse=sparse, any_order=any_order, check_finite=False
             )
         if learn:
             self._start_learning(categorical_features, reset)
@@ -144,7 +137,7 @@ class TableEstimator(Estimator):
                 pass  # the columns give the better message
         vectors = []
         for at, column in enumerate(columns.columns_of(table)):
-            if untyped is not None and untyped[at]:
+            if untyped is not None and untyped[at] and self.categories_[at] is None:
                 self.is_categorical_[at] |= by_dtype and holds_categories(column)
                 self._kinds[at] = column.kind if column.kind.is_time else Kind.NUMBERS
             vectors.append(self._read_column(at, column, learn))
@@ -225,9 +218,6 @@ class TableEstimator(Estimator):
 
     def _check_invariants(self) -> None:
         super()._check_invariants()
-        self._check_table_state()
-
-    def _check_table_state(self) -> None:
         listed = [values is not None for values in self.categories_]
         expect(listed == self.is_categorical_.tolist(), "categories_ lists the categorical columns")
         sizes = [len(values) for values in self.categories_ if values is not None]

@@ -27,9 +27,9 @@ def every_family(X: Data, seed: int, n_jobs: int | None) -> list[BaseEstimator]:
             fastclf.QuadraticDiscriminantAnalysis(reg_param=0.01),  # indicators are collinear
         ]
     elif (X.tocsr().data < 0).any():
-        simplest = [fastclf.BernoulliNB()]
+        simplest = [fastclf.BernoulliNB(), fastclf.RidgeClassifier()]
     else:
-        simplest = [fastclf.MultinomialNB()]
+        simplest = [fastclf.MultinomialNB(), fastclf.ComplementNB(), fastclf.RidgeClassifier()]
     families = [
         *simplest,
         fastclf.DecisionTreeClassifier(random_state=seed),

@@ -78,6 +78,7 @@ def test_every_family(name, n_classes):
     ("name", "arguments"),
     [
         *(("SVC", {"kernel": kernel}) for kernel in ("linear", "poly", "sigmoid")),
+        *(("SGDClassifier", {"loss": loss}) for loss in ("log_loss", "modified_huber")),
         ("SVC", {"probability": False, "break_ties": True}),
         ("SVC", {"probability": False, "decision_function_shape": "ovo"}),
         *(("MLPClassifier", {"activation": name}) for name in ("identity", "logistic", "tanh")),

@@ -227,9 +227,6 @@ class Estimator(BaseEstimator):
         """All that a model must satisfy on its way to or from a file."""
         self._check_fitted()
         self._check_parameters()
-        is_by_hand = type(self)._check_state is not Estimator._check_state
-        if is_by_hand and "n_features_in_" in vars(self):
-            Estimator._check_state(self)
         self._check_state()
 
     def _check_state(self) -> None:

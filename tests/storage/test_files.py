@@ -7,17 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 import fastclf
 from fastclf._estimator.base import Estimator, declared_state
 from tests.models import ESTIMATORS, answers, assert_same_answers, make, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-VERSION_1 = Path(__file__).parent / "version_1"
+FIXTURES = sorted(file.with_suffix("") for file in Path(__file__).parent.glob("version_*/*.pickle"))
 X, y = sample()
 
 
@@ -46,33 +49,45 @@ def test_every_public_estimator_is_declared():
     assert found == set(ESTIMATORS)
 
 
+def fits(name):
+    """The model after each of the kinds of fit that set other attributes."""
+    model, frame = make(name), pd.DataFrame(X, columns=["größe", "b", "c"])
+    labels = y if name == "HierarchicalClassifier" else y == "bee"
+    yield model.fit(frame, y), frame
+    yield model.fit(X.astype(np.float32), labels), X
+    if get_tags(model).input_tags.sparse:
+        yield model.fit(sparse.csr_array(X), y), X
+    if has_fit_parameter(model, "sample_weight"):
+        yield model.fit(X, y, sample_weight=np.arange(len(X)) % 4), X
+    if hasattr(model, "categorical_features"):
+        table = frame.assign(few=np.resize(["x", None, "z", "x"], 60), many=y + X[:, 0].astype(str))
+        yield model.fit(table, y), table
+    if hasattr(model, "partial_fit"):
+        yield make(name).partial_fit(X[:30], y[:30], classes=np.unique(y)), X
+    if hasattr(model, "warm_start"):
+        yield make(name, warm_start=True).fit(X, y).fit(X[::-1], y[::-1]), X
+
+
+@pytest.mark.filterwarnings("ignore:Warm-start")
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_a_fit_sets_only_what_is_declared(name):
-    model = make(name).fit(X, y)
-    if type(model)._check_state is not Estimator._check_state:
-        pytest.skip("checked by hand")
-    known = {*model.get_params(deep=False), *declared_state(type(model)).fields, "_derived"}
-    assert vars(model).keys() <= known
+def test_every_kind_of_fit_is_as_declared_and_comes_back_whole(name, path):
+    for model, rows in fits(name):
+        declared = {*model.get_params(deep=False), *declared_state(type(model)).fields, "_derived"}
+        assert vars(model).keys() <= declared
+        fastclf.save(model, path)
+        for copy in (fastclf.load(path), pickle.loads(pickle.dumps(model))):
+            assert vars(copy).keys() == vars(model).keys()
+            assert repr(copy) == repr(model)
+            assert_same_answers(answers(copy, rows), answers(model, rows))
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_a_model_comes_back_whole(name, path):
-    frame = pd.DataFrame(X, columns=["größe", "b", "c"])
-    model = make(name).fit(frame, y)
-    fastclf.save(model, path)
-    for copy in (fastclf.load(path), pickle.loads(pickle.dumps(model))):
-        assert vars(copy).keys() == vars(model).keys()
-        assert repr(copy) == repr(model)
-        assert_same_answers(answers(copy, frame), answers(model, frame))
-
-
-@pytest.mark.parametrize("name", sorted(file.stem for file in VERSION_1.glob("*.pickle")))
-def test_files_and_pickles_of_version_1_still_open(name):
-    expected = dict(np.load(VERSION_1 / f"{name}.answers.npz"))
-    pickled = pickle.loads((VERSION_1 / f"{name}.pickle").read_bytes())
-    for model in (fastclf.load(VERSION_1 / f"{name}.fastclf"), pickled):
+@pytest.mark.parametrize("stem", FIXTURES, ids=lambda stem: f"{stem.parent.name}-{stem.name}")
+def test_files_and_pickles_of_every_version_open(stem):
+    expected = dict(np.load(f"{stem}.answers.npz"))
+    pickled = pickle.loads(stem.with_suffix(".pickle").read_bytes())
+    for model in (fastclf.load(f"{stem}.fastclf"), pickled):
         assert_same_answers(answers(model, sample(12, seed=1)[0]), expected, 1e-5)
-        assert repr(model) == repr(make(name))
+        assert repr(model) == repr(make(stem.name))
 
 
 @pytest.mark.parametrize("labels", [[0, 7], [False, True], [-1.0, 2.0], np.array(["a", "é"], "O")])

@@ -228,25 +228,10 @@ def run_tasks(
             job.errors.clear()
 
 
-def chunk_size(n_items: int, item_ns: float, multiple: int = 1) -> int:
+def _chunk_size(n_items: int, item_ns: float, multiple: int) -> int:
     """Items per chunk, given a rough cost. No thread count enters, so sums are reproducible."""
     chunk_ns = min(max(n_items * item_ns / _USUAL_CHUNKS, _SHORTEST_CHUNK_NS), _LONGEST_CHUNK_NS)
     return (int(chunk_ns / max(item_ns, 1e-3)) // multiple + 1) * multiple
-
-
-def run_chunks(
-    task: Callable[[int, int, int], object], n_items: int, size: int, n_threads: int
-) -> None:
-    """Call `task(start, stop, worker)` on consecutive chunks of `size` items."""
-    if 0 < n_items <= size:
-        task(0, n_items, 0)
-        raise_if_cancelled()
-        return
-
-    def run_chunk(index: int, worker: int) -> None:
-        task(index * size, min((index + 1) * size, n_items), worker)
-
-    run_tasks(run_chunk, -(-n_items // size), n_threads)
 
 
 class _Calls(Generic[Result]):
@@ -295,7 +280,7 @@ def map_rows(
     `worst_row_ns` on unlucky rows must poll `cancel_flag()`. `report` is told the rows done.
     """
     is_small = n_rows * row_ns < _SMALL_JOB_NS
-    size = n_rows if is_small else max(chunk_size(n_rows, row_ns, multiple), least)
+    size = n_rows if is_small else max(_chunk_size(n_rows, row_ns, multiple), least)
     if most is not None and most < size:
         size = most // multiple * multiple or max(most, 1)
     elif size < n_rows:

@@ -9,9 +9,8 @@ from sklearn.utils import check_array
 
 from fastclf._compute import Array
 from fastclf._compute.threads import map_rows
-from fastclf._data import checks
-from fastclf._data.checks import ColumnNames, as_csr, column_title  # noqa: F401
-from fastclf._data.rows import BLOCK_CELLS, FLOATS, Dense, Rows, as_rows, contiguous, copy_cells  # noqa: F401
+from fastclf._data.checks import as_csr
+from fastclf._data.rows import BLOCK_CELLS, FLOATS, Dense, Rows, copy_cells
 from fastclf._typing import MatrixLike, Sparse
 
 MAX_LENGTH = 2**31 - 1  # rows and columns are indexed with int32
@@ -96,15 +95,3 @@ def read_rows(
         input_name="X",
     )
     return as_csr(matrix, any_order) if sparse.issparse(matrix) else _as_dense(matrix, n_jobs)
-
-
-def as_matrix(
-    X: MatrixLike, owner: str, accept_sparse: bool = False, n_jobs: int | None = 1
-) -> Sparse:
-    return read_rows(X, owner, n_jobs, accept_sparse=accept_sparse).to_matrix()
-
-
-def check_finite(
-    X: Sparse, names: ColumnNames = None, *, allow_nan: bool = False, n_jobs: int | None = None
-) -> None:
-    checks.check_finite(as_rows(X), names, allow_nan=allow_nan, n_jobs=n_jobs)

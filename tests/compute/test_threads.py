@@ -91,12 +91,6 @@ def test_ctrl_c_reaches_nested_kernels(n_threads):
     assert set(started) == {0}
 
 
-def test_chunks_cover_the_range():
-    chunks = []
-    threads.run_chunks(lambda start, stop, _: chunks.append((start, stop)), 10, 4, 3)
-    assert sorted(chunks) == [(0, 4), (4, 8), (8, 10)]
-
-
 def test_thread_count_follows_limits_and_nesting(monkeypatch):
     nested = []
     threads.run_tasks(lambda *_: nested.append(threads.thread_count(8)), 2, 2)

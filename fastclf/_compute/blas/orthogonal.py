@@ -12,7 +12,7 @@ from scipy.linalg import LinAlgError, eigh_tridiagonal
 from fastclf._compute import Array
 from fastclf._compute.jit import helper, kernel
 from fastclf._compute.linalg import axpy, dot
-from fastclf._compute.threads import chunk_size, raise_if_cancelled, run_chunks
+from fastclf._compute.threads import map_rows, raise_if_cancelled
 
 _PANEL = 32  # reflections that stay in the cache while all rows pass them
 _CALL_CELLS = 50_000_000  # between checks for Ctrl-C
@@ -87,12 +87,11 @@ def _tridiagonalise(upper: Array, start: int, stop: int, beside: Array, update: 
 
 
 def _apply(reflections: Array, order: Array, shift: int, rows: Array, n_threads: int) -> None:
-    def reflect_chunk(start: int, stop: int, _: int) -> None:
+    def reflect_chunk(start: int, stop: int) -> None:
         for first in range(0, len(order), _PANEL):
             _reflect_rows(reflections, order[first : first + _PANEL], shift, rows[start:stop])
 
-    size = chunk_size(len(rows), 0.2 * len(order) * rows.shape[1])
-    run_chunks(reflect_chunk, len(rows), size, n_threads)
+    map_rows(reflect_chunk, len(rows), 0.2 * len(order) * rows.shape[1], n_threads)
 
 
 def _factor_columns(matrix: Array, n_threads: int) -> tuple[Array, Array]:

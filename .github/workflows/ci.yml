@@ -36,13 +36,10 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { cpu: haswell, features: "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+sse4.2" }
-          - { cpu: generic, features: "+sse2" }
+        target: [avx2, plain]
     runs-on: ubuntu-latest
     env:
-      NUMBA_CPU_NAME: ${{ matrix.cpu }}
-      NUMBA_CPU_FEATURES: ${{ matrix.features }}
+      FASTCLF_TARGET: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

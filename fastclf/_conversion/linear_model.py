@@ -32,6 +32,7 @@ def _online(model: Perceptron | SGDClassifier) -> BaseEstimator:
 
 CONVERTERS = {
     "LogisticRegression": twin_of,
+    "LogisticRegressionCV": twin_of,
     "Perceptron": _online,
     "RidgeClassifier": _ridge,
     "SGDClassifier": _online,

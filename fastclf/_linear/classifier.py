@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
-from fastclf._data import Csr
+from fastclf._data import Csr, Rows
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.state import FLOATS, Floats, Labels, State
@@ -48,10 +48,10 @@ class LinearClassifier(Classifier):
         tags.input_tags.sparse = True
         return tags
 
-    def _read_samples(
-        self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None
-    ) -> Samples:
-        """Begin a new fit. The rows are not checked for NaN, and sparse ones are in any order."""
+    def _read_training(
+        self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None
+    ) -> tuple[Rows, Array, Array | None]:
+        """Begin a fit: the rows, in any order and not checked for NaN, their codes and weights."""
         self._forget_fit()
         rows = self._read_rows(X, reset=True, sparse=True, any_order=True, check_finite=False)
         codes = self._read_labels(y, rows.shape[0])
@@ -63,7 +63,12 @@ class LinearClassifier(Classifier):
         if isinstance(rows, Csr):
             is_full = math.prod(rows.shape) <= max(_MOST_CELLS_MADE_DENSE, 3 * len(rows.data))
             rows = rows.densified() if is_full else without_repeats(rows)
-        weights = row_weights(sample_weight, self.class_weight, self.classes_, codes)
+        return rows, codes, row_weights(sample_weight, self.class_weight, self.classes_, codes)
+
+    def _read_samples(
+        self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None
+    ) -> Samples:
+        rows, codes, weights = self._read_training(X, y, sample_weight)
         names = self.__dict__.get("feature_names_in_")
         return Samples.of(rows, codes, len(self.classes_), weights, self.n_jobs, names)
 

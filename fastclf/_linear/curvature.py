@@ -15,6 +15,7 @@ from fastclf._compute.threads import map_rows, thread_count
 from fastclf._data import Dense
 from fastclf._linear._kernels import derivatives, sample
 from fastclf._linear._kernels.moments import INVERSE, MEAN, RIDGE, SQUARE
+from fastclf._linear._kernels.sparse import LEAST_RIDGE
 from fastclf._linear.dense import PRODUCT_NS, DenseObjective, count_pairs
 from fastclf._linear.samples import Samples
 from fastclf._optimize.lbfgs import ScaledDiagonal
@@ -273,6 +274,14 @@ class Curvature:
         if self._model is None:
             return self._diagonal.solve(vector)
         return _without_common_part(self._model.solve(_without_common_part(vector * self._scale)))
+
+    def gap(self, gradient: Array) -> float:
+        """The diagonal is blind to correlations, so with it alone the duality gap must be small."""
+        if self._model is not None:
+            return 0.0
+        scaling = self._objective.scaling
+        ridge = np.maximum(scaling[RIDGE], LEAST_RIDGE * scaling[SQUARE] / 4)
+        return blas.dot(gradient, gradient * _reciprocal(ridge)) / 2
 
     def learn(self, step: Array, change: Array, foreseen: float) -> None:
         self._is_slow, self._foreseen = foreseen >= 0.1 * self._foreseen, foreseen

@@ -5,26 +5,32 @@ only if its magnitudes or offsets are beyond what a pass can take.
 """
 
 import copy
+import functools
+import math
 from typing import Self
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.linalg import cholesky_room
 from fastclf._compute.simd import LANES, aligned_empty
 from fastclf._compute.threads import map_rows, reduce_rows
 from fastclf._data import Dense
-from fastclf._linear._kernels import derivatives, lasso, moments, panel, products, wide
+from fastclf._linear._kernels import brief, derivatives, lasso, moments, panel, products, wide
 from fastclf._linear._kernels.moments import INVERSE, LASSO, MEAN, RIDGE, SQUARE
 from fastclf._linear.losses import Loss
 from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective, power_of_two
 from fastclf._linear.penalties import Penalty
 from fastclf._linear.samples import NO_OFFSETS, NOTHING, Model, Samples
+from fastclf._optimize.objective import Limits
 from fastclf._optimize.quadratic import DenseQuadratic
 
 # Rough costs, which decide how work is divided. They are the same on every machine, so that
 # results are too.
 PRODUCT_NS = 0.04
 _OUTPUT_NS = 1.0
+_BRIEF_NS = 50_000
+_MOST_FULL_STEPS = 30
 _MOST_PANEL_COLUMNS = 40  # wider rows are read in place, in their own type and units
 # By item size: the magnitudes, and the means in units of spread, that such a pass can take, and
 # how far off its value may then be.
@@ -47,7 +53,10 @@ class DenseObjective(LinearObjective):
     ) -> None:
         super().__init__(samples, loss, intercept_scale)
         self.X, self._as_given = samples.X.values, as_given  # type: ignore[union-attr]
-        self.shape = samples.n_outputs, self.X.shape[1] + 1
+        self.shape = n_outputs, width = samples.n_outputs, self.X.shape[1] + 1
+        self._hessian_cells = count_pairs(samples.n_classes) * width * width
+        self._panel_cells = 1 + n_outputs * width + products.gram_slack(width)
+        self._panel_room = panel.scratch_size(n_outputs, width)
         self._is_narrow = self.X.shape[1] <= _MOST_PANEL_COLUMNS
         self._chosen_strength = 0.0
         self.last_expanded = self._last_sums = NOTHING
@@ -81,13 +90,8 @@ class DenseObjective(LinearObjective):
 
     def penalise(self, penalty: Penalty) -> bool:
         earlier, self.penalty = self.penalty, penalty
-        is_alike = penalty.l1 * earlier.l2 == penalty.l2 * earlier.l1 or (
-            abs(penalty.l1 * earlier.l2 - penalty.l2 * earlier.l1) < 1e-14 * penalty.l1 * earlier.l2
-        )
-        if (
-            is_alike
-            and self._chosen_strength / _MOST_WEAKENING < penalty.strength <= earlier.strength
-        ):
+        is_weaker = self._chosen_strength / _MOST_WEAKENING < penalty.strength <= earlier.strength
+        if is_weaker and math.isclose(penalty.l1 / penalty.strength, earlier.l1 / earlier.strength):
             self.scaling[RIDGE : LASSO + 1] *= penalty.strength / earlier.strength
             return True
         self._chosen_strength, self.last_expanded = penalty.strength, NOTHING
@@ -99,7 +103,7 @@ class DenseObjective(LinearObjective):
         self.scaling = scaling = np.zeros((5, self.shape[1]))
         self.ridge, self.lasso = scaling[RIDGE], scaling[LASSO]
         scaling[SQUARE, -1] = self.intercept_scale > 0
-        scaling[RIDGE, -1], scaling[LASSO, -1] = self.intercept_penalty()
+        self.ridge[-1], self.lasso[-1] = self.intercept_penalty()
         if self._as_given:
             scaling[INVERSE], scaling[RIDGE, :-1], scaling[LASSO, :-1] = 1, *self.penalty
             return
@@ -121,6 +125,11 @@ class DenseObjective(LinearObjective):
             self._recode(X - shift, units, shift)
             self._choose_scaling()
 
+    def against_rest(self, code: int) -> "DenseObjective":
+        other = DenseObjective(self.samples.against_rest(code), self.loss, self.intercept_scale)
+        other.recoding = self.recoding
+        return other
+
     def on_rows(self, chosen: Array) -> Self:
         """The same coordinates and penalty, for some of the rows."""
         part = copy.copy(self)
@@ -132,25 +141,50 @@ class DenseObjective(LinearObjective):
         super().offset_scores(offsets)
         self.last_expanded = NOTHING
 
+    def _panel_ns(self, with_hessian: bool) -> float:
+        (n_outputs, width), cells = self.shape, self._hessian_cells * with_hessian
+        return n_outputs * _OUTPUT_NS + PRODUCT_NS * ((2 * n_outputs + 4) * width + cells / 2)
+
     def _panel_sums(self, theta: Array, with_hessian: bool) -> Array:
-        (n_outputs, width), inputs = self.shape, (self.X, self.targets, self.loss, self.scaling)
-        cells = count_pairs(self.samples.n_classes) * width * width * with_hessian
+        inputs = self.X, self.targets, self.loss, self.scaling, theta, with_hessian
         return reduce_rows(
-            lambda *rest: panel.accumulate(*inputs, theta, with_hessian, *rest),
+            functools.partial(panel.accumulate, *inputs),
             len(self.X),
-            n_outputs * _OUTPUT_NS + PRODUCT_NS * ((2 * n_outputs + 4) * width + cells / 2),
-            (1 + theta.size + cells + products.gram_slack(width),),
+            self._panel_ns(with_hessian),
+            (self._panel_cells + self._hessian_cells * with_hessian,),
             self.samples.n_jobs,
             multiple=panel.BLOCK,
-            scratch=lambda: np.empty(panel.scratch_size(n_outputs, width)),
+            scratch=lambda: np.empty(self._panel_room),
         )
+
+    def take_full_steps(self, theta: Array, limits: Limits) -> tuple[Array, int]:
+        """Newton's first steps and their number, if Python would be slower than the passes."""
+        if len(self.X) * self._panel_ns(True) > _BRIEF_NS or self.penalty.l1:
+            return theta, 0
+        theta, size = theta.copy(), theta.size
+        sums = np.empty(self._panel_cells + self._hessian_cells)
+        n_taken = brief.take_full_steps(
+            self.X,
+            self.targets,
+            self.loss,
+            self.scaling,
+            limits.tol**2 * 1e-5,
+            min(limits.max_iter - 1, _MOST_FULL_STEPS),
+            theta,
+            sums,
+            np.empty(self.shape),
+            np.empty((size, size)),
+            np.empty(size + len(sums) + max(self._panel_room, cholesky_room(size))),
+        )
+        self.last_expanded, self._last_sums = theta, sums
+        return theta, n_taken
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         gradient = np.empty(self.shape)
         if self._is_narrow:
             sums = self._panel_sums(theta, False)
             return derivatives.finish_panel(
-                sums, theta, self.scaling, gradient, _NO_HESSIAN
+                sums, theta, self.scaling, True, gradient, _NO_HESSIAN
             ), gradient
         X, n_outputs, room = self.X, len(theta), wide.scratch_size(len(theta))
         coef, intercept = aligned_empty((n_outputs, X.shape[1]), X.dtype), np.empty(n_outputs)
@@ -177,15 +211,15 @@ class DenseObjective(LinearObjective):
         if theta is not self.last_expanded:
             self.last_expanded, self._last_sums = theta, self._panel_sums(theta, True)
         gradient, hessian = np.empty(self.shape), np.empty((theta.size, theta.size))
-        value = derivatives.finish_panel(self._last_sums, theta, self.scaling, gradient, hessian)
-        if len(theta) > 1 and not is_exact:
-            derivatives.fix_common_part(len(theta), self.scaling, hessian)
+        value = derivatives.finish_panel(
+            self._last_sums, theta, self.scaling, is_exact, gradient, hessian
+        )
         l1 = np.tile(self.lasso, len(theta)) if self.penalty.l1 else None
         return DenseQuadratic(theta, value, gradient, hessian, l1)
 
     def columns(self, wanted: Array) -> tuple[Dense, Array]:
         distinct, places = np.unique(wanted, return_inverse=True)
-        out = np.zeros((len(distinct), self.samples.n_padded), self.X.dtype)
+        out = np.zeros((len(distinct), self.samples.n_padded), np.float32)
         map_rows(
             lambda start, stop: lasso.copy_columns(
                 self.X, self.scaling, distinct, start, stop, out

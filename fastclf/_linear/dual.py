@@ -28,7 +28,7 @@ from fastclf._linear._kernels.dual import Cursor, Options
 _CALL_NS = 20_000_000
 _PASSES_A_CALL = 8
 _MULTIPLIER_SHARE = 0.03  # the squared column that the passes see, as a share of a row's
-_GRACE = 0.15  # the share of `max_iter` that may pass without progress
+GRACE = 0.15  # the share of `max_iter` that may pass without progress
 
 
 class DualSolution(NamedTuple):
@@ -121,7 +121,7 @@ def solve_dual(
         visits, cursor = visits + made, Cursor(*fields)
         if report:
             report(cursor.violation)
-        least, due = min(least, cursor.violation), visits / (max_iter * n_rows) - _GRACE
+        least, due = min(least, cursor.violation), visits / (max_iter * n_rows) - GRACE
         if due > 0 and least > min(tol, 0.5) ** due:
             break
     violation = cursor.violation

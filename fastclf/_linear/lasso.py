@@ -22,7 +22,7 @@ from fastclf._optimize.quadratic import DenseQuadratic
 _MOST_SWEEPS = 300
 _MOST_SOLVED_DIRECTLY = 700
 _EXTRAPOLATED_SWEEPS = 5
-_MOST_FORCING = 0.02  # a sweep that gains this share of the first one's may be the last
+_MOST_FORCING = 0.2  # a sweep that gains this share of the first one's may be the last
 _CELLS_A_CALL = 2**24
 
 
@@ -61,13 +61,16 @@ class WorkingSetQuadratic:
         outputs, features = np.divmod(np.flatnonzero(is_chosen), theta.shape[1])
         return outputs, features, is_whole
 
-    def _response(self) -> Response:
+    def _response(self, dtype: type) -> Response:
+        """To no step. In float32 more of it stays in the cache."""
         samples, curvatures = self._objective.samples, self._curvatures
-        weights = np.zeros(samples.n_padded)
-        weights[: len(samples.codes)] = samples.row_weights()
+        weights, changes = np.zeros(samples.n_padded, np.float32), np.zeros(curvatures.shape, dtype)
+        weights[: len(samples.codes)] = (
+            samples.weights if len(samples.weights) else 1 / len(samples.codes)
+        )
         if len(curvatures) == 1:
-            return Response(curvatures * weights, np.zeros(curvatures.shape), None, None)
-        return Response(curvatures, np.zeros(curvatures.shape), weights, np.zeros(len(weights)))
+            return Response(curvatures * weights, changes, None, None)
+        return Response(curvatures, changes, weights, np.zeros(len(weights), dtype))
 
     def step(self, damping: float, earlier_slope: float, limits: Limits) -> Step:
         objective, (outputs, features, is_whole) = self._objective, self._choose()
@@ -76,7 +79,7 @@ class WorkingSetQuadratic:
         self._columns, places = objective.columns(features)
         ridge, l1, diagonal = objective.ridge[features], objective.lasso[features], origin.copy()
         self._chosen = Coordinates(places, outputs, origin, gradient, ridge, l1, diagonal)
-        self._rows = self._response()
+        self._rows = self._response(np.float32)
         inputs = self._columns, self._chosen, self._rows
         map_rows(
             lambda *run: lasso.fill_diagonal(*inputs, *run),
@@ -151,7 +154,7 @@ class WorkingSetQuadratic:
 
     def _solve_directly(self) -> Array:
         """For when sweeps have cost as much as the working set's whole Hessian does."""
-        chosen, rows = self._chosen, self._rows
+        chosen, rows = self._chosen, self._response(np.float64)
         hessian, origin = np.diag(chosen.ridge), chosen.origin
         for c in range(len(origin)):
             raise_if_cancelled()

@@ -81,12 +81,16 @@ class LinearObjective(abc.ABC):
     def expand(self, theta: Array) -> Quadratic: ...
 
     @abc.abstractmethod
+    def against_rest(self, code: int) -> "LinearObjective":
+        """For one class against the others, sharing any copy of X."""
+
+    @abc.abstractmethod
     def by_output(self, theta: Array) -> Array:
         """A view of the parameters as outputs x (features + 1)."""
 
     @abc.abstractmethod
     def columns(self, wanted: Array) -> tuple[Rows, Array]:
-        """Columns as the parameters see them, as rows; and the place of each that is wanted."""
+        """Columns as the parameters see them, as float32 rows; and each wanted one's place."""
 
     @abc.abstractmethod
     def zeros(self) -> Array: ...

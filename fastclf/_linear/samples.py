@@ -21,6 +21,12 @@ class Model(NamedTuple):
     intercept: Array
 
 
+class Fit(NamedTuple):
+    model: Model
+    n_iter: int
+    is_converged: bool
+
+
 def without_repeats(X: Csr) -> Csr:
     """No row then has a column twice. Vectorisers leave rows unsorted, which needs no copy."""
     return as_csr(X.to_matrix()) if has_repeats(X, np.zeros(X.n_columns, np.int32)) else X

@@ -1,16 +1,40 @@
 """Scores, decisions and probabilities of a linear model, each in one pass over X."""
 
+import functools
+
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.softmax import LABELS, SCORES
 from fastclf._compute.threads import map_rows
-from fastclf._data import Csr, Dense, Rows
+from fastclf._compute.tracing import Compiled
+from fastclf._data import Csr, Rows
 from fastclf._data.checks import ColumnNames, check_finite
 from fastclf._linear._kernels import apply
 from fastclf._linear._kernels.apply import BLOCK, SPARE_ROWS
 
 _MOST_NARROW = 64  # up to here, transposing a block costs less than summing lanes
+
+
+def _fill(
+    kernel: Compiled,
+    X: Rows,
+    coef: Array,
+    intercept: Array,
+    room: int,
+    form: int,
+    out: Array,
+    start: int,
+    stop: int,
+) -> bool:
+    scratch = np.empty(room)
+    if isinstance(X, Csr) or X.is_ready:
+        matrix = X if isinstance(X, Csr) else X.values
+        return kernel(matrix, coef, intercept, start, stop, scratch, form, out)
+    return all(
+        kernel(block.values, coef, intercept, 0, block.shape[0], scratch, form, out[rows])
+        for rows, block in X.blocks(start, stop, BLOCK)
+    )
 
 
 def apply_linear(
@@ -42,30 +66,24 @@ def apply_linear(
     else:
         out = np.empty((n_rows, n_outputs if form == SCORES else max(n_outputs, 2)))
         form += apply.ONE_VS_REST * (one_vs_rest and form != SCORES and n_outputs > 1)
-    room, row_ns = n_outputs + SPARE_ROWS, n_outputs * (0.3 if form <= SCORES else 2.0)
-    if isinstance(X, Dense):
-        kernel, row_ns = apply.wide, row_ns + 0.04 * n_features * (n_outputs + 4)
-        if n_features <= _MOST_NARROW:
-            kernel, room = apply.narrow, room + n_features
-    else:
-        kernel, row_ns = apply.sparse, row_ns + 5 + X.row_cells * (1 + 0.2 * n_outputs)
+    if type(X) is Csr:
+        kernel, matrix, cell_ns = apply.sparse, X, 1 + 0.2 * n_outputs
         # A few rows cannot repay the transposition of the coefficients.
         if n_outputs > 1 and (coef.flags.f_contiguous or len(X.data) > n_features):
             kernel, coef = apply.sparse_by_feature, coef.T
+    else:
+        kernel = apply.narrow if n_features <= _MOST_NARROW else apply.wide
+        matrix, cell_ns = X.values, 0.04 * (n_outputs + 4)
     coef = np.ascontiguousarray(coef)
-
-    def fill(start: int, stop: int) -> bool:
-        scratch = np.empty(room * BLOCK)
-        if isinstance(X, Csr) or X.is_ready:
-            matrix = X if isinstance(X, Csr) else X.values
-            return kernel(matrix, coef, intercept, start, stop, scratch, form, out)
-        return all(
-            kernel(block.values, coef, intercept, 0, block.shape[0], scratch, form, out[rows])
-            for rows, block in X.blocks(start, stop, BLOCK)
-        )
-
-    if all(map_rows(fill, n_rows, row_ns, n_jobs, multiple=BLOCK)):
-        return out
+    room = (n_outputs + SPARE_ROWS + n_features * (kernel is apply.narrow)) * BLOCK
+    if n_rows <= BLOCK and (matrix is X or X.is_ready):  # one row's latency is mostly Python's
+        if kernel(matrix, coef, intercept, 0, n_rows, np.empty(room), form, out):
+            return out
+    else:
+        row_ns = X.row_cells * cell_ns + n_outputs * (0.3 if form <= SCORES else 2.0)
+        fill = functools.partial(_fill, kernel, X, coef, intercept, room, form, out)
+        if all(map_rows(fill, n_rows, row_ns + 5 * (matrix is X), n_jobs, multiple=BLOCK)):
+            return out
     check_finite(X, names, n_jobs=n_jobs)
     if not np.isfinite(coef).all():
         raise ValueError("The model's coefficients hold NaN or infinity; fit it anew.")

@@ -6,6 +6,7 @@ gradient methods in truncated Newton frameworks for large-scale linear classific
 """
 
 import functools
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -51,6 +52,42 @@ def _recode(X: Csr, may_shift: bool) -> tuple[Csr, Recoding]:
     return X, recoding
 
 
+class _Columns:
+    """X transposed, with the intercept's ones last; made once, for whichever class asks first."""
+
+    def __init__(self, X: Csr, n_jobs: int | None) -> None:
+        self._X, self._n_jobs, self._lock = X, n_jobs, threading.Lock()
+        self._transposed: Csr | None = None
+
+    def get(self) -> Csr:
+        with self._lock:
+            self._transposed = self._transposed or self._transpose()
+            return self._transposed
+
+    def _transpose(self) -> Csr:
+        X, (n_rows, n_features) = self._X, self._X.shape
+        places: dict[int, Array] = {}  # by a run's first row: where its cells of each column go
+
+        def count(start: int, stop: int) -> None:
+            places[start] = np.zeros(n_features, np.int64)
+            lasso.count_columns(X, start, stop, places[start])
+
+        # A run must have more cells than its counters cost.
+        runs = n_rows, 10 * X.row_cells, self._n_jobs
+        least = int(8 * n_features / (X.row_cells + 1)) + 1
+        map_rows(count, *runs, least=least)
+        indptr = np.cumsum(np.r_[0, sum(places.values()), n_rows])
+        free = indptr[:-2]
+        for start in sorted(places):
+            places[start], free = free.copy(), free + places[start]
+        data, rows = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
+        data[-n_rows:], rows[-n_rows:] = 1, np.arange(n_rows)
+        map_rows(
+            lambda *run: lasso.transpose(X, *run, places[run[0]], data, rows), *runs, least=least
+        )
+        return Csr(data, rows, indptr, n_rows)
+
+
 class SparseObjective(LinearObjective):
     """With `as_given`, no column is recoded."""
 
@@ -66,7 +103,7 @@ class SparseObjective(LinearObjective):
         self.n_outputs, width = samples.n_outputs, self.X.n_columns + 1
         self.stride = 1 if self.n_outputs == 1 else round_up(self.n_outputs, sparse.GROUP)
         self.shape = (width,) if self.n_outputs == 1 else (width, self.stride)
-        self._by_row = NO_CURVATURES
+        self._by_row, self._columns = NO_CURVATURES, _Columns(self.X, samples.n_jobs)
 
     def penalise(self, penalty: Penalty) -> bool:
         self.penalty = penalty
@@ -112,23 +149,14 @@ class SparseObjective(LinearObjective):
         curvatures = self._by_row if self.n_outputs > 1 else self.keep_curvatures()
         return ImplicitQuadratic(theta, *self.evaluate(theta), _Hessian(self, curvatures))
 
-    @functools.cached_property
-    def _transposed(self) -> Csr:
-        """With the intercept's column of ones."""
-        X, (n_rows, n_features) = self.X, self.X.shape
-        indptr = np.zeros(n_features + 2, np.int64)
-        lasso.count_columns(X.indices, indptr[1:])
-        indptr[-1] = n_rows
-        places = np.cumsum(indptr, out=indptr).copy()
-        data, rows = np.empty(indptr[-1], X.dtype), np.empty(indptr[-1], np.int32)
-        data[-n_rows:], rows[-n_rows:] = 1, np.arange(n_rows)
-        map_rows(
-            lambda *run: lasso.transpose(X, *run, places, data, rows), n_rows, 5 * X.row_cells, 1
-        )
-        return Csr(data, rows, indptr, n_rows)
+    def against_rest(self, code: int) -> "SparseObjective":
+        samples = self.samples.against_rest(code)
+        other = SparseObjective(samples, self.loss, self.intercept_scale, as_given=True)
+        other.recoding, other._columns = self.recoding, self._columns
+        return other
 
     def columns(self, wanted: Array) -> tuple[Csr, Array]:
-        return self._transposed, wanted
+        return self._columns.get(), wanted
 
     def by_output(self, theta: Array) -> Array:
         return theta.reshape(len(theta), -1).T[: self.n_outputs]

@@ -40,9 +40,12 @@ class Quadratic(Protocol):
     def shorten(self, failed: Step) -> Step: ...
 
 
-def minimise(expand: Callable[[Array], Quadratic], theta: Array, limits: Limits) -> Solution:
+def minimise(
+    expand: Callable[[Array], Quadratic], theta: Array, limits: Limits, n_taken: int = 0
+) -> Solution:
+    """`n_taken` iterations have led to `theta`."""
     model, damping, slope = expand(theta), 0.0, 0.0
-    for n_iter in range(1, limits.max_iter + 1):
+    for n_iter in range(n_taken + 1, limits.max_iter + 1):
         step = model.step(damping, slope, limits)
         if step.is_last:
             is_better = step.square < SAFE_STEP or expand(step.target).value <= model.value
@@ -60,4 +63,5 @@ def minimise(expand: Callable[[Array], Quadratic], theta: Array, limits: Limits)
         if decrease > 0.35 * slope:
             damping *= _LOOSENING
         limits.report(n_iter, objective=model.value)
+        raise_if_cancelled()
     return Solution(theta, limits.max_iter, False)

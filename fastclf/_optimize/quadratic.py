@@ -37,7 +37,7 @@ class DenseQuadratic:
         if not self._is_near(step.slope, earlier_slope, limits):
             return step
         # Damping understates what is left.
-        return self.step(0.0, earlier_slope, limits) if damping else step._replace(is_last=True)
+        return self.step(0.0, earlier_slope, limits) if damping else Step(*step[:-1], is_last=True)
 
     def shorten(self, failed: Step) -> Step:
         # The model's curvature along the step; to add this is to halve the step.

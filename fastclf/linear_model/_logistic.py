@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from fastclf._compute.threads import raise_if_cancelled
 from fastclf._data import Dense
@@ -14,19 +13,13 @@ from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import INDICES, Floats, Integers, Optional, State
-from fastclf._linear.losses import log_loss
-from fastclf._linear.objective import FREE_INTERCEPT, NO_INTERCEPT
 from fastclf._linear.penalties import Penalty
-from fastclf._linear.samples import Model, Samples
+from fastclf._linear.samples import Model
 from fastclf._linear.solver import Solver, make_objective
 from fastclf._optimize import descent
 from fastclf._optimize.objective import Limits
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
-from fastclf._warnings import warn
-from fastclf.linear_model._fitted import LogisticModel
-from fastclf.linear_model._inference import standard_errors
-
-SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+from fastclf.linear_model._logistic_base import SOLVERS, LogisticModel
 
 
 class LogisticRegression(LogisticModel):
@@ -159,11 +152,6 @@ class LogisticRegression(LogisticModel):
         self.n_jobs = n_jobs
         self.learning_rate = learning_rate
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = self.solver != "liblinear"
-        return tags
-
     @fitting
     def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Fit the model.
@@ -180,6 +168,7 @@ class LogisticRegression(LogisticModel):
         self
         """
         start = self._earlier_model() if self.warm_start else None
+        self._check_combinations()
         self._fit_from(start, self._make_solver(self._read_samples(X, y, sample_weight)))
         return self
 
@@ -195,6 +184,7 @@ class LogisticRegression(LogisticModel):
         model = copy.copy(self)
         model.C = values[0]
         model._check_parameters()
+        model._check_combinations()
         solver = model._make_solver(model._read_samples(X, y, **fit_params))
         for position in sorted(range(len(values)), key=values.__getitem__):
             model.C = values[position]
@@ -216,11 +206,6 @@ class LogisticRegression(LogisticModel):
         penalty, solver = self.penalty, self.solver
         if penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
-        if self.dual and (solver != "liblinear" or self._l1_share()):
-            raise ValueError(
-                f"Solver {solver} supports only dual=False, got dual=True, which needs"
-                " solver='liblinear' and an L2 penalty. Leave it out: the optimum is the same."
-            )
         unused = []
         if self.l1_ratio and (penalty is None or self.l1_ratio != self._l1_share()):
             unused.append(f"penalty={penalty!r} overrides l1_ratio={self.l1_ratio}")
@@ -228,22 +213,7 @@ class LogisticRegression(LogisticModel):
             unused.append(f"penalty=None overrides C={self.C}")
         if solver != "gd" and self.learning_rate != 0.1:
             unused.append("learning_rate has an effect only with solver='gd'")
-        if solver != "liblinear" and self.intercept_scaling != 1:
-            unused.append("intercept_scaling has an effect only with solver='liblinear'")
-        for remark in unused:
-            warn(f"{remark}; leave one of them out.")
-
-    def _make_solver(self, samples: Samples) -> Solver:
-        self._check_combinations()
-        if samples.n_classes > 2 and self.solver == "liblinear":
-            raise ValueError(
-                "Only binary classification is supported. The 'liblinear' solver does not support"
-                " multiclass classification: leave solver out, or use OneVsRestClassifier."
-            )
-        scale = float(self.intercept_scaling) if self.solver == "liblinear" else FREE_INTERCEPT
-        return Solver(
-            samples, log_loss(samples.n_classes), scale if self.fit_intercept else NO_INTERCEPT
-        )
+        self._check_solver(bool(self._l1_share()), unused)
 
     def _fit_from(self, start: Model | None, solver: Solver) -> None:
         shape = solver.samples.n_outputs, self.n_features_in_
@@ -263,14 +233,10 @@ class LogisticRegression(LogisticModel):
                 penalty, Limits(float(self.tol), int(self.max_iter), report), start
             )
             report(found.n_iter)
-        self._set_model(found.model)
+        self._set_fit(found, solver, penalty)
         self.n_iter_ = np.array([found.n_iter], np.int32)
         if not found.is_converged:
             self._warn_unconverged(found.n_iter)
-        if penalty.strength or not found.is_converged:
-            self._standard_errors = "penalised" if penalty.strength else "unconverged"
-        else:
-            self._standard_errors = standard_errors(solver.objective, found.model)
 
     def _descend(self, start: Model | None, solver: Solver, penalty: Penalty) -> None:
         samples, rate, tol = solver.samples, float(self.learning_rate), float(self.tol)

@@ -53,3 +53,22 @@ def distance_from_optimality(model, X, y, weights=None):
     slopes = gradient[:, :-1] + (1 - model.l1_ratio) / model.C * coef
     slopes += np.where(coef == 0, np.clip(-slopes, -l1, l1), l1 * np.sign(coef))
     return abs(np.c_[slopes, gradient[:, -1] * model.fit_intercept]).max() / weights.sum()
+
+
+def make_text(n_rows, n_classes, n_words=2000, seed=0):
+    """Rows of unit length with a dozen words each, a few of which are common; unsorted as well."""
+    rng = np.random.default_rng(seed)
+    words = np.int32(n_words ** rng.random((n_rows, 12))) - 1
+    X = sparse.csr_array(
+        (np.ones(words.size), words.ravel(), np.arange(n_rows + 1, dtype=np.int32) * 12),
+        (n_rows, n_words),
+    )
+    X.sum_duplicates()
+    X.data *= np.log(X.indices + 2)
+    X.data /= np.repeat(np.sqrt((X * X).sum(1)), np.diff(X.indptr))
+    X = sparse.csr_array(
+        (X.data[::-1].copy(), X.indices[::-1].astype(np.int32), np.int32(X.nnz - X.indptr[::-1])),
+        X.shape,
+    )
+    scores = 4 * X @ rng.normal(size=(n_words, n_classes)) + rng.gumbel(size=(n_rows, n_classes))
+    return X, scores.argmax(1)

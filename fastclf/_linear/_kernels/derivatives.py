@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Index, Memory, Value
+from fastclf._compute.values import Index, Memory, Operand, Value
 from fastclf._linear._kernels.moments import INVERSE, LASSO, MEAN, RIDGE, SQUARE
 
 
@@ -20,9 +20,9 @@ def _add_penalty(
             value = theta[k, j]
             slope = scaling[RIDGE, j] * value
             total.value += 0.5 * slope * value + scaling[LASSO, j] * simd.absolute(value)
-            gradient[k, j] = slope_at(k, j) + slope
+            gradient[k * width + j] = slope_at(k, j) + slope
         with when(scaling[SQUARE, width - 1] == 0.0):
-            gradient[k, width - 1] = 0.0
+            gradient[k * width + width - 1] = 0.0
     return total.value
 
 
@@ -49,8 +49,7 @@ def _assemble(
                         hessian[high * width + j, low * width + i] = -cell
 
 
-@traced_kernel
-def fix_common_part(n_outputs: Value, scaling: Memory, hessian: Memory) -> None:
+def _fix_common_part(n_outputs: Value, scaling: Memory, hessian: Memory) -> None:
     """Adding one vector to every class changes no probability: give that direction a curvature.
 
     Steps then leave it out. Under an L1 penalty it does matter, and stays as it is.
@@ -66,15 +65,23 @@ def fix_common_part(n_outputs: Value, scaling: Memory, hessian: Memory) -> None:
                     hessian[high * width + j, low * width + j] += trace.value * 1e-3 / n_outputs
 
 
-@traced_kernel
-def finish_panel(
-    sums: Memory, theta: Memory, scaling: Memory, gradient: Memory, hessian: Memory
+def panel_derivatives(
+    sums: Memory,
+    theta: Memory,
+    scaling: Memory,
+    is_exact: Operand,
+    gradient: Memory,
+    hessian: Memory,
 ) -> Value:
     """The value after a panel pass, with its smooth part's gradient and Hessian, unless empty."""
     n_outputs, width = theta.shape
     with when(hessian.size > 0):
         _assemble(sums, 1 + theta.size, width, n_outputs, scaling, hessian)
+        _fix_common_part(simd.select(is_exact, 1, n_outputs), scaling, hessian)
     return sums[0] + _add_penalty(theta, scaling, lambda k, j: sums[1 + k * width + j], gradient)
+
+
+finish_panel = traced_kernel(panel_derivatives)
 
 
 @traced_kernel

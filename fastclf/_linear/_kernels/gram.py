@@ -34,18 +34,14 @@ def accumulate(
 
     `packed` is strips x `SLAB` x `strip_width`, and its type is that of the products.
     """
-    (n_rows, n_features), width = X.shape, strip_width(packed)
+    n_rows, width = X.shape[0], strip_width(packed)
     for column in loop(start, stop, SLAB):
         depth = simd.minimum(stop - column, SLAB)
         _pack(X, origin, column, depth, packed)
-        for first in loop(0, n_rows, width):
-            for top in loop(first, n_rows, tile.TILE_ROWS):
-                rows = [simd.minimum(top + r, n_rows - 1) for r in range(tile.TILE_ROWS)]
-                starts = [row // width * (SLAB * width) + row % width for row in rows]
+        for top in loop(0, n_rows, tile.TILE_ROWS):
+            rows = [simd.minimum(top + r, n_rows - 1) for r in range(tile.TILE_ROWS)]
+            starts = [row // width * (SLAB * width) + row % width for row in rows]
+            for first in loop(0, rows[-1] + 1, width):
                 found = tile.multiply(packed, starts, width, packed, first * SLAB, width, depth)
                 for r, vectors in enumerate(found):
                     add_into(gram, (top + r) * gram.shape[1] + first, vectors)
-                # The products read only the cache, so they have the time to fetch the next slab.
-                ahead = (top + first // width % tile.TILE_ROWS) * n_features + column + SLAB
-                for k in loop(0, SLAB, 512 // X.dtype.bitwidth):
-                    simd.prefetch(X, ahead + k)

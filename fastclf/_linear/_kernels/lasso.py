@@ -3,21 +3,26 @@
 `columns` has a row for each feature; dense ones are padded with zeros to a multiple of `SPAN`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeAlias
 
 from numba.core import types
 
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel, traced_kernel
+from fastclf._compute.lanes import fetch
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Cells, Index, Memory, Value, as_value
+from fastclf._compute.values import Cells, Index, Like, Memory, Value, as_value
 from fastclf._data.access import TracedCsr, TracedRows, is_sparse, row_cells
 from fastclf._linear._kernels.moments import INVERSE, MEAN
+from fastclf._linear._kernels.products import spans
 from fastclf._optimize._kernels.matrices import coordinate_step
 
 SPAN = 4 * LANES
+_BATCH = 8  # of a sparse column's cells
+# Full steps make a cycle of positively correlated columns, such as words, overshoot.
+_RELAXATION = 0.85
 _COUPLING = 1 - 2e-7  # rounded probabilities may sum to more than one
 
 
@@ -50,57 +55,70 @@ _Coordinates: TypeAlias = Coordinates[Memory]
 _Response: TypeAlias = Response[Memory]
 
 
-def _cells(columns: TracedRows, column: Value) -> Iterator[tuple[Value, Value]]:
-    """A column's (row, value) pairs: scalars if it is sparse, else vectors."""
-    if is_sparse(columns):
-        for row, value in row_cells(columns, column):
-            yield row, simd.convert(value, types.float64)
-    else:
+class _Cells(NamedTuple):
+    """Some cells of a column: a vector of `values`, at consecutive or at listed rows."""
+
+    rows: Value | list[Value]
+    values: Value
+
+    def read(self, array: Memory, first: Index = 0) -> Value:
+        if isinstance(self.rows, list):
+            return simd.convert(fetch(array, [first + row for row in self.rows]), self.values)
+        return simd.convert(simd.load(array, first + self.rows, SPAN), self.values)
+
+    def add(self, array: Memory, first: Index, terms: Value) -> None:
+        total = self.read(array, first) + terms
+        if isinstance(self.rows, list):
+            for lane, row in enumerate(self.rows):
+                array[first + row] = simd.lane(total, lane)
+        else:
+            simd.store(array, first + self.rows, total)
+
+
+def _cells(columns: TracedRows, column: Value, like: Like) -> Iterator[_Cells]:
+    if not is_sparse(columns):
         for row in loop(0, columns.values.shape[1], SPAN):
-            yield row, simd.convert(simd.load(columns.values, (column, row), SPAN), types.float64)
+            yield _Cells(row, simd.convert(simd.load(columns.values, (column, row), SPAN), like))
+        return
+    begin = columns.indptr[column]
+    for offset, width in spans(columns.indptr[column + 1] - begin, _BATCH, 1):
+        rows = [columns.indices[begin + offset + k] for k in range(width)]
+        yield _Cells(rows, simd.convert(simd.load(columns.data, begin + offset, width), like))
 
 
-def _read(array: Memory, at: Index, like: Value) -> Value:
-    return simd.convert(simd.load(array, at, like.lanes) if like.lanes else array[at], like)
-
-
-def _add(array: Memory, at: Index, term: Value) -> None:
-    if term.lanes:
-        simd.store(array, at, _read(array, at, term) + term)
-    else:
-        array[at] += term
-
-
-def _zero(columns: TracedRows) -> Variable:
-    return Variable(0.0 if is_sparse(columns) else simd.splat(types.float64, 0, SPAN))
-
-
-def _total(sums: Variable) -> Value:
-    return simd.sum_lanes(sums.value) if sums.value.lanes else sums.value
+def _sum(columns: TracedRows, column: Value, like: Like, term: Callable[[_Cells], Value]) -> Value:
+    widths = (_BATCH, 1) if is_sparse(columns) else (SPAN,)
+    sums = {width: Variable(simd.splat(like, 0, width)) for width in widths}
+    for cells in _cells(columns, column, like):
+        sums[cells.values.lanes].value += term(cells)
+    return simd.convert(sum(simd.sum_lanes(total.value) for total in sums.values()), types.float64)
 
 
 def _product(columns: TracedRows, column: Value, output: Value, response: _Response) -> Value:
     """One element of the loss's Hessian times the step so far."""
-    first, sums = output * response.changes.shape[1], _zero(columns)
-    for row, x in _cells(columns, column):
-        change = _read(response.changes, first + row, x)
+    first = output * response.changes.shape[1]
+
+    def term(cells: _Cells) -> Value:
+        change = cells.read(response.changes, first)
         if response.totals is not None:
-            probability = _read(response.curvatures, first + row, x)
-            change -= probability * _COUPLING * _read(response.totals, row, x)
-        sums.value = simd.fma(x, change, sums.value)
-    return _total(sums)
+            change -= (
+                cells.read(response.curvatures, first) * _COUPLING * cells.read(response.totals)
+            )
+        return cells.values * change
+
+    return _sum(columns, column, response.changes, term)
 
 
 def _move(
     columns: TracedRows, column: Value, output: Value, size: Value, response: _Response
 ) -> None:
     first = output * response.changes.shape[1]
-    for row, x in _cells(columns, column):
-        change = x * size * _read(response.curvatures, first + row, x)
+    for cells in _cells(columns, column, response.changes):
+        change = cells.values * size * cells.read(response.curvatures, first)
         if response.totals is not None and response.weights is not None:
-            change *= _read(response.weights, row, x)
-            _add(response.totals, row, change)
-        _add(response.changes, first + row, change)
+            change *= cells.read(response.weights)
+            cells.add(response.totals, 0, change)
+        cells.add(response.changes, first, change)
 
 
 @traced_kernel
@@ -108,13 +126,16 @@ def fill_diagonal(
     columns: TracedRows, chosen: _Coordinates, response: _Response, start: Value, stop: Value
 ) -> None:
     for c in loop(start, stop):
-        first, sums = chosen.output[c] * response.changes.shape[1], _zero(columns)
-        for row, x in _cells(columns, chosen.column[c]):
-            curvature = _read(response.curvatures, first + row, x)
+
+        def term(cells: _Cells) -> Value:
+            curvature = cells.read(
+                response.curvatures, chosen.output[c] * response.changes.shape[1]
+            )
             if response.weights is not None:
-                curvature *= (1.0 - curvature * _COUPLING) * _read(response.weights, row, x)
-            sums.value = simd.fma(x * x, curvature, sums.value)
-        chosen.diagonal[c] = _total(sums) + chosen.ridge[c]
+                curvature *= (1.0 - curvature * _COUPLING) * cells.read(response.weights)
+            return cells.values * cells.values * curvature
+
+        chosen.diagonal[c] = _sum(columns, chosen.column[c], types.float64, term) + chosen.ridge[c]
 
 
 @traced_kernel
@@ -128,7 +149,9 @@ def sweep(
         column, output = chosen.column[c], chosen.output[c]
         slope = chosen.gradient[c] + chosen.ridge[c] * (values[c] - chosen.origin[c])
         slope += _product(columns, column, output, response)
-        change = coordinate_step(values[c], slope, chosen.diagonal[c], chosen.lasso[c])
+        change = coordinate_step(
+            values[c], slope, chosen.diagonal[c] / _RELAXATION, chosen.lasso[c]
+        )
         with when(change != 0.0):
             values[c] += change
             gain.value += chosen.diagonal[c] * change * change
@@ -182,24 +205,26 @@ def transpose(
 
 
 @traced_kernel
-def count_columns(indices: Memory, counts: Memory) -> None:
-    for cell in loop(0, indices.size):
-        counts[indices[cell]] += 1
+def count_columns(X: TracedCsr, start: Value, stop: Value, counts: Memory) -> None:
+    for cell in loop(X.indptr[start], X.indptr[stop]):
+        counts[X.indices[cell]] += 1
 
 
 @traced_kernel
 def quadratic_form(response: _Response) -> Value:
     """The step times the loss's Hessian times the step."""
-    sums = Variable(simd.splat(types.float64, 0))
-    for row in loop(0, response.changes.shape[1], LANES):
-        squares = Variable(simd.splat(types.float64, 0))
-        for output in loop(0, response.changes.shape[0]):
-            change = simd.load(response.changes, (output, row))
-            curvature = _read(response.curvatures, output * response.changes.shape[1] + row, change)
+    n_outputs, n_rows = response.changes.shape
+    sums = Variable(simd.splat(types.float64, 0, SPAN))
+    for row in loop(0, n_rows, SPAN):
+        cells, squares = _Cells(row, sums.value), Variable(simd.splat(sums.value, 0))
+        for first in loop(0, n_outputs * n_rows, n_rows):
+            change, curvature = (
+                cells.read(part, first) for part in (response.changes, response.curvatures)
+            )
             squares.value += simd.select(curvature > 0.0, change * change / curvature, 0.0)
         if response.totals is not None and response.weights is not None:
-            total, weight = simd.load(response.totals, row), simd.load(response.weights, row)
+            total, weight = cells.read(response.totals), cells.read(response.weights)
             spread = squares.value - _COUPLING * total * total
             squares.value = simd.select(weight > 0.0, spread / weight, 0.0)
         sums.value += squares.value
-    return _total(sums)
+    return simd.sum_lanes(sums.value)

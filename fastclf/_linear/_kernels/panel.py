@@ -78,8 +78,7 @@ def _add_pair_blocks(
             products.add_weighted_gram(scratch, panel, STRIDE, width, depth, factors, sums, at)
 
 
-@traced_kernel
-def accumulate(
+def add_rows(
     X: Memory,
     targets: link.TracedTargets,
     loss: Loss,
@@ -121,3 +120,6 @@ def accumulate(
                     products.add_into(sums, 1 + k * width + j, vectors)
         with when(with_hessian):
             _add_pair_blocks(block, targets, row, count, panel, width, sums)
+
+
+accumulate = traced_kernel(add_rows)

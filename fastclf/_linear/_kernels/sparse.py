@@ -23,7 +23,7 @@ from fastclf._linear.losses import Loss, Softmax
 BLOCK = 64
 GROUP = 4
 _WIDTHS = 4 * GROUP, GROUP
-_LEAST_RIDGE = 1e-4  # of the Hessian's diagonal: no direction is taken to be flatter
+LEAST_RIDGE = 1e-4  # of the Hessian's diagonal: no direction is taken to be flatter
 
 
 def scratch_size(stride: int) -> int:
@@ -221,7 +221,7 @@ def invert_diagonal(diagonal: Array, gradient: Array, ridge: Array) -> float:
             cell = diagonal[j, k] + ridge[j]
             is_void = not cell > 1e-290
             diagonal[j, k] = 0.0 if is_void else 1 / cell
-            gap += 0.0 if is_void else gradient[j, k] ** 2 / max(ridge[j], _LEAST_RIDGE * cell)
+            gap += 0.0 if is_void else gradient[j, k] ** 2 / max(ridge[j], LEAST_RIDGE * cell)
     return gap / 2
 
 

@@ -2,15 +2,14 @@
 
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel, traced_kernel
-from fastclf._compute.linalg import axpy, cholesky, cholesky_solve, dot
+from fastclf._compute.linalg import axpy, cholesky, cholesky_room, cholesky_solve, dot
 from fastclf._compute.tracing import loop, traced
 from fastclf._compute.values import Memory, Value
 
 _PIVOT_DAMPING = 1e-12  # makes redundant parameters share their effect evenly
 
 
-@traced_kernel
-def newton_step(
+def step_to_minimum(
     hessian: Memory, gradient: Memory, damping: Value, theta: Memory, work: Memory, target: Memory
 ) -> tuple[Value, Value]:
     """target = theta - (hessian + damping)^-1 gradient; returns the slope and the squared step.
@@ -18,7 +17,7 @@ def newton_step(
     It reads the Hessian's lower half. `work` has `cholesky_room`.
     """
     size = theta.size
-    for at in loop(0, work.size, unroll=True):  # what lies about may be slow denormals
+    for at in loop(0, cholesky_room(size), unroll=True):  # what lies about may be slow denormals
         work[at] = 0.0
     for i in loop(0, size):
         for j in loop(0, i + 1):
@@ -32,13 +31,16 @@ def newton_step(
     return slope, square
 
 
+newton_step = traced_kernel(step_to_minimum)
+
+
 @traced
 def coordinate_step(value: Value, slope: Value, curvature: Value, l1: Value) -> Value:
     """The change that minimises a parabola plus l1 * |value|; exactly -value where zero is best."""
+    curvature = simd.maximum(curvature, 1e-30)
     excess = curvature * value - slope
     change = (simd.copysign(l1, -excess) - slope) / curvature
-    change = simd.select(simd.absolute(excess) > l1, change, -value)
-    return simd.select(curvature > 0.0, change, 0.0)
+    return simd.select(simd.absolute(excess) > l1, change, -value)
 
 
 @kernel

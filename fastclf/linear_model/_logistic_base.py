@@ -1,13 +1,22 @@
-"""What a fitted logistic regression offers: predictions, odds ratios and its summary."""
+"""What both logistic regressions share: their solver, probabilities, odds ratios and summary."""
 
 import numpy as np
+from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import one_of, real
 from fastclf._estimator.state import Floats, State, expect
 from fastclf._linear.classifier import LinearClassifier
+from fastclf._linear.losses import log_loss
+from fastclf._linear.objective import FREE_INTERCEPT, NO_INTERCEPT
+from fastclf._linear.penalties import Penalty
+from fastclf._linear.samples import Fit, Samples
+from fastclf._linear.solver import Solver
 from fastclf._typing import MatrixLike
-from fastclf.linear_model._inference import OBSTACLES, Summary, summarise
+from fastclf._warnings import warn
+from fastclf.linear_model._inference import OBSTACLES, Summary, standard_errors, summarise
+
+SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
 
 
 class LogisticModel(LinearClassifier):
@@ -15,6 +24,41 @@ class LogisticModel(LinearClassifier):
         _standard_errors=Floats("classes - 1", None, inf=True, nan=True) | one_of(*OBSTACLES)
     )
     _standard_errors: Array | str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags
+
+    def _check_solver(self, has_l1: bool, unused: list[str]) -> None:
+        """`unused` are the remarks so far on arguments that have no effect."""
+        if self.dual and (self.solver != "liblinear" or has_l1):
+            raise ValueError(
+                f"Solver {self.solver} supports only dual=False, got dual=True, which needs"
+                " solver='liblinear' and an L2 penalty. Leave it out: the optimum is the same."
+            )
+        if self.solver != "liblinear" and self.intercept_scaling != 1:
+            unused = [*unused, "intercept_scaling has an effect only with solver='liblinear'"]
+        for remark in unused:
+            warn(f"{remark}; leave one of them out.")
+
+    def _make_solver(self, samples: Samples) -> Solver:
+        if samples.n_classes > 2 and self.solver == "liblinear":
+            raise ValueError(
+                "Only binary classification is supported. The 'liblinear' solver does not support"
+                " multiclass classification: leave solver out, or use OneVsRestClassifier."
+            )
+        scale = float(self.intercept_scaling) if self.solver == "liblinear" else FREE_INTERCEPT
+        return Solver(
+            samples, log_loss(samples.n_classes), scale if self.fit_intercept else NO_INTERCEPT
+        )
+
+    def _set_fit(self, found: Fit, solver: Solver, penalty: Penalty) -> None:
+        self._set_model(found.model)
+        if penalty.strength or not found.is_converged:
+            self._standard_errors = "penalised" if penalty.strength else "unconverged"
+        else:
+            self._standard_errors = standard_errors(solver.objective, found.model)
 
     def predict_proba(self, X: MatrixLike) -> Array:
         """The probability of each class, in the order of `classes_`.

@@ -1,0 +1,48 @@
+"""The choice of method for a linear model with a smooth loss."""
+
+import enum
+
+from fastclf._compute.routes import RouteChoice
+from fastclf._linear.dense import count_pairs
+from fastclf._linear.penalties import Penalty
+
+
+class Route(enum.Enum):
+    NEWTON = enum.auto()
+    LBFGS = enum.auto()
+    NEWTON_CG = enum.auto()
+    WORKING_SET = enum.auto()
+    ROW_SPAN = enum.auto()
+
+
+# The whole Hessian is used while it has this few cells a row, or products in all.
+_CHEAP_HESSIAN_ROW = 1000
+_CHEAP_HESSIAN_ROW_ON_PATH = 4000  # where each fit needs few steps
+_CHEAP_HESSIAN = 4_000_000
+_MOST_LASSO_PARAMETERS = 700
+_LEAST_SPAN_WIDTH = 3  # columns for each row
+_MOST_SPAN_ROWS = 2000
+
+
+@RouteChoice
+def choose_route(
+    shape: tuple[int, int], n_classes: int, is_sparse: bool, penalty: Penalty, is_on_path: bool
+) -> Route:
+    n_rows, width = shape[0], shape[1] + 1
+    cells, size = count_pairs(n_classes) * width**2, (1 if n_classes == 2 else n_classes) * width
+    if penalty.l1:
+        is_small = not is_sparse and size <= _MOST_LASSO_PARAMETERS
+        return Route.NEWTON if is_small else Route.WORKING_SET
+    if is_sparse:
+        return Route.NEWTON_CG
+    cheap_row = _CHEAP_HESSIAN_ROW_ON_PATH if is_on_path else _CHEAP_HESSIAN_ROW
+    if cells <= cheap_row or n_rows * cells + size**3 <= _CHEAP_HESSIAN:
+        return Route.NEWTON
+    is_wide = penalty.l2 and n_rows <= min(shape[1] / _LEAST_SPAN_WIDTH, _MOST_SPAN_ROWS)
+    return Route.ROW_SPAN if is_wide else Route.LBFGS
+
+
+@RouteChoice
+def choose_dual(primal: Route, is_squared: bool) -> bool:
+    """Whether a support vector machine first tries its dual, given the route for a smooth loss."""
+    return not is_squared or primal not in (Route.NEWTON, Route.ROW_SPAN)

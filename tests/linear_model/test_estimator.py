@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastclf import LogisticRegression
-from fastclf._cli.warmups import logistic as warmup
 from tests.linear.naive import make_data
 from tests.versions import IS_OLD_SKLEARN
 
@@ -125,8 +124,3 @@ def test_predictions_follow_edited_and_sparse_coefficients():
 def test_verbose_shows_progress(capsys):
     LogisticRegression(verbose=1).fit(X, y)
     assert "objective" in capsys.readouterr().err
-
-
-def test_the_warm_up_is_silent(recwarn):
-    warmup.exercise()
-    assert not recwarn

@@ -9,7 +9,7 @@ from sklearn.datasets import make_classification
 from fastclf import HistGradientBoostingClassifier
 from fastclf._data import Csr
 from fastclf._trees.topology import Links
-from fastclf.ensemble._boosting import booster, predictor
+from fastclf.ensemble._boosting import booster, predictor, workspace
 from fastclf.ensemble._boosting.booster import Crews
 from fastclf.ensemble._boosting.cuts import find_cuts
 
@@ -110,7 +110,7 @@ def test_sparse_rows_give_the_trees_of_dense_ones(crews, monkeypatch):
 def test_too_little_memory_for_all_histograms_changes_nothing(monkeypatch):
     X, y = table()
     roomy = fit(X, y, max_leaf_nodes=None, min_samples_leaf=5)
-    monkeypatch.setattr(booster, "_HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(workspace, "_HISTOGRAM_BYTES", 0)
     assert_same_trees(fit(X, y, max_leaf_nodes=None, min_samples_leaf=5), roomy)
 
 

@@ -8,19 +8,21 @@ import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
-from fastclf._compute.simd import round_up
 from fastclf._compute.threads import map_rows, raise_if_cancelled
 from fastclf._data import Csr, Rows
 from fastclf._trees.topology import starts_of
 from fastclf.ensemble._boosting._kernels.binning import bin_rows
-from fastclf.ensemble._boosting._kernels.layout import BINS, SCAN_BINS, Binned, SparseCells
+from fastclf.ensemble._boosting._kernels.layout import (
+    BINS,
+    SCAN_BINS,
+    Binned,
+    DenseCells,
+    SparseCells,
+)
 from fastclf.ensemble._boosting.cuts import bins_of, find_cuts, search_trees
 
 _SORT_NS, _BIN_NS = 12, 4  # for a cell
-_ALL_ROWS, _NO_CELLS = np.empty(0, np.int32), np.empty((0, 0), np.uint8)
-_NOT_SPARSE = SparseCells(
-    *(np.empty(0, dtype) for dtype in (np.int64, np.int32, np.int64, np.int32, np.uint8))
-)
+_ALL_ROWS = np.empty(0, np.int32)
 
 
 class Part(NamedTuple):
@@ -42,27 +44,33 @@ class Part(NamedTuple):
 
 class BinnedColumns(NamedTuple):
     binned: Binned
+    is_categorical: Array
     features: Array  # each column's position in X
     meanings: Array  # by position in a histogram: the cut above the bin, or its category's code
 
 
+def _first_bins(all_cuts: Sequence[Array]) -> Array:
+    n_bins = np.array([len(cuts) + 1 for cuts in all_cuts], np.int64)
+    return starts_of(2 + (n_bins + SCAN_BINS - 1) // SCAN_BINS * SCAN_BINS)
+
+
 def _described(
+    cells: DenseCells | SparseCells,
     features: Array,
     all_cuts: Sequence[Array],
     common_bins: Sequence[int],
     codes: Mapping[int, Array],
 ) -> BinnedColumns:
-    """All but the cells."""
     n_bins = np.array([len(cuts) + 1 for cuts in all_cuts], np.int64)
-    first_bins = starts_of(2 + round_up(n_bins, SCAN_BINS))
+    first_bins = _first_bins(all_cuts)
     meanings = np.full(first_bins[-1], np.inf)
     for column, (first, cuts) in enumerate(zip(first_bins.tolist(), all_cuts, strict=False)):
         own = codes.get(column, cuts)
         meanings[first + 1 : first + 1 + len(own)] = own
     is_categorical = np.zeros(len(n_bins), bool)
     is_categorical[list(codes)] = True
-    columns = first_bins, n_bins, np.array(common_bins, np.int64), is_categorical
-    return BinnedColumns(Binned(*columns, _NO_CELLS, _NO_CELLS, _NOT_SPARSE), features, meanings)
+    binned = Binned(first_bins, n_bins, np.array(common_bins, np.int64), cells)
+    return BinnedColumns(binned, is_categorical, features, meanings)
 
 
 def bin_dense(
@@ -91,8 +99,8 @@ def bin_dense(
     for part, offset in zip(parts, offsets, strict=False):
         cost = _BIN_NS * n_columns
         map_rows(partial(fill, part, offset), len(part.labels), cost, n_jobs, multiple=BINS)
-    columns = _described(np.arange(n_columns), all_cuts, common_bins, codes)
-    return columns._replace(binned=columns.binned._replace(by_column=by_column, by_row=by_row))
+    cells = DenseCells(by_column, by_row)
+    return _described(cells, np.arange(n_columns), all_cuts, common_bins, codes)
 
 
 def bin_sparse(parts: Sequence[Part], max_bins: int, min_rows: int) -> BinnedColumns:
@@ -114,13 +122,11 @@ def bin_sparse(parts: Sequence[Part], max_bins: int, min_rows: int) -> BinnedCol
         bins[start:stop] = bins_of(values, cuts)
         all_cuts.append(cuts)
         common_bins.append(cuts.searchsorted(0.0) + 1)
-    columns = _described(features, all_cuts, common_bins, {})
-    if columns.binned.first_bins[-1] >= 2**31:
+    first_bins = _first_bins(all_cuts)
+    if first_bins[-1] >= 2**31:
         raise ValueError("The columns of X have over 2 ** 31 bins; lower max_bins.")
-    places = (
-        np.repeat(columns.binned.first_bins[:-1].astype(np.int32), np.diff(cells.indptr)) + bins
-    )
+    places = np.repeat(first_bins[:-1].astype(np.int32), np.diff(cells.indptr)) + bins
     by_row = Csr.of(sparse.csc_array((places, cells.indices, cells.indptr), cells.shape).tocsr())
     by_column = cells.indptr.astype(np.int64), np.asarray(cells.indices, np.int32), bins
     stored = SparseCells(by_row.indptr, by_row.data, *by_column)
-    return columns._replace(binned=columns.binned._replace(sparse=stored))
+    return _described(stored, features, all_cuts, common_bins, {})

@@ -210,7 +210,7 @@ class BoostingFit(BoostedClassifier):
                 yield stopping.should_stop(watched, patience, self.tol)
 
         if not watched:
-            list(note(booster.first_losses))
+            list(note(booster.advance(0)))
         most, has_stopped = 1 if judge else patience if by_loss else _NO_LIMIT, False
         with progress(self.verbose, type(self).__name__, self.max_iter, "round") as report:
             while n_rounds < self.max_iter and not has_stopped:

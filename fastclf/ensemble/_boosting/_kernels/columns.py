@@ -1,50 +1,46 @@
 """The columns that a node may split on: interaction constraints, then a random share."""
 
-import math
+from numba.core import types
 
-from fastclf._compute import Array
-from fastclf._compute.jit import helper
+from fastclf._compute import simd
 from fastclf._compute.random import next_below
-from fastclf.ensemble._boosting._kernels.layout import ColumnRules
+from fastclf._compute.tracing import Variable, loop, repeat_while, when
+from fastclf._compute.values import Memory, Value, cast
+from fastclf.ensemble._boosting._kernels.layout import Extras, Workspace
+from fastclf.ensemble._boosting._kernels.records import Node, Split
 
 
-@helper(inline=True)
-def _allow(rules: ColumnRules, in_path: Array, n_in_path: int, allowed: Array) -> None:
+def _allow(extras: Extras[Memory], n_in_path: Value, allowed: Memory) -> None:
     """A branch may use only columns that are all in one group."""
-    n_groups = len(rules.group_starts) - 1
-    is_free = n_groups == 0 and (rules.most_in_path == 0 or n_in_path < rules.most_in_path)
-    for column in range(len(allowed)):
-        allowed[column] = is_free or in_path[column]
-    for group in range(n_groups):
-        members = rules.group_columns[rules.group_starts[group] : rules.group_starts[group + 1]]
-        n_shared = 0
-        for column in members:
-            n_shared += in_path[column]
-        if n_shared == n_in_path:
-            for column in members:
-                allowed[column] = True
+    rules, in_path = extras.columns, extras.in_path
+    n_groups, limit = rules.group_starts.size - 1, rules.most_in_path
+    is_free = (n_groups == 0) & ((limit == 0) | (n_in_path < limit))
+    for column in loop(0, in_path.size):
+        allowed[column] = is_free | in_path[column]
+    for group in loop(0, n_groups):
+        members, n_shared = (rules.group_starts[group], rules.group_starts[group + 1]), Variable(0)
+        for at in loop(*members):
+            n_shared.value += in_path[rules.group_columns[at]]
+        with when(n_shared.value == n_in_path):
+            for at in loop(*members):
+                allowed[rules.group_columns[at]] = True
 
 
-@helper
 def choose_columns(
-    rules: ColumnRules,
-    nodes: Array,
-    splits: Array,
-    node: int,
-    in_path: Array,
-    stream: Array,
-    is_tried: Array,
+    extras: Extras[Memory], space: Workspace[Memory], node: Node, side: Value
 ) -> None:
-    n_in_path, ancestor = 0, nodes[node].parent
-    while ancestor >= 0:
-        n_in_path += not in_path[splits[ancestor].column]
-        in_path[splits[ancestor].column], ancestor = True, nodes[ancestor].parent
-    _allow(rules, in_path, n_in_path, is_tried)
-    n_left = 0
-    for column in range(len(is_tried)):
-        n_left, in_path[column] = n_left + is_tried[column], False
-    n_wanted = math.ceil(rules.share * n_left)
-    for column in range(len(is_tried) if n_wanted < n_left else 0):
-        if is_tried[column]:
-            is_tried[column] = next_below(stream, n_left) < n_wanted
-            n_left, n_wanted = n_left - 1, n_wanted - is_tried[column]
+    in_path, is_tried = extras.in_path, extras.is_tried.view((side, 0))
+    n_in_path, ancestor, n_left = Variable(0), Variable(node.parent), Variable(0)
+    with repeat_while(lambda: ancestor.value >= 0):
+        column = Split(space.splits, ancestor.value).column
+        n_in_path.value += ~in_path[column]
+        in_path[column], ancestor.value = True, Node(space.nodes, ancestor.value).parent
+    _allow(extras, n_in_path.value, is_tried)
+    for column in loop(0, in_path.size):
+        n_left.value, in_path[column] = n_left.value + is_tried[column], False
+    exact = extras.columns.share * n_left.value
+    n_wanted = Variable(cast(exact, types.int64) + (cast(exact, types.int64) < exact))
+    for column in loop(0, simd.select(n_wanted.value < n_left.value, in_path.size, 0)):
+        with when(is_tried[column]):
+            is_tried[column] = next_below(extras.stream, n_left.value) < n_wanted.value
+            n_left.value, n_wanted.value = n_left.value - 1, n_wanted.value - is_tried[column]

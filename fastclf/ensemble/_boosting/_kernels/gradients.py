@@ -2,20 +2,19 @@
 
 from numba.core import types
 
-from fastclf._compute import Array, simd, vmath
-from fastclf._compute.jit import helper, kernel
+from fastclf._compute import simd, vmath
 from fastclf._compute.softmax import softmax
-from fastclf._compute.tracing import Variable, either, loop, traced, when
+from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf.ensemble._boosting._kernels import layout
 from fastclf.ensemble._boosting._kernels.layout import Samples
 
 
 class _Shard:
-    def __init__(self, samples: Samples, shard: Value) -> None:
+    def __init__(self, samples: Samples[Memory], shard: Value, wants_loss: Value) -> None:
         self.samples, self.is_training = samples, shard < samples.n_training_shards
         self.start, self.stop = samples.shards[shard], samples.shards[shard + 1]
-        self.wants_loss = samples.losses.size > 0
+        self.wants_loss = wants_loss
 
     def weights(self, row: Value, width: int) -> Value:
         """Zero beyond the shard's end."""
@@ -69,7 +68,7 @@ def _many_classes(shard: _Shard, block: Memory) -> Value:
     return simd.sum_lanes(loss.value)
 
 
-def _note_sums(samples: Samples, shard: _Shard, index: Value) -> None:
+def _note_sums(samples: Samples[Memory], shard: _Shard, index: Value) -> None:
     width = simd.lanes(samples.gradients)
     is_gradient = simd.lane_numbers(types.int32, width) & 1 == 0
     for output in loop(0, samples.scores.shape[0]):
@@ -86,27 +85,17 @@ def _note_sums(samples: Samples, shard: _Shard, index: Value) -> None:
             samples.sums[output, index, kind] = simd.sum_lanes(lanes)
 
 
-@traced
-def _renew(samples: Samples, index: Value, losses_row: Value, block: Memory) -> None:
-    shard, loss = _Shard(samples, index), Variable(0.0)
+def renew(
+    samples: Samples[Memory], index: Value, losses: Memory, row: Value, block: Memory
+) -> None:
+    """From a shard's scores. `block` has room for a vector of float64 for each class."""
+    shard, loss = _Shard(samples, index, losses.size > 0), Variable(0.0)
     with either(samples.scores.shape[0] == 1) as (two, many):
         with two:
             loss.value = _two_classes(shard)
         with many:
             loss.value = _many_classes(shard, block)
     with when(shard.wants_loss):
-        samples.losses[losses_row, index] = loss.value
+        losses[row, index] = loss.value
     with when(shard.is_training):
         _note_sums(samples, shard, index)
-
-
-@helper
-def renew_shard(samples: Samples, shard: int, losses_row: int, block: Array) -> None:
-    """From the scores. `block` has room for a vector of float64 for each class."""
-    _renew(samples, shard, losses_row, block)
-
-
-@kernel
-def renew(samples: Samples, start: int, stop: int, losses_row: int, block: Array) -> None:
-    for shard in range(start, stop):
-        renew_shard(samples, shard, losses_row, block)

@@ -1,227 +1,173 @@
-"""Grow trees best split first, alone or as the leader of a team.
+"""Grow trees best split first, in teams of threads.
 
 For each split, the rows are divided, the smaller child's histogram is built from its rows, and the
-larger child's is the parent's less that (Ke et al., NeurIPS 2017).
+larger child's is the parent's less that (Ke et al., NeurIPS 2017). A team's leader plans one job
+after another, and all work on each. As plain helpers, this takes several times as long to compile.
 """
 
-import numpy as np
-from numba.core import types
-
-from fastclf._compute import Array, atomics, simd
-from fastclf._compute.jit import helper, kernel
-from fastclf._compute.random import derive_seed
-from fastclf._compute.tracing import traced
-from fastclf._compute.values import Value
-from fastclf.ensemble._boosting._kernels import layout, nodes, tasks, team
+from fastclf._compute import atomics, simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
+from fastclf._compute.values import Index, Memory, Operand, Value
 from fastclf.ensemble._boosting._kernels.columns import choose_columns
 from fastclf.ensemble._boosting._kernels.layout import (
     NO_NODE,
+    RENEW_SHARDS,
+    SEARCH_COLUMNS,
+    SPLIT_SHARDS,
+    UPDATE_SHARDS,
     WHOLE_TREE,
     Binned,
-    ColumnRules,
-    GrownTrees,
+    Extras,
+    Rounds,
     Rules,
     Samples,
     Workspace,
 )
+from fastclf.ensemble._boosting._kernels.records import Node
+from fastclf.ensemble._boosting._kernels.tasks import Member, Worker
+from fastclf.ensemble._boosting._kernels.team import DISMISSED, Team, wait_while
+from fastclf.ensemble._boosting._kernels.tree import Tree
 
 # Rough costs in nanoseconds. They decide who does the work, and never what comes of it.
 ROW_NS, CELL_NS, BIN_NS = 0.7, 0.5, 1.5
-_LEAST_SHARED_NS, _LEAST_BALANCED_NS = 2_500, 200_000
 _CELLS_PER_MERGED_BIN = 4
-_SUM_BITS = 49  # with a bit to spare, sums convert to float64 exactly
+_NO_JOB, _ALL_DONE = -1, -2
 
 
-@traced
-def _unit(total: Value, n_bits: Value) -> Value:
-    """The least power of two of which `total` is less than 2 ** n_bits times."""
-    exponent = simd.reinterpret(simd.maximum(total, 2.0**-200), types.int64) >> 52
-    return simd.reinterpret(exponent + 1 - n_bits << 52, types.float64)
+class _Leader:
+    """Plans each job from the one before."""
 
+    def __init__(self, tree: Tree, cancel: Memory) -> None:
+        self._tree, self._job, self._samples, self._cancel = tree, tree.job, tree.samples, cancel
+        self._n_shards = tree.samples.shards.size - 1
+        self._n_bins = tree.binned.first_bins[tree.binned.n_bins.size]
+        self.kind, self.cost = Variable(_NO_JOB), Variable(0.0)
 
-@helper
-def _take_part(
-    worker: int, notice: int, binned: Binned, samples: Samples, rules: Rules, space: Workspace
-) -> None:
-    """Do the unclaimed tasks of a job. A job of one task is the leader's, and was never posted."""
-    job, n_tasks = space.job[0], notice & 0xFFFFFFFF
-    first = worker * n_tasks // len(space.partials)
-    for turn in range(first, first + n_tasks):
-        task = turn if turn < n_tasks else turn - n_tasks
-        if n_tasks > 1 and not team.claim(space.board, notice, task):
-            continue
-        start, stop = task * job.n_items // n_tasks, (task + 1) * job.n_items // n_tasks
-        if job.kind == layout.SPLIT_SHARDS:
-            tasks.split_shards(worker, start, stop, binned, samples, rules, space)
-        elif job.kind == layout.SEARCH_COLUMNS:
-            tasks.search_columns(worker, start, stop, binned, samples, rules, space)
-        else:
-            tasks.update_shards(worker, start, stop, samples, rules, space)
-        if n_tasks > 1:
-            team.finish(space.board)
+    def plan(self) -> None:
+        tree, job, last = self._tree, self._job, self.kind.value
+        with when(last == UPDATE_SHARDS):
+            tree.write()
+        with when((last == UPDATE_SHARDS) | (last == RENEW_SHARDS)):
+            atomics.fetch_add(tree.rounds.tickets, tree.rounds.tickets.size - 1, 1)
+        with when(last == SEARCH_COLUMNS):
+            for side in loop(0, simd.select(job.sibling >= 0, 2, 1)):
+                tree.queue(self._searched(side), side)
+        with either((last == SPLIT_SHARDS) | (last == SEARCH_COLUMNS)) as (within, between):
+            with within, either((last == SPLIT_SHARDS) & (job.built != NO_NODE)) as (search, go_on):
+                with search:
+                    self._plan_search()
+                with go_on:
+                    self._choose_next_node()
+            with between:
+                self._draw_ticket()
+        with when(self.kind.value == SPLIT_SHARDS):
+            self._plan_split()
+        self.kind.value = simd.select(
+            atomics.is_cancelled(self._cancel), _ALL_DONE, self.kind.value
+        )
+        job.kind = self.kind.value
 
+    def _set(self, kind: int, first_item: Index, n_items: Value, cost: Operand) -> None:
+        self.kind.value, self.cost.value = kind, cost
+        self._job.first_item, self._job.n_items = first_item, n_items
 
-@helper(inline=True)
-def _post(space: Workspace, kind: int, n_items: int, cost: float) -> int:
-    job, n_tasks = space.job[0], len(space.partials)
-    job.kind, job.n_items = kind, n_items
-    if n_tasks == 1 or n_items < 2 or cost < _LEAST_SHARED_NS:
-        return 1
-    if cost > _LEAST_BALANCED_NS:
-        n_tasks *= team.TASKS_PER_WORKER
-    return team.post(space.board, min(n_tasks, n_items))
-
-
-@helper(inline=True)
-def _start_tree(job: np.record, output: int, samples: Samples, rules: Rules, n_slots: int) -> None:
-    gradients = hessians = squares = 0.0
-    for sums in samples.sums[output]:
-        gradients += sums[layout.ABSOLUTE_GRADIENTS]
-        hessians += sums[layout.HESSIANS]
-        squares += sums[layout.SQUARED_GRADIENTS]
-    job.output, job.n_nodes, job.n_open, job.n_free = output, 0, 0, n_slots
-    job.gradient_unit = _unit(gradients, _SUM_BITS)
-    job.hessian_unit = _unit(hessians, min(62 - rules.count_bits, _SUM_BITS))
-    job.noise = squares / max(hessians, rules.min_hessian)
-
-
-@helper(inline=True)
-def _next_split(binned: Binned, rules: Rules, space: Workspace) -> int:
-    """Give the best open node its children, and plan their histograms. Returns one left to plan."""
-    job = space.job[0]
-    job.divided = nodes.pop(job, space.open_nodes, space.splits)
-    node, split = space.nodes[job.divided], space.splits[job.divided]
-    node.left, gradient, hessian = job.n_nodes, split.left_gradient, split.left_hessian
-    nodes.start_node(job, space.nodes, job.divided, gradient, hessian, rules)
-    gradient, hessian = node.gradient - gradient, node.hessian - hessian
-    nodes.start_node(job, space.nodes, job.divided, gradient, hessian, rules)
-    left, right = space.nodes[node.left], space.nodes[node.left + 1]
-    if len(rules.directions):
-        nodes.bound_children(left, right, rules.directions[split.column])
-    flip = 0 if binned.by_column.size else binned.common_bins[split.column]
-    nodes.mark_left_bins(split, binned.is_categorical[split.column], flip, space.goes_left)
-    is_right_smaller = nodes.n_rows(right.hessian, rules) < nodes.n_rows(left.hessian, rules)
-    job.built, job.sibling = node.left + is_right_smaller, node.left + 1 - is_right_smaller
-    larger = job.sibling
-    if node.slot < 0:
-        job.sibling = NO_NODE
-        return larger
-    space.nodes[larger].slot = node.slot
-    if not (left.is_open or right.is_open):
-        job.built = job.sibling = NO_NODE
-        space.free_slots[job.n_free] = node.slot
-        job.n_free += 1
-    return NO_NODE
-
-
-@helper(inline=True)
-def _queue(rules: Rules, space: Workspace, index: int, side: int) -> None:
-    """A node keeps its histogram until it is split, unless that would leave no slot to work in."""
-    job, node = space.job[0], space.nodes[index]
-    gains = nodes.take_best_offer(job, node, space.offers, side, space.splits[index], rules)
-    if gains:
-        nodes.push(job, space.open_nodes, space.splits, index)
-    if not gains or job.n_free == 0:
-        space.free_slots[job.n_free], node.slot = node.slot, -1
-        job.n_free += 1
-
-
-@helper(inline=True)
-def _share(
-    kind: int,
-    n_items: int,
-    cost: float,
-    binned: Binned,
-    samples: Samples,
-    rules: Rules,
-    space: Workspace,
-) -> None:
-    notice = _post(space, kind, n_items, cost)
-    _take_part(0, notice, binned, samples, rules, space)
-    if notice > 1:
-        team.wait(space.board, notice & 0xFFFFFFFF)
-
-
-@kernel
-def grow(
-    worker: int,
-    binned: Binned,
-    samples: Samples,
-    rules: Rules,
-    column_rules: ColumnRules,
-    space: Workspace,
-    first_tree: int,
-    next_tree: Array,
-    renews: bool,
-    out: GrownTrees,
-    cancel: Array,
-) -> None:
-    """Worker 0 fills the rows of `out` that it claims from the counter `next_tree`; others help.
-
-    `first_tree` is the number in the whole model of row 0. If `renews`, gradients are renewed
-    after each round. Otherwise `out` is one round, and several teams may work on it side by side.
-    """
-    if worker:
-        notice = team.next_notice(space.board, 0, cancel)
-        while notice != team.DISMISSED:
-            _take_part(worker, notice, binned, samples, rules, space)
-            notice = team.next_notice(space.board, notice, cancel)
-        return
-    job, n_outputs, n_shards = space.job[0], len(samples.scores), len(samples.shards) - 1
-    n_training, n_bins = samples.shards[samples.n_training_shards], binned.first_bins[-1]
-    n_workers, data = len(space.partials), (binned, samples, rules, space)
-    while not atomics.is_cancelled(cancel):
-        tree = atomics.fetch_add(next_tree, 0, 1)
-        if tree >= len(out.n_nodes):
-            break
-        _start_tree(job, tree % n_outputs, samples, rules, len(space.free_slots))
-        for slot in range(job.n_free):
-            space.free_slots[slot] = slot
-        space.stream[0] = derive_seed(column_rules.seed, first_tree + tree)
-        job.divided, job.built, job.sibling, waiting = WHOLE_TREE, 0, NO_NODE, NO_NODE
-        space.nodes[0].leaf, space.nodes[0].hessian = 0, n_training
-        while not atomics.is_cancelled(cancel):
-            n_divided = space.nodes[max(job.divided, 0)].hessian * (job.divided != NO_NODE)
-            n_built = space.nodes[max(job.built, 0)].hessian * (job.built != NO_NODE)
-            n_cells = nodes.n_rows(n_built, rules) * rules.row_cells
-            job.by_shards = job.built != NO_NODE and (
-                binned.by_column.size == 0
-                or n_workers == 1
-                or (
-                    samples.n_training_shards >= min(n_workers, len(binned.n_bins))
-                    and n_cells > _CELLS_PER_MERGED_BIN * n_workers * n_bins
+    def _draw_ticket(self) -> None:
+        """Then wait for the earlier phase, whose tickets are all in the hands of running teams."""
+        rounds, n_outputs = self._tree.rounds, self._samples.scores.shape[0]
+        tickets, n_renewals = rounds.tickets, rounds.n_renewals
+        ticket, per_round = atomics.fetch_add(tickets, 0, 1), n_renewals + n_outputs
+        self._job.round, place = ticket // per_round, ticket % per_round
+        self.kind.value = _ALL_DONE
+        with when(ticket < rounds.n_rounds * per_round + n_renewals):
+            due = ticket - place + simd.select(place < n_renewals, 0, n_renewals)
+            wait_while(
+                lambda: (
+                    (atomics.read(tickets, tickets.size - 1) < due)
+                    & ~atomics.is_cancelled(self._cancel)
                 )
             )
-            cost = ROW_NS * nodes.n_rows(n_divided, rules) + CELL_NS * n_cells * job.by_shards
-            _share(layout.SPLIT_SHARDS, n_shards, cost, *data)
-            if job.divided == WHOLE_TREE:
-                gradient = hessian = 0
-                for total in space.totals:
-                    gradient, hessian = gradient + total[0], hessian + total[1]
-                nodes.start_node(job, space.nodes, NO_NODE, gradient, hessian, rules)
-            if job.built != NO_NODE:
-                job.n_free -= 1
-                space.nodes[job.built].slot = space.free_slots[job.n_free]
-                children = job.built, job.sibling
-                for side in range((1 + (job.sibling >= 0)) * (space.is_tried.size > 0)):
-                    tree_so_far = space.nodes, space.splits, children[side], space.in_path
-                    choose_columns(column_rules, *tree_so_far, space.stream, space.is_tried[side])
-                cost = BIN_NS * n_bins + CELL_NS * n_cells * (not job.by_shards)
-                _share(layout.SEARCH_COLUMNS, len(binned.n_bins), cost, *data)
-                for side in range(1 + (job.sibling >= 0)):
-                    _queue(rules, space, children[side], side)
-            if waiting != NO_NODE:
-                job.divided, job.built, waiting = NO_NODE, waiting, NO_NODE
-            elif job.n_open and job.n_nodes < 2 * rules.max_leaves - 1:
-                waiting = _next_split(binned, rules, space)
-            else:
-                break
-        if job.n_nodes == 1:  # rounding errors, or a step that no limit holds back
-            space.nodes[0].value = 0.0
-        job.losses_row = tree // n_outputs if renews and job.output == n_outputs - 1 else -1
-        if not atomics.is_cancelled(cancel):
-            _share(layout.UPDATE_SHARDS, n_shards, 3 * ROW_NS * n_training, *data)
-            nodes.write_tree(
-                space.nodes[: job.n_nodes], space.splits, space.covers, rules, tree, out
-            )
-    team.dismiss(space.board)
+            with either(place < n_renewals) as (renewal, new_tree):
+                with renewal:
+                    first, stop = ((place + end) * self._n_shards // n_renewals for end in (0, 1))
+                    self._set(RENEW_SHARDS, first, stop - first, 2 * self._samples.scores.size)
+                with new_tree:
+                    self._tree.start(place - n_renewals)
+                    self.kind.value = SPLIT_SHARDS
+
+    def _searched(self, side: Value) -> Node:
+        return self._tree.node(simd.select(side == 0, self._job.built, self._job.sibling))
+
+    def _n_rows(self, index: Value) -> Value:
+        totals = self._tree.node(simd.maximum(index, 0)).totals
+        return simd.select(index == NO_NODE, 0, self._tree.units.n_rows(totals))
+
+    def _n_cells(self) -> Value:
+        return self._n_rows(self._job.built) * self._tree.rules.row_cells
+
+    def _plan_split(self) -> None:
+        tree, job, n_cells = self._tree, self._job, self._n_cells()
+        n_workers = tree.space.partials.shape[0]
+        are_enough = self._samples.n_training_shards >= simd.minimum(
+            n_workers, tree.binned.n_bins.size
+        )
+        is_long = are_enough & (n_cells > _CELLS_PER_MERGED_BIN * n_workers * self._n_bins)
+        job.by_shards = (job.built != NO_NODE) & (is_long | (n_workers == 1) | tree.is_sparse)
+        cost = ROW_NS * self._n_rows(job.divided) + CELL_NS * n_cells * job.by_shards
+        self._set(SPLIT_SHARDS, 0, self._n_shards, cost)
+
+    def _plan_search(self) -> None:
+        tree, job = self._tree, self._job
+        with when(job.divided == WHOLE_TREE):
+            tree.add_root()
+        tree.take_slot(tree.node(job.built))
+        if tree.extras is not None:
+            with when(tree.extras.is_tried.size > 0):
+                for side in loop(0, simd.select(job.sibling >= 0, 2, 1)):
+                    choose_columns(tree.extras, tree.space, self._searched(side), side)
+        cost = BIN_NS * self._n_bins + CELL_NS * self._n_cells() * (1 - job.by_shards)
+        self._set(SEARCH_COLUMNS, 0, tree.binned.n_bins.size, cost)
+
+    def _choose_next_node(self) -> None:
+        tree, job, waiting = self._tree, self._job, self._tree.waiting.value
+        can_split = (tree.n_open.value > 0) & (job.n_nodes < 2 * tree.rules.max_leaves - 1)
+        job.divided, job.built, tree.waiting.value = NO_NODE, waiting, NO_NODE
+        self.kind.value = SPLIT_SHARDS
+        with when(waiting == NO_NODE), either(can_split) as (goes_on, is_complete):
+            with goes_on:
+                tree.split_best()
+            with is_complete:
+                with when(job.n_nodes == 1):  # its step is rounding error, or has no limit
+                    tree.node(0).value = 0.0
+                self._set(UPDATE_SHARDS, 0, self._n_shards, ROW_NS * self._samples.labels.size)
+
+
+@traced_kernel
+def grow(
+    worker: Value,
+    binned: Binned[Memory],
+    samples: Samples[Memory],
+    rules: Rules,
+    extras: Extras[Memory] | None,
+    space: Workspace[Memory],
+    rounds: Rounds[Memory],
+    cancel: Memory,
+) -> None:
+    """Work until all tickets are drawn. Worker 0 leads the team of `space`, and starts first."""
+    member = Member(binned, samples, rules, extras, space, rounds)
+    team, tree = Team(space.board, worker, space.partials.shape[0]), Tree(member)
+    leader = _Leader(tree, cancel)
+    with repeat_while(lambda: team.notice.value != DISMISSED):
+        with either(worker == 0) as (leads, helps):
+            with leads:
+                team.await_tasks()
+                leader.plan()
+                with either(leader.kind.value == _ALL_DONE) as (ends, goes_on):
+                    with ends:
+                        team.dismiss()
+                    with goes_on:
+                        team.post(tree.job.n_items, leader.cost.value)
+            with helps:
+                team.await_notice(cancel)
+        for task, n_tasks in team.claim_tasks():
+            Worker(member, worker).work(task, n_tasks)

@@ -5,68 +5,80 @@ by stamping them with the job's number, starting with its own, whose data is in 
 leader waits only for tasks that are being worked on, so it can do everything alone.
 """
 
-from fastclf._compute import Array, atomics
-from fastclf._compute.jit import helper
+from collections.abc import Callable, Iterator
+
+from fastclf._compute import atomics, simd
+from fastclf._compute.tracing import Variable, loop, repeat_while, when
+from fastclf._compute.values import Memory, Value
 
 _LINE = 8  # words in a cache line, which no two counters share
 _NOTICE, _FINISHED, _STAMPS = 0, _LINE, 2 * _LINE
 DISMISSED = -1
-TASKS_PER_WORKER = 4
+_TASKS_PER_WORKER = 4
 _SPINS = 200
+_LEAST_SHARED_NS, _LEAST_BALANCED_NS = 2_500, 200_000
 
 
 def board_size(n_workers: int) -> int:
     """A board is all zeros at the start of a kernel call."""
-    return _STAMPS + _LINE * TASKS_PER_WORKER * n_workers
+    return _STAMPS + _LINE * _TASKS_PER_WORKER * n_workers
 
 
-@helper(inline=True)
-def _rest(n_spins: int) -> int:
-    if n_spins < _SPINS:
+def wait_while(condition: Callable[[], Value]) -> None:
+    n_spins = Variable(0)
+    with repeat_while(condition):
         atomics.pause()
-    else:
-        atomics.yield_thread()
-    return n_spins + 1
+        n_spins.value += 1
+        with when(n_spins.value > _SPINS):
+            atomics.yield_thread()
 
 
-@helper(inline=True)
-def post(board: Array, n_tasks: int) -> int:
-    board[_FINISHED] = 0
-    notice = ((board[_NOTICE] >> 32) + 1) << 32 | n_tasks
-    atomics.write(board, _NOTICE, notice)
-    return notice
+class Team:
+    """One worker's view. A job of one task is the leader's, and is never posted."""
 
+    def __init__(self, board: Memory, worker: Value, n_workers: Value) -> None:
+        self._board, self._worker, self._n_workers = board, worker, n_workers
+        self.notice = Variable(0)
 
-@helper(inline=True)
-def dismiss(board: Array) -> None:
-    atomics.write(board, _NOTICE, DISMISSED)
+    @property
+    def _n_tasks(self) -> Value:
+        return self.notice.value & 0xFFFFFFFF
 
+    def post(self, n_items: Value, cost_ns: Value) -> None:
+        n_tasks = self._n_workers * simd.select(cost_ns > _LEAST_BALANCED_NS, _TASKS_PER_WORKER, 1)
+        self.notice.value = 1
+        with when((self._n_workers > 1) & (n_items > 1) & (cost_ns >= _LEAST_SHARED_NS)):
+            number, self._board[_FINISHED] = (self._board[_NOTICE] >> 32) + 1, 0
+            self.notice.value = number << 32 | simd.minimum(n_tasks, n_items)
+            atomics.write(self._board, _NOTICE, self.notice.value)
 
-@helper(inline=True)
-def next_notice(board: Array, last: int, cancel: Array) -> int:
-    n_spins = 0
-    while atomics.read(board, _NOTICE) == last:
-        if atomics.is_cancelled(cancel):
-            return DISMISSED
-        n_spins = _rest(n_spins)
-    return atomics.read(board, _NOTICE)
+    def dismiss(self) -> None:
+        self.notice.value = DISMISSED
+        atomics.write(self._board, _NOTICE, DISMISSED)
 
+    def await_notice(self, cancel: Memory) -> None:
+        last = self.notice.value
+        wait_while(
+            lambda: (atomics.read(self._board, _NOTICE) == last) & ~atomics.is_cancelled(cancel)
+        )
+        notice = atomics.read(self._board, _NOTICE)
+        self.notice.value = simd.select(notice == last, DISMISSED, notice)
 
-@helper(inline=True)
-def claim(board: Array, notice: int, task: int) -> bool:
-    """Fails for every task of a job that is over."""
-    at = _STAMPS + _LINE * task
-    stamp = atomics.read(board, at)
-    return stamp < notice >> 32 and atomics.compare_and_swap(board, at, stamp, notice >> 32)
+    def claim_tasks(self) -> Iterator[tuple[Value, Value]]:
+        """A run-time loop over (task, of how many). A job that is over has none to claim."""
+        n_tasks = simd.select(self.notice.value == DISMISSED, 0, self._n_tasks)
+        first, number = self._worker * n_tasks // self._n_workers, self.notice.value >> 32
+        for turn in loop(first, first + n_tasks):
+            task, is_mine = simd.select(turn < n_tasks, turn, turn - n_tasks), Variable(number == 0)
+            stamp = atomics.read(self._board, _STAMPS + _LINE * task)
+            with when(stamp < number):
+                at = _STAMPS + _LINE * task
+                is_mine.value = atomics.compare_and_swap(self._board, at, stamp, number)
+            with when(is_mine.value):
+                yield task, n_tasks
+                with when(number != 0):
+                    atomics.fetch_add(self._board, _FINISHED, 1)
 
-
-@helper(inline=True)
-def finish(board: Array) -> None:
-    atomics.fetch_add(board, _FINISHED, 1)
-
-
-@helper(inline=True)
-def wait(board: Array, n_tasks: int) -> None:
-    n_spins = 0
-    while atomics.read(board, _FINISHED) < n_tasks:
-        n_spins = _rest(n_spins)
+    def await_tasks(self) -> None:
+        with when(self.notice.value > 1):
+            wait_while(lambda: atomics.read(self._board, _FINISHED) < self._n_tasks)

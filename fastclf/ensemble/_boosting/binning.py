@@ -1,5 +1,6 @@
 """Turn the training rows, and then any validation rows, into bins."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -19,9 +20,10 @@ from fastclf.ensemble._boosting._kernels.layout import (
     DenseCells,
     SparseCells,
 )
-from fastclf.ensemble._boosting.cuts import bins_of, find_cuts, search_trees
+from fastclf.ensemble._boosting.cuts import ColumnCuts, bins_of, find_cuts, search_trees
 
 _SORT_NS, _BIN_NS = 12, 4  # for a cell
+_ROWS_PER_JOINT_BIN = 50  # with fewer, parting a bundle's bins costs more than the bundle saves
 _ALL_ROWS = np.empty(0, np.int32)
 
 
@@ -73,33 +75,52 @@ def _described(
     return BinnedColumns(binned, is_categorical, features, meanings)
 
 
+def _bundle(n_bins: Sequence[int], has_missing: Sequence[bool], n_rows: int) -> tuple[Array, Array]:
+    """`bundle_starts` and `digits`: the column of most bins that is left takes those of fewest."""
+    most = min(BINS, n_rows // _ROWS_PER_JOINT_BIN)
+    radices = [count + extra for count, extra in zip(n_bins, has_missing, strict=True)]
+    left, starts, digits = deque(sorted(range(len(radices)), key=radices.__getitem__)), [0], []
+    while left:
+        members = [left.pop()]
+        size = radices[members[0]]
+        while left and size * radices[left[0]] <= most:
+            members.insert(0, left.popleft())
+            size *= radices[members[0]]
+        for column in members:
+            # A column on its own keeps its bins' numbers.
+            lowest = int(len(members) > 1 and not has_missing[column])
+            size //= radices[column]
+            digits.append((column, lowest, n_bins[column] + 1 - lowest, size))
+        starts.append(len(digits))
+    return np.array(starts, np.int64), np.array(digits, np.int64)
+
+
 def bin_dense(
     parts: Sequence[Part], codes: Mapping[int, Array], max_bins: int, n_jobs: int | None
 ) -> BinnedColumns:
     """The first part is for training. A categorical column holds positions in its `codes`."""
-    training, n_columns = parts[0], parts[0].X.shape[1]
+    training, n_rows, n_columns = parts[0], len(parts[0].labels), parts[0].X.shape[1]
 
-    def cut(column: int) -> tuple[Array, int]:
+    def cut(column: int) -> ColumnCuts:
+        values = training.column(column)
         if column in codes:
-            return np.arange(len(codes[column]) - 1.0), 0
-        cuts, median = find_cuts(training.column(column), training.weights, max_bins)
-        return cuts, 0 if np.isnan(median) else cuts.searchsorted(median) + 1
+            return ColumnCuts(np.arange(len(codes[column]) - 1.0), 0, bool(np.isnan(values).any()))
+        return find_cuts(values, training.weights, max_bins)
 
-    cost = _SORT_NS * len(training.labels)
-    runs = map_rows(lambda *run: [*map(cut, range(*run))], n_columns, cost, n_jobs)
-    all_cuts, common_bins = zip(*(each for run in runs for each in run), strict=True)
+    runs = map_rows(lambda *run: [*map(cut, range(*run))], n_columns, _SORT_NS * n_rows, n_jobs)
+    all_cuts, common_bins, has_missing = zip(*(each for run in runs for each in run), strict=True)
     offsets, trees = starts_of(np.array([len(p.labels) for p in parts])), search_trees(all_cuts)
-    by_column = np.empty((n_columns, offsets[-1]), np.uint8)
-    by_row = np.empty((offsets[1], n_columns), np.uint8)
+    starts, digits = _bundle([len(cuts) + 1 for cuts in all_cuts], has_missing, n_rows)
+    by_row = np.zeros((n_rows, len(starts) - 1), np.uint8)
+    cells = DenseCells(np.empty((n_columns, offsets[-1]), np.uint8), by_row, starts, digits)
 
     def fill(part: Part, offset: int, start: int, stop: int) -> None:
         rows = _ALL_ROWS if part.rows is None else part.rows
-        bin_rows(part.X.to_array(), rows, start, stop, trees, offset, by_column, by_row)
+        bin_rows(part.X.to_array(), rows, start, stop, trees, offset, *cells)
 
     for part, offset in zip(parts, offsets, strict=False):
         cost = _BIN_NS * n_columns
         map_rows(partial(fill, part, offset), len(part.labels), cost, n_jobs, multiple=BINS)
-    cells = DenseCells(by_column, by_row)
     return _described(cells, np.arange(n_columns), all_cuts, common_bins, codes)
 
 
@@ -118,7 +139,7 @@ def bin_sparse(parts: Sequence[Part], max_bins: int, min_rows: int) -> BinnedCol
         own = np.ones(count) if weights is None else weights[cells.indices[start : start + count]]
         n_zeros = int(count < n_rows)  # one stands for all
         own = np.append(own, [max(total - own.sum(), 0)] * n_zeros)
-        cuts = find_cuts(np.append(values[:count], [0.0] * n_zeros), own, max_bins)[0]
+        cuts = find_cuts(np.append(values[:count], [0.0] * n_zeros), own, max_bins).cuts
         bins[start:stop] = bins_of(values, cuts)
         all_cuts.append(cuts)
         common_bins.append(cuts.searchsorted(0.0) + 1)

@@ -1,6 +1,7 @@
 """Where to cut a column into bins. A value equal to a cut lies below it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,12 @@ _DEPTH = BINS.bit_length() - 1
 _RANKS = np.concatenate(
     [(2 * np.arange(2**level) + 1 << _DEPTH - level - 1) - 1 for level in range(_DEPTH)]
 )
+
+
+class ColumnCuts(NamedTuple):
+    cuts: Array  # ascending
+    common_bin: int  # that of the median row, which is the likeliest to hold most rows
+    has_missing: bool
 
 
 def _between(low: Array, high: Array) -> Array:
@@ -48,10 +55,9 @@ def _sorted_cuts(values: Array, weights: Array | None, max_bins: int) -> Array:
     return cuts[: max_bins - 1]
 
 
-def find_cuts(values: Array, weights: Array | None, max_bins: int) -> tuple[Array, float]:
-    """Ascending cuts, and a median of the rows, whose bin is the likeliest to hold most of them.
+def find_cuts(values: Array, weights: Array | None, max_bins: int) -> ColumnCuts:
+    """With at most `max_bins` distinct values, each gets a bin. Otherwise bins weigh the same.
 
-    With at most `max_bins` distinct values, each gets a bin. Otherwise bins have equal weights.
     `values` is float64, and is reordered. No weight is zero.
     """
     if weights is None:
@@ -61,7 +67,9 @@ def find_cuts(values: Array, weights: Array | None, max_bins: int) -> tuple[Arra
         values, weights = values[order], weights[order]
     count = values.searchsorted(np.inf, "right")  # NaN comes last
     present = values[:count], None if weights is None else weights[:count]
-    return _sorted_cuts(*present, max_bins), values[len(values) // 2]
+    cuts, middle = _sorted_cuts(*present, max_bins), len(values) // 2
+    common_bin = int(cuts.searchsorted(values[middle])) + 1 if middle < count else 0
+    return ColumnCuts(cuts, common_bin, bool(count < len(values)))
 
 
 def bins_of(values: Array, cuts: Array) -> Array:

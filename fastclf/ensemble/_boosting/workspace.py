@@ -12,10 +12,10 @@ from fastclf.ensemble._boosting._kernels.layout import (
     PADDING,
     Binned,
     ColumnRules,
+    DenseCells,
     Extras,
     GrownTrees,
     Samples,
-    SparseCells,
     Workspace,
 )
 from fastclf.ensemble._boosting._kernels.records import Job, Node, Split
@@ -72,7 +72,12 @@ def new_workspace(
     n_words, n_training = round_up(2 * int(binned.first_bins[-1]), 8), samples.n_training_shards
     n_slots = min(max(_HISTOGRAM_BYTES // (8 * n_words * n_teams), 4), n_leaves + 1)
     n_shards, shard_rows = len(samples.shards) - 1, int(np.diff(samples.shards).max()) + 2 * PADDING
-    is_sparse = isinstance(binned.cells, SparseCells)
+    is_sparse, n_partial_words = True, n_words
+    if isinstance(binned.cells, DenseCells):  # with room for one column's margin
+        is_sparse, n_partial_words = (
+            False,
+            2 * layout.BUNDLE_STRIDE * len(binned.cells.bundle_starts),
+        )
     return Workspace(
         board=_zeros(team.board_size(n_workers)),
         job=_zeros(round_up(Job.WORDS, 8)),
@@ -81,14 +86,13 @@ def new_workspace(
         open_nodes=np.empty(n_leaves + 1, np.int64),
         free_slots=np.empty(n_slots, np.int64),
         histograms=aligned_empty((n_slots, n_words), np.int64),
-        partials=_zeros((n_workers, n_words)),
+        partials=_zeros((n_workers, n_partial_words)),
         offers=_zeros((2 * n_workers, Split.WORDS)),
         order=np.zeros(samples.shards[-1] + PADDING * n_shards, np.uint16),
         ranges=np.empty((n_leaves, n_shards, 2), np.uint16),
         totals=np.empty((n_training, 2), np.int64),
         covers=np.empty((n_training if len(samples.weights) else 0, n_leaves)),
-        goes_left=np.zeros(layout.BINS, np.uint8),
-        blocks=np.empty((n_workers, len(samples.scores) * LANES + PADDING)),
+        blocks=np.empty((n_workers, len(samples.scores) * 2 * LANES + PADDING), np.float32),
         spare_rows=np.empty((n_workers, shard_rows), np.uint16),
         spread_bins=np.zeros((n_workers, shard_rows * is_sparse), np.uint8),
     )
@@ -112,6 +116,7 @@ def new_extras(
         is_tried=np.empty((2, 0 if tries_all else len(features)), bool),
         in_path=np.zeros(len(features), bool),
         stream=np.empty(1, np.uint64),
+        goes_left=np.empty(layout.BINS, np.uint8),
         ranking=np.empty((n_workers, splits.RANKING_WORDS), np.int64),
     )
 

@@ -48,8 +48,13 @@ def bin_rows(
     offset: Value,
     by_column: Memory,
     by_row: Memory,
+    bundle_starts: Memory,
+    digits: Memory,
 ) -> None:
-    """Bin `rows[start:stop]` of X, or those rows if `rows` is empty, as rows from `offset` on."""
+    """Bin `rows[start:stop]` of X, or those rows if `rows` is empty, as rows from `offset` on.
+
+    The last four arguments are `DenseCells`, with zeros in `by_row`.
+    """
     for first in loop(start, stop, _BLOCK_ROWS):
         count, target = simd.minimum(stop - first, _BLOCK_ROWS), offset + first
         for column in loop(0, X.shape[1]):
@@ -64,5 +69,8 @@ def bin_rows(
                 by_column[column, target + at] = found
 
             find_bins(value_of, count, search_trees, column, put)
-            for row in loop(target, simd.minimum(target + count, by_row.shape[0])):
-                by_row[row, column] = by_column[column, row]
+        for bundle in loop(0, by_row.shape[1]):
+            for at in loop(bundle_starts[bundle], bundle_starts[bundle + 1]):
+                column, lowest, place = digits[at, 0], digits[at, 1], digits[at, 3]
+                for row in loop(target, simd.minimum(target + count, by_row.shape[0])):
+                    by_row[row, bundle] += (by_column[column, row] - lowest) * place

@@ -9,6 +9,8 @@ from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf.ensemble._boosting._kernels import layout
 from fastclf.ensemble._boosting._kernels.layout import Samples
 
+_NEAR_ONE = 0.9
+
 
 class _Shard:
     def __init__(self, samples: Samples[Memory], shard: Value, wants_loss: Value) -> None:
@@ -25,7 +27,7 @@ class _Shard:
 
     def store(self, output: Index, row: Value, gradient: Value, hessian: Value) -> None:
         picks = [lane + half for lane in range(gradient.lanes) for half in (0, gradient.lanes)]
-        pairs = simd.shuffle(cast(gradient, types.float32), cast(hessian, types.float32), picks)
+        pairs = simd.shuffle(gradient, hessian, picks)
         simd.store(self.samples.gradients, (output, row, 0), pairs)
 
 
@@ -49,22 +51,27 @@ def _two_classes(shard: _Shard) -> Value:
 
 
 def _many_classes(shard: _Shard, block: Memory) -> Value:
-    samples, width = shard.samples, simd.LANES
-    n_classes, loss = samples.scores.shape[0], Variable(simd.splat(block, 0))
+    samples, width = shard.samples, simd.lanes(block)
+    n_classes, loss = samples.scores.shape[0], Variable(simd.splat(types.float64, 0, width))
     for row in loop(shard.start, shard.stop, width):
-        labels = cast(simd.load(samples.labels, row, width), types.int64)
-        weight, own = cast(shard.weights(row, width), types.float64), Variable(simd.splat(block, 0))
+        labels, weight = simd.load(samples.labels, row), shard.weights(row, width)
+        own, rest = (Variable(simd.splat(block, 0)) for _ in range(2))
         for label in loop(0, n_classes):
-            score = simd.load(samples.scores, (label, row))
+            score = cast(simd.load(samples.scores, (label, row), width), types.float32)
             own.value = simd.select(labels == label, score, own.value)
             simd.store(block, label * width, score)
         top, total = softmax(block, 0, n_classes * width, width)
+        # One less a share near 1 is the sum of the others, which loses nothing to cancellation.
+        for label in loop(0, n_classes):
+            share = simd.load(block, label * width)
+            rest.value += simd.select(share > _NEAR_ONE, 0.0, share)
         for label in loop(0, simd.select(shard.is_training, n_classes, 0)):
             share = simd.load(block, label * width)
-            gradient = simd.select(labels == label, share - 1.0, share) * weight
-            shard.store(label, row, gradient, share * (1.0 - share) * weight)
+            others = simd.select(share > _NEAR_ONE, rest.value, 1.0 - share)
+            gradient = simd.select(labels == label, -others, share) * weight
+            shard.store(label, row, gradient, share * others * weight)
         with when(shard.wants_loss):
-            loss.value += (vmath.log(total) + (top - own.value)) * weight
+            loss.value += cast((vmath.log(total) + (top - own.value)) * weight, types.float64)
     return simd.sum_lanes(loss.value)
 
 
@@ -88,7 +95,7 @@ def _note_sums(samples: Samples[Memory], shard: _Shard, index: Value) -> None:
 def renew(
     samples: Samples[Memory], index: Value, losses: Memory, row: Value, block: Memory
 ) -> None:
-    """From a shard's scores. `block` has room for a vector of float64 for each class."""
+    """From a shard's scores. `block` has room for a vector of float32 for each class."""
     shard, loss = _Shard(samples, index, losses.size > 0), Variable(0.0)
     with either(samples.scores.shape[0] == 1) as (two, many):
         with two:

@@ -108,9 +108,7 @@ class _Leader:
     def _plan_split(self) -> None:
         tree, job, n_cells = self._tree, self._job, self._n_cells()
         n_workers = tree.space.partials.shape[0]
-        are_enough = self._samples.n_training_shards >= simd.minimum(
-            n_workers, tree.binned.n_bins.size
-        )
+        are_enough = self._samples.n_training_shards >= simd.minimum(n_workers, tree.n_bundles)
         is_long = are_enough & (n_cells > _CELLS_PER_MERGED_BIN * n_workers * self._n_bins)
         job.by_shards = (job.built != NO_NODE) & (is_long | (n_workers == 1) | tree.is_sparse)
         cost = ROW_NS * self._n_rows(job.divided) + CELL_NS * n_cells * job.by_shards
@@ -126,7 +124,7 @@ class _Leader:
                 for side in loop(0, simd.select(job.sibling >= 0, 2, 1)):
                     choose_columns(tree.extras, tree.space, self._searched(side), side)
         cost = BIN_NS * self._n_bins + CELL_NS * self._n_cells() * (1 - job.by_shards)
-        self._set(SEARCH_COLUMNS, 0, tree.binned.n_bins.size, cost)
+        self._set(SEARCH_COLUMNS, 0, tree.n_bundles, cost)
 
     def _choose_next_node(self) -> None:
         tree, job, waiting = self._tree, self._job, self._tree.waiting.value

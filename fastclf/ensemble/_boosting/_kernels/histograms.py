@@ -1,19 +1,23 @@
 """Build, merge and subtract histograms."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from numba.core import types
 
 from fastclf._compute import lanes, simd
-from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Index, Memory, Value, cast
-from fastclf.ensemble._boosting._kernels.layout import Binned, DenseCells, SparseCells
+from fastclf._compute.tracing import Variable, either, loop
+from fastclf._compute.values import Index, Memory, Value, cast, emitter
+from fastclf.ensemble._boosting._kernels.layout import (
+    BUNDLE_STRIDE,
+    Binned,
+    SparseCells,
+)
 
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the low bits
-_ROUNDER_BITS = 0x4338 << 48
-_PASS_COLUMNS = 8  # their histograms stay in the first cache
+_PASS_BUNDLES = 20  # their histograms stay in the first cache, or nearly
 _PASS_ROWS = 2048  # their cells stay in the second, for the other passes
-_AHEAD = 16
+_AHEAD, _NEAR_ROWS, _CACHED_CELLS = 16, 3, 2**19
 
 
 class Units(NamedTuple):
@@ -43,107 +47,141 @@ class Run(NamedTuple):
 class FixedPoint:
     """Turns (gradient, hessian) pairs into what their rows add to a histogram."""
 
-    def __init__(self, units: Units, n_rows: int = 1) -> None:
-        zero = cast(0, types.int64)
-        self._factors = lanes.vector_of([1.0 / units.gradient, 1.0 / units.hessian] * n_rows)
-        self._shifts = lanes.vector_of([zero, zero + units.count_bits] * n_rows)
+    def __init__(self, units: Units) -> None:
+        zero, sizes = cast(0, types.int64), lanes.vector_of([units.gradient, units.hessian])
+        self._factors = 1.0 / sizes
+        # The same number, but LLVM would fetch a constant anew for each row.
+        self._rounder = ROUNDER * (self._factors * sizes)
+        self._shifts = lanes.vector_of([zero, zero + units.count_bits])
         # A hessian gets one unit more, so that rounding never makes a Newton step longer.
-        extra = lanes.vector_of([zero, (zero + 1 << units.count_bits) + 1] * n_rows)
-        self._offsets = extra - (simd.splat(extra, _ROUNDER_BITS) << self._shifts)
+        extra = lanes.vector_of([zero, (zero + 1 << units.count_bits) + 1])
+        self._offsets = extra - (simd.reinterpret(self._rounder, zero) << self._shifts)
+
+    def _rounded(self, gradients: Memory, row: Value, n_rows: int) -> Value:
+        pairs = cast(simd.load(gradients, 2 * row, 2 * n_rows), types.float64)
+        factors, rounder = (
+            simd.shuffle(v, v, [0, 1] * n_rows) for v in (self._factors, self._rounder)
+        )
+        return simd.reinterpret(simd.fma(pairs, factors, rounder), types.int64)
 
     def __call__(self, gradients: Memory, row: Value) -> Value:
-        pairs = cast(simd.load(gradients, 2 * row, self._factors.lanes), types.float64)
-        rounded = simd.reinterpret(simd.fma(pairs, self._factors, ROUNDER), types.int64)
-        return (rounded << self._shifts) + self._offsets
+        return (self._rounded(gradients, row, 1) << self._shifts) + self._offsets
+
+    def total(self, gradients: Memory, start: Value, stop: Value) -> Value:
+        four_rows, whole = Variable(simd.splat(types.int64, 0, 8)), start + ((stop - start) & -4)
+        for row in loop(start, whole, 4):
+            four_rows.value += self._rounded(gradients, row, 4)
+        total = Variable(fold_pairs(four_rows.value))
+        for row in loop(whole, stop):
+            total.value += self._rounded(gradients, row, 1)
+        return (total.value << self._shifts) + self._offsets * (stop - start)
 
 
-def _fold_pairs(pairs: Value) -> Value:
-    return simd.shuffle(pairs, pairs, [0, 1]) + simd.shuffle(pairs, pairs, [2, 3])
+def fold_pairs(pairs: Value) -> Value:
+    first, *others = (simd.shuffle(pairs, pairs, [at, at + 1]) for at in range(0, pairs.lanes, 2))
+    return sum(others, first)
 
 
 def bin_at(histogram: Memory, at: Index) -> Value:
     return simd.load(histogram, 2 * at, 2)
 
 
-def _add(histogram: Memory, at: Index, pair: Value) -> None:
+def add_to_bin(histogram: Memory, at: Index, pair: Value) -> None:
     simd.store(histogram, 2 * at, bin_at(histogram, at) + pair)
 
 
-def total_rows(gradients: Memory, start: Value, stop: Value, units: Units) -> Value:
-    two_rows, total = FixedPoint(units, 2), Variable(simd.splat(types.int64, 0, 4))
-    for row in loop(start, stop - 1, 2):
-        total.value += two_rows(gradients, row)
-    odd_one = FixedPoint(units)(gradients, stop - 1)
-    return _fold_pairs(total.value) + odd_one * ((stop - start) & 1)
+def _last_of(count: Value, most: int) -> Iterator[int]:
+    """Unroll `range(most - 1, -1, -1)`, and jump to its last `count` > 0 turns (Duff's device)."""
+    builder = emitter.builder
+    turns = [builder.append_basic_block("turn") for _ in range(most + 1)]
+    never = builder.append_basic_block("never")
+    jump = builder.switch(count.code, never)
+    builder.position_at_end(never)
+    builder.unreachable()
+    for left in range(most, 0, -1):
+        jump.add_case(left, turns[left])
+        builder.position_at_end(turns[left])
+        yield left - 1
+        builder.branch(turns[left - 1])
+    builder.position_at_end(turns[0])
 
 
 def _add_dense(
-    binned: Binned[Memory],
-    columns: tuple[Value, Value],
+    by_row: Memory,
+    bundles: tuple[Value, Value],
     gradients: Memory,
     run: Run,
     fixed_point: FixedPoint,
-    histogram: Memory,
+    partial: Memory,
 ) -> None:
-    assert isinstance(binned.cells, DenseCells)
-    by_row, (first_column, stop_column) = binned.cells.by_row, columns
-    width, n_columns = by_row.shape[1], stop_column - first_column
-    n_passes = (n_columns + _PASS_COLUMNS - 1) // _PASS_COLUMNS
-    per_pass = (n_columns + n_passes - 1) // n_passes
+    width, n_bundles = by_row.shape[1], bundles[1] - bundles[0]
+    n_passes = (n_bundles + _PASS_BUNDLES - 1) // _PASS_BUNDLES
+    per_pass = (n_bundles + n_passes - 1) // n_passes
 
-    def add_columns(column: Value, count: int, start: Value, stop: Value) -> None:
-        cells = by_row.view((run.first_row, column))
-        targets = [histogram.view(2 * binned.first_bins[column + at]) for at in range(count)]
+    def add_bundles(bundle: Value, start: Value, stop: Value, looks_ahead: bool) -> None:
+        cells, target = (
+            by_row.view((run.first_row, bundle)),
+            partial.view(2 * BUNDLE_STRIDE * bundle),
+        )
+        count = simd.minimum(bundles[1] - bundle, per_pass)
         for at in loop(start, stop):
-            row, later = (cast(run.order[at + ahead], types.int64) for ahead in (0, _AHEAD))
-            simd.prefetch(cells, later * width + count - 1)
-            simd.prefetch(gradients, 2 * later)
+            if looks_ahead:
+                later = cast(run.order[at + _AHEAD], types.int64)
+                simd.prefetch(cells.view(count - 1), later * width)
+                simd.prefetch(gradients, 2 * later)
+            row = cast(run.order[at], types.int64)
             pair, own = fixed_point(gradients, row), cells.view(row * width)
-            for offset, target in enumerate(targets):
-                _add(target, own[offset], pair)
+            for offset in _last_of(count, _PASS_BUNDLES):
+                add_to_bin(target.view(2 * BUNDLE_STRIDE * offset), own[offset], pair)
 
+    # The processor fetches ahead by itself where a run has most of the cache lines.
+    span = run.order[run.stop - 1] - run.order[run.start]
+    is_scattered = (by_row.size > _CACHED_CELLS) & (span > _NEAR_ROWS * (run.stop - run.start))
     for start in loop(run.start, run.stop, _PASS_ROWS):
         stop = simd.minimum(start + _PASS_ROWS, run.stop)
-        for column in loop(first_column, stop_column, per_pass):
-            for count in range(1, _PASS_COLUMNS + 1):
-                with when(simd.minimum(stop_column - column, per_pass) == count):
-                    add_columns(column, count, start, stop)
+        for bundle in loop(*bundles, per_pass):
+            with either(is_scattered) as (far, near):
+                with far:
+                    add_bundles(bundle, start, stop, True)
+                with near:
+                    add_bundles(bundle, start, stop, False)
 
 
 def add_rows(
     binned: Binned[Memory],
-    columns: tuple[Value, Value],
+    bundles: tuple[Value, Value],
     gradients: Memory,
     run: Run,
     units: Units,
     histogram: Memory,
 ) -> None:
-    """To the bins of a run of `columns`, which is all of them if the cells are sparse."""
+    """To the bins of a run of `bundles`, or of all columns if the cells are sparse."""
     cells, fixed_point = binned.cells, FixedPoint(units)
     gradients = gradients.view(2 * run.first_row)
     if not isinstance(cells, SparseCells):
-        _add_dense(binned, columns, gradients, run, fixed_point, histogram)
+        _add_dense(cells.by_row, bundles, gradients, run, fixed_point, histogram)
         return
     starts = cells.row_starts.view(run.first_row)
     for at in loop(run.start, run.stop):
         row = run.order[at]
         pair = fixed_point(gradients, row)
         for cell in loop(starts[row], starts[row + 1]):
-            _add(histogram, cells.row_bins[cell], pair)
+            add_to_bin(histogram, cells.row_bins[cell], pair)
 
 
-def _take(partial: Memory, at: Value) -> Value:
-    pairs = simd.load(partial, at, 4)
+def take(partial: Memory, at: Value, width: int) -> Value:
+    pairs = simd.load(partial, at, width)
     simd.store(partial, at, simd.splat(pairs, 0))
     return pairs
 
 
-def collect(partials: Memory, worker: Value, first: Value, stop: Value) -> None:
+def collect(partials: Memory, worker: Value, first: Value, n_bins: Value) -> None:
     """Move some bins of the other workers' histograms into this worker's."""
-    own = partials.view((worker, 0))
+    own = partials.view((worker, 2 * first))
     for other in loop(0, partials.shape[0]):
-        for at in loop(2 * first, simd.select(other == worker, 0, 2 * stop), 4):
-            simd.store(own, at, simd.load(own, at, 4) + _take(partials.view((other, 0)), at))
+        source = partials.view((other, 2 * first))
+        for at in loop(0, simd.select(other == worker, 0, 2 * n_bins), 4):
+            simd.store(own, at, simd.load(own, at, 4) + take(source, at, 4))
 
 
 def move_bins(
@@ -155,11 +193,11 @@ def move_bins(
     """
     seen = Variable(simd.splat(built, 0, 4))
     for at in loop(0, 2 * n_bins, 4):
-        pairs = _take(partial, at)
+        pairs = take(partial, at, 4)
         seen.value += pairs
         simd.store(parent, at, simd.load(parent, at, 4) - pairs)
         simd.store(built, at, pairs)
-    rest = totals - _fold_pairs(seen.value)
+    rest = totals - fold_pairs(seen.value)
     whole = bin_at(built, common) + rest
-    _add(parent, common, -rest)
+    add_to_bin(parent, common, -rest)
     simd.store(built, 2 * common, whole)

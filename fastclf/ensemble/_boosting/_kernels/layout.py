@@ -19,6 +19,7 @@ from fastclf._compute.values import Cells
 
 BINS = 256
 SCAN_BINS = 4  # a column's histogram ends in empty bins, so that it can be read in whole vectors
+BUNDLE_STRIDE = 292  # room for a bundle's bins, and such that bundles share the cache evenly
 PADDING = 32  # spare elements after whatever else is
 MOST_SHARD_ROWS = 2**15
 NO_NODE, WHOLE_TREE = -1, -2
@@ -28,7 +29,9 @@ ABSOLUTE_GRADIENTS, HESSIANS, SQUARED_GRADIENTS = range(3)  # the last axis of `
 
 class DenseCells(NamedTuple, Generic[Cells]):
     by_column: Cells  # (column, row)
-    by_row: Cells  # (training row, column)
+    by_row: Cells  # (training row, bundle); see `bundles`
+    bundle_starts: Cells  # in `digits`, and then its length
+    digits: Cells  # each bundle's, from the highest: (column, its lowest bin, radix, place value)
 
 
 class SparseCells(NamedTuple, Generic[Cells]):
@@ -88,6 +91,7 @@ class Extras(NamedTuple, Generic[Cells]):
     is_tried: Cells  # (built node or sibling, column); empty if all are tried
     in_path: Cells  # by column; false between uses
     stream: Cells
+    goes_left: Cells  # by bin, for the split on categories that is being made
     ranking: Cells  # by worker: room to sort categories
 
 
@@ -101,13 +105,12 @@ class Workspace(NamedTuple, Generic[Cells]):
     open_nodes: Cells  # a heap, with the highest gain on top
     free_slots: Cells
     histograms: Cells
-    partials: Cells  # by worker: a histogram, zero between uses
+    partials: Cells  # by worker: a histogram, of bundles if cells are dense; zero between uses
     offers: Cells  # by worker: its best split for the built node, and for the sibling
     order: Cells  # uint16: each shard's rows, leaf by leaf
     ranges: Cells  # (leaf, shard, start or stop) in the shard's part of `order`
     totals: Cells  # (training shard, 2), as in a histogram
     covers: Cells  # (training shard, leaf); empty without weights
-    goes_left: Cells  # by bin
     blocks: Cells  # by worker: room for a softmax
     spare_rows: Cells  # by worker
     spread_bins: Cells  # by worker: a sparse column in one shard; zero between uses

@@ -1,13 +1,16 @@
 """The jobs that a team shares, each for a run of shards or of columns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Index, Memory, Value
 from fastclf.ensemble._boosting._kernels import gradients, histograms, layout, partition
+from fastclf.ensemble._boosting._kernels.bundles import take_margin
 from fastclf.ensemble._boosting._kernels.histograms import Run, Units, bin_at
 from fastclf.ensemble._boosting._kernels.layout import (
+    BUNDLE_STRIDE,
     PADDING,
     WHOLE_TREE,
     Binned,
@@ -21,7 +24,7 @@ from fastclf.ensemble._boosting._kernels.layout import (
 from fastclf.ensemble._boosting._kernels.records import Job, Node, Split
 from fastclf.ensemble._boosting._kernels.splits import Search
 
-_BUILT_COLUMNS = 32  # at once, so that their histograms are still in the cache when searched
+_BUILT_BUNDLES = 40  # at once, so that their histograms are still in the cache when searched
 
 
 @dataclass
@@ -42,6 +45,12 @@ class Member:
     @property
     def is_sparse(self) -> bool:
         return isinstance(self.binned.cells, SparseCells)
+
+    @property
+    def n_bundles(self) -> Value:
+        """A sparse column counts as one."""
+        cells = self.binned.cells
+        return self.binned.n_bins.size if isinstance(cells, SparseCells) else cells.by_row.shape[1]
 
     @property
     def units(self) -> Units:
@@ -65,7 +74,7 @@ class Worker(Member):
     def work(self, task: Value, n_tasks: Value) -> None:
         job, kind = self.job, self.job.kind
         start, stop = (job.first_item + at * job.n_items // n_tasks for at in (task, task + 1))
-        by_columns, size = kind == layout.SEARCH_COLUMNS, _BUILT_COLUMNS
+        by_columns, size = kind == layout.SEARCH_COLUMNS, _BUILT_BUNDLES
         for item in loop(start, stop, simd.select(by_columns, size, 1)):
             with when(kind == layout.SPLIT_SHARDS):
                 self._split(item)
@@ -75,14 +84,14 @@ class Worker(Member):
                 simd.select(by_columns, 0, item),
                 simd.select(by_columns, self.samples.n_training_shards, item + 1),
             )
-            columns = (
+            bundles = (
                 simd.select(by_columns, item, 0),
-                simd.select(by_columns, end, self.binned.n_bins.size),
+                simd.select(by_columns, end, self.n_bundles),
             )
             with when(
                 simd.select(job.by_shards != 0, layout.SPLIT_SHARDS, layout.SEARCH_COLUMNS) == kind
             ):
-                self._build(shards, columns)
+                self._build(shards, bundles)
             with when(by_columns):
                 self._search(item, end)
             with when(kind == layout.UPDATE_SHARDS):
@@ -107,59 +116,92 @@ class Worker(Member):
             space.ranges[0, shard, 0], space.ranges[0, shard, 1] = 0, end - first
             partition.number_rows(self._run(0, shard).order, end - first)
             with when(shard < self.samples.n_training_shards):
-                totals = histograms.total_rows(self._gradients(), first, end, self.units)
+                totals = histograms.FixedPoint(self.units).total(self._gradients(), first, end)
                 simd.store(space.totals, 2 * shard, totals)
         with when(divided >= 0):
             node, column = self.node(divided), self.split(divided).column
             run, spare = self._run(node.leaf, shard), space.spare_rows.view((self._worker, 0))
-            middle = Variable(run.start)
-            if isinstance(cells, SparseCells):
-                bins, common = (
-                    space.spread_bins.view((self._worker, 0)),
-                    self.binned.common_bins[column],
-                )
-                with when(run.start < run.stop):
+            middle, split = Variable(run.start), self.split(divided)
+            with when(run.start < run.stop):
+                if isinstance(cells, SparseCells):
+                    bins, common = (
+                        space.spread_bins.view((self._worker, 0)),
+                        self.binned.common_bins[column],
+                    )
                     partition.flip_cells(cells, column, common, first, end, bins)
-                    middle.value = partition.partition(bins, space.goes_left, run, spare)
+                    middle.value = partition.partition(
+                        bins, partition.by_cut(split, common), run, spare
+                    )
                     partition.flip_cells(cells, column, common, first, end, bins)
-            else:
-                bins = cells.by_column.view((column, first))
-                middle.value = partition.partition(bins, space.goes_left, run, spare)
+                else:
+                    middle.value = self._partition_dense(
+                        cells.by_column.view((column, first)), split, run, spare
+                    )
             right = self.node(node.left + 1).leaf
             space.ranges[right, shard, 0], space.ranges[right, shard, 1] = middle.value, run.stop
             space.ranges[node.leaf, shard, 1] = middle.value
 
-    def _build(self, shards: tuple[Value, Value], columns: tuple[Value, Value]) -> None:
+    def _partition_dense(self, bins: Memory, split: Split, run: Run, spare: Memory) -> Value:
+        if self.extras is None:
+            return partition.partition(bins, partition.by_cut(split, 0), run, spare)
+        middle = Variable(0)
+        with either(self.extras.is_categorical[split.column]) as (categories, numbers):
+            with categories:
+                test = partition.by_table(self.extras.goes_left)
+                middle.value = partition.partition(bins, test, run, spare)
+            with numbers:
+                middle.value = partition.partition(bins, partition.by_cut(split, 0), run, spare)
+        return middle.value
+
+    def _build(self, shards: tuple[Value, Value], bundles: tuple[Value, Value]) -> None:
         partial = self.space.partials.view((self._worker, 0))
         for shard in loop(shards[0], simd.minimum(shards[1], self.samples.n_training_shards)):
             run = self._run(self.node(self.job.built).leaf, shard)
             with when(run.start < run.stop):
                 histograms.add_rows(
-                    self.binned, columns, self._gradients(), run, self.units, partial
+                    self.binned, bundles, self._gradients(), run, self.units, partial
                 )
 
+    def _built_columns(self, bundle: Value) -> Iterator[tuple[Value, Memory]]:
+        """A run-time loop over a bundle's columns, each with the bins that the workers built."""
+        cells, partials, first_bins = self.binned.cells, self.space.partials, self.binned.first_bins
+        if isinstance(cells, SparseCells):
+            first = first_bins[bundle]
+            histograms.collect(partials, self._worker, first, first_bins[bundle + 1] - first)
+            yield bundle, partials.view((self._worker, 2 * first))
+            return
+        start, stop = cells.bundle_starts[bundle], cells.bundle_starts[bundle + 1]
+        first, spare = BUNDLE_STRIDE * bundle, BUNDLE_STRIDE * self.n_bundles
+        with when(self.job.by_shards != 0):
+            n_bins = cells.digits[start, 2] * cells.digits[start, 3]
+            histograms.collect(partials, self._worker, first, n_bins)
+        joint, is_alone = partials.view((self._worker, 2 * first)), stop == start + 1
+        margin = partials.view((self._worker, 2 * simd.select(is_alone, first, spare)))
+        for at in loop(start, stop):
+            column, lowest, radix, place = (cells.digits[at, field] for field in range(4))
+            with when(~is_alone):
+                take_margin(joint, place, radix, margin.view(2 * lowest))
+            yield column, margin
+        histograms.take(joint, 0, 2)
+
     def _search(self, start: Value, stop: Value) -> None:
-        """Complete some columns of one or two nodes' histograms, and offer their best splits."""
+        """Complete some bundles of one or two nodes' histograms, and offer their best splits."""
         job, space, first_bins = self.job, self.space, self.binned.first_bins
         built, n_nodes = self.node(job.built), simd.select(job.sibling >= 0, 2, 1)
         sibling = self.node(simd.select(job.sibling >= 0, job.sibling, job.built))
-        with when(job.by_shards != 0):
-            histograms.collect(space.partials, self._worker, first_bins[start], first_bins[stop])
-        for column in loop(start, stop):
-            first, common = first_bins[column], self.binned.common_bins[column]
-            own, other = (space.histograms.view((n.slot, 2 * first)) for n in (built, sibling))
-            partial, size = (
-                space.partials.view((self._worker, 2 * first)),
-                first_bins[column + 1] - first,
-            )
-            histograms.move_bins(partial, size, common, built.totals, own, other)
-            for side in loop(0, n_nodes):
-                node = self.node(simd.select(side == 0, built.row, sibling.row))
-                bins = space.histograms.view((node.slot, 2 * first))
-                # One child has none of the common bin's rows.
-                n_others = self.units.n_rows(node.totals - bin_at(bins, common))
-                with when((node.is_open != 0) & (n_others >= self.rules.min_rows)):
-                    self._search_column(node, side, column, bins)
+        for bundle in loop(start, stop):
+            for column, partial in self._built_columns(bundle):
+                first, common = first_bins[column], self.binned.common_bins[column]
+                own, other = (space.histograms.view((n.slot, 2 * first)) for n in (built, sibling))
+                size = first_bins[column + 1] - first
+                histograms.move_bins(partial, size, common, built.totals, own, other)
+                for side in loop(0, n_nodes):
+                    node = self.node(simd.select(side == 0, built.row, sibling.row))
+                    bins = space.histograms.view((node.slot, 2 * first))
+                    # One child has none of the common bin's rows.
+                    n_others = self.units.n_rows(node.totals - bin_at(bins, common))
+                    with when((node.is_open != 0) & (n_others >= self.rules.min_rows)):
+                        self._search_column(node, side, column, bins)
 
     def _search_column(self, node: Node, side: Value, column: Value, bins: Memory) -> None:
         extras, n_bins = self.extras, self.binned.n_bins[column]
@@ -190,7 +232,7 @@ class Worker(Member):
             with when(node.left == 0):
                 run, value = self._run(node.leaf, shard), node.value * self.rules.learning_rate
                 scores = samples.scores.view((self.job.output, run.first_row))
-                for at in loop(run.start, run.stop):
+                for at in loop(run.start, run.stop, unroll=True):
                     scores[run.order[at]] += value
                 with when(is_weighed):
                     cover = Variable(0.0)

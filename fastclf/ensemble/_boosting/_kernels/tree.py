@@ -7,10 +7,10 @@ from numba.core import types
 from fastclf._compute import simd
 from fastclf._compute.random import derive_seed
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
-from fastclf._compute.values import Index, Operand, Value, cast
+from fastclf._compute.values import Index, Value, cast
 from fastclf.ensemble._boosting._kernels import layout
 from fastclf.ensemble._boosting._kernels.layout import BINS, NO_NODE, WHOLE_TREE
-from fastclf.ensemble._boosting._kernels.records import Node, Split
+from fastclf.ensemble._boosting._kernels.records import Node
 from fastclf.ensemble._boosting._kernels.splits import beats
 from fastclf.ensemble._boosting._kernels.tasks import Member
 
@@ -138,7 +138,8 @@ class Tree(Member):
         if self.extras is not None:
             with when(self.extras.directions.size > 0):
                 _bound(left, right, self.extras.directions[split.column])
-        self._mark_left_bins(split)
+            for at in loop(0, simd.select(self.extras.is_categorical[split.column], BINS, 0)):
+                self.extras.goes_left[at] = simd.lane(split.left_bins, at >> 6) >> (at & 63) & 1
         is_right_smaller = units.n_rows(right.totals) < units.n_rows(left.totals)
         smaller, larger = first + is_right_smaller, first + 1 - is_right_smaller
         is_wanted, has_histogram = left.is_open | right.is_open != 0, node.slot >= 0
@@ -148,17 +149,6 @@ class Tree(Member):
         self.node(larger).slot = node.slot
         with when(has_histogram & ~is_wanted):
             self._give_slot_back(self.node(larger))
-
-    def _mark_left_bins(self, split: Split) -> None:
-        """For sparse cells, `goes_left` is indexed by bin ^ common bin."""
-        goes_left, last = self.space.goes_left, split.last_left_bin
-        flip: Operand = self.binned.common_bins[split.column] if self.is_sparse else 0
-        for at in loop(0, BINS, simd.lanes(goes_left)):
-            simd.store(goes_left, at, (simd.lane_numbers(goes_left) + at) ^ flip <= last)
-        goes_left[flip] = split.missing_left
-        if self.extras is not None:
-            for at in loop(0, simd.select(self.extras.is_categorical[split.column], BINS, 0)):
-                goes_left[at] = simd.lane(split.left_bins, at >> 6) >> (at & 63) & 1
 
     def write(self) -> None:
         out, covers, n_nodes = self.rounds.trees, self.space.covers, self.job.n_nodes

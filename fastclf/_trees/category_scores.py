@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._trees._kernels.hashing import hash_rows, scrambled
 
 FEW_CATEGORIES = 16  # up to here, a search over subsets is hardly greedier than one over cuts
 _FOLDS = 5
@@ -40,11 +41,6 @@ class _Records(NamedTuple):
     unit: Array  # the weight of one observation: the record's, or 1 if its weight is a frequency
 
 
-def _scrambled(words: Array) -> Array:
-    words = (words ^ words >> 32) * np.uint64(0x9E3779B97F4A7C15)
-    return words ^ words >> 29
-
-
 def _levels(cells: Array, weights: Array) -> tuple[Array, Array]:
     """Each row's level, counting only those with weight, and the code + 1 of each; 0 is missing."""
     codes = np.nan_to_num(cells + 1).astype(np.intp)
@@ -56,21 +52,41 @@ def _count_distinct(words: Array) -> int:
     return np.count_nonzero(np.diff(np.sort(words))) + 1
 
 
+def _distinct(numbers: Array) -> tuple[Array, Array]:
+    """The distinct ones and each one's position among them, with no sort if they lie close."""
+    if numbers.max() > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    is_present = np.bincount(numbers) > 0
+    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[numbers]
+
+
+def _hashed(cells: Array, first_column: int) -> Array:
+    """Of one column, or of several from that one on."""
+    matrix = cells if cells.ndim == 2 else cells.astype(np.float64)[:, None]
+    hashes = np.empty(len(cells), np.uint64)
+    hash_rows(np.ascontiguousarray(matrix), first_column, hashes)
+    return hashes
+
+
 def _records(level: Array, labels: Array, weights: Array, others: Array) -> tuple[_Records, Array]:
     """Also each row's record. `others` is a hash of each row's other cells.
 
     Where those cells tell the rows apart, equal rows are copies, as oversampling makes them: they
     share a fold and count as one observation. Otherwise rows are equal by chance.
     """
-    keys = _scrambled(others + level.astype(np.uint64))
-    if 2 * _count_distinct(others) > _count_distinct(keys):
+    keys = scrambled(others + level.astype(np.uint64))
+    n_keys = _count_distinct(keys)
+    if 2 * _count_distinct(others) > n_keys:
+        if n_keys == len(keys):
+            folds = (keys % _FOLDS).astype(np.intp)
+            return _Records(level, labels, folds, weights, weights), np.arange(n_keys)
         _, first, owner = np.unique(keys + labels.astype(np.uint64), True, True)
         merged, folds = np.bincount(owner, weights), (keys[first] % _FOLDS).astype(np.intp)
         return _Records(level[first], labels[first], folds, merged, merged), owner
     is_identifier = level.max() > 0.9 * len(level) and others.min() < others.max()
     are_frequencies = not is_identifier and np.array_equal(weights, np.rint(weights))
     unit, rows = np.ones(len(level)) if are_frequencies else weights, np.arange(len(level))
-    folds = (_scrambled(_scrambled(rows.astype(np.uint64))) % _FOLDS).astype(np.intp)
+    folds = (scrambled(scrambled(rows.astype(np.uint64))) % _FOLDS).astype(np.intp)
     return _Records(level, labels, folds, weights, unit), rows
 
 
@@ -82,7 +98,7 @@ class _Tally:
         scale = unit.max()  # so that no square overflows
         weight, unit = weight / scale, np.maximum(unit / scale, 1e-60)
         weight = np.maximum(weight, unit)
-        pairs, pair = np.unique(level * n_classes + label, return_inverse=True)
+        pairs, pair = _distinct(level * n_classes + label)
         self.owner, self.label = np.divmod(pairs, n_classes)
         self.starts = np.searchsorted(self.owner, np.arange(self.owner[-1] + 1))
         self.prior = np.bincount(label, weight, n_classes) / weight.sum()
@@ -146,16 +162,14 @@ def score_categories(
     cells, labels = X[rows], labels[rows]
     weights = np.ones(len(labels)) if weights is None else weights[rows]
     levels = {at: _levels(cells[:, at], weights) for at in np.flatnonzero(n_categories).tolist()}
-
-    def hashed(column: int) -> Array:
-        values = levels[column][0] if column in levels else cells[:, column]
-        return _scrambled(_scrambled(values.astype(np.float64).view(np.uint64)) + np.uint64(column))
-
-    whole, found = sum(map(hashed, range(X.shape[1]))), {}
+    hashed = {at: _hashed(level, at) for at, (level, _) in levels.items()}
+    whole, found = _hashed(cells, 0), {}
+    for at, by_level in hashed.items():  # codes, unlike levels, depend on rows without weight
+        whole += by_level - _hashed(cells[:, at], at)
     for column, (level, codes) in levels.items():
         if np.count_nonzero(codes) <= FEW_CATEGORIES:
             continue
-        records, owner = _records(level, labels, weights, whole - hashed(column))
+        records, owner = _records(level, labels, weights, whole - hashed[column])
         tally = _Tally(records, n_classes)
         scores = tally.scores(agreement := tally.agreement())
         frequent = np.flatnonzero(tally.sizes[0] >= (_FREQUENT if agreement else _WORTH_ISOLATING))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._estimator.state import expect, expect_array
+from fastclf._estimator.state import Flags, Floats, Integers, State, expect
 from fastclf._trees._kernels import links
 
 LEAF = -2
@@ -107,18 +107,18 @@ def check_topology(topology: Topology, n_categories: Array) -> None:
 
     `n_categories` counts each column's known categories, and is -1 for a column of numbers.
     """
-    n_splits = expect_array(topology.n_splits, "n_splits", (None,), np.int64, within=(0, 2**31))
+    n_splits = topology.n_splits
+    Integers(None, most=2**31).check(n_splits, "n_splits", {})
     expect(len(n_splits), "there is a tree")
     total, has_categories = int(n_splits.sum()), bool((n_categories >= 0).any())
-    kinds = {
-        "feature": (2 * total + len(n_splits), WHOLE_TYPES, (LEAF, len(n_categories) - 1)),
-        "threshold": (total, np.float64, (-np.inf, np.inf)),
-        "missing_left": (total, np.bool_, None),
-        "n_listed": (total * has_categories, WHOLE_TYPES, (0, max(n_categories.max(), 0))),
-        "listed": (None, WHOLE_TYPES, (0, 2**31)),
-    }
-    for name, (length, dtypes, within) in kinds.items():
-        expect_array(getattr(topology, name), name, (length,), dtypes, within=within, finite=False)
+    n_nodes, last_feature = 2 * total + len(n_splits), len(n_categories) - 1
+    State(
+        feature=Integers(n_nodes, dtype=WHOLE_TYPES, least=LEAF, most=last_feature),
+        threshold=Floats(total, inf=True),
+        missing_left=Flags(total),
+        n_listed=Integers(total * has_categories, dtype=WHOLE_TYPES),
+        listed=Integers(None, dtype=WHOLE_TYPES),
+    ).check(topology._asdict(), "", {})
     is_leaf = topology.feature == LEAF
     expect((is_leaf | (topology.feature >= 0)).all(), "each split has a feature")
     # A tree in preorder ends where its leaves first outnumber its splits.
@@ -129,5 +129,6 @@ def check_topology(topology: Topology, n_categories: Array) -> None:
     if has_categories:
         known = n_categories[topology.feature[~is_leaf]]
         expect(((topology.n_listed > 0) == (known >= 0)).all(), "splits suit their columns")
+        expect((topology.n_listed <= np.maximum(known, 0)).all(), "splits list each category once")
         limits = np.repeat(known, topology.n_listed)
         expect((topology.listed < limits).all(), "splits name known categories")

@@ -9,7 +9,7 @@ from sklearn.datasets import make_classification
 from fastclf import HistGradientBoostingClassifier
 from fastclf._data import Csr
 from fastclf._trees.topology import Links
-from fastclf.ensemble._boosting import booster, predictor, workspace
+from fastclf.ensemble._boosting import binning, booster, predictor, workspace
 from fastclf.ensemble._boosting.booster import Crews
 from fastclf.ensemble._boosting.cuts import find_cuts
 
@@ -105,6 +105,20 @@ def test_sparse_rows_give_the_trees_of_dense_ones(crews, monkeypatch):
     assert_same_trees(model, dense)
     np.testing.assert_array_equal(model.validation_score_, dense.validation_score_)
     np.testing.assert_array_equal(model.predict_proba(sparse.csr_array(X)), dense.predict_proba(X))
+
+
+@pytest.mark.parametrize("crews", [Crews(1, 1), Crews(1, 3)])
+def test_columns_that_share_a_byte_give_the_same_trees(crews, monkeypatch):
+    generator = np.random.default_rng(0)
+    counts = [1, 2, 2, 2, 3, 3, 5, 7, 12, 16, 16, 40, 255, *[2] * 30, *[200] * 45]
+    X = generator.integers(counts, size=(13_000, len(counts))).astype(float)
+    signal = (X / counts)[:, :20].sum(axis=1)
+    y = signal > np.median(signal)
+    X[:, 3:9:2][generator.random((len(X), 3)) < 0.1] = np.nan
+    with booster.choose_route.forced(crews):
+        shared = fit(X, y, categorical_features=[6, 7], early_stopping=True)
+    monkeypatch.setattr(binning, "_ROWS_PER_JOINT_BIN", len(X))
+    assert_same_trees(shared, fit(X, y, categorical_features=[6, 7], early_stopping=True))
 
 
 def test_too_little_memory_for_all_histograms_changes_nothing(monkeypatch):

@@ -15,10 +15,10 @@ from fastclf._trees.topology import starts_of
 from fastclf.ensemble._boosting._kernels.binning import bin_rows
 from fastclf.ensemble._boosting._kernels.layout import (
     BINS,
-    SCAN_BINS,
     Binned,
     DenseCells,
     SparseCells,
+    padded_bins,
 )
 from fastclf.ensemble._boosting.cuts import ColumnCuts, bins_of, find_cuts, search_trees
 
@@ -51,9 +51,12 @@ class BinnedColumns(NamedTuple):
     meanings: Array  # by position in a histogram: the cut above the bin, or its category's code
 
 
-def _first_bins(all_cuts: Sequence[Array]) -> Array:
-    n_bins = np.array([len(cuts) + 1 for cuts in all_cuts], np.int64)
-    return starts_of(2 + (n_bins + SCAN_BINS - 1) // SCAN_BINS * SCAN_BINS)
+def _first_bins(all_cuts: Sequence[Array], order: Array | slice = slice(None)) -> Array:
+    """Columns lie in `order`, so that what one worker writes is all of a piece."""
+    starts = starts_of(padded_bins(np.array([len(cuts) + 1 for cuts in all_cuts])[order]))
+    first_bins = starts.copy()
+    first_bins[:-1][order] = starts[:-1]
+    return first_bins
 
 
 def _described(
@@ -64,7 +67,8 @@ def _described(
     codes: Mapping[int, Array],
 ) -> BinnedColumns:
     n_bins = np.array([len(cuts) + 1 for cuts in all_cuts], np.int64)
-    first_bins = _first_bins(all_cuts)
+    order = cells.digits[:, 0] if isinstance(cells, DenseCells) else slice(None)
+    first_bins = _first_bins(all_cuts, order)
     meanings = np.full(first_bins[-1], np.inf)
     for column, (first, cuts) in enumerate(zip(first_bins.tolist(), all_cuts, strict=False)):
         own = codes.get(column, cuts)
@@ -79,20 +83,26 @@ def _bundle(n_bins: Sequence[int], has_missing: Sequence[bool], n_rows: int) -> 
     """`bundle_starts` and `digits`: the column of most bins that is left takes those of fewest."""
     most = min(BINS, n_rows // _ROWS_PER_JOINT_BIN)
     radices = [count + extra for count, extra in zip(n_bins, has_missing, strict=True)]
-    left, starts, digits = deque(sorted(range(len(radices)), key=radices.__getitem__)), [0], []
+    left, bundles = deque(sorted(range(len(radices)), key=radices.__getitem__)), []
     while left:
-        members = [left.pop()]
+        members, places = [left.pop()], [1]
         size = radices[members[0]]
         while left and size * radices[left[0]] <= most:
             members.insert(0, left.popleft())
+            places.insert(0, size)
             size *= radices[members[0]]
-        for column in members:
-            # A column on its own keeps its bins' numbers.
-            lowest = int(len(members) > 1 and not has_missing[column])
-            size //= radices[column]
-            digits.append((column, lowest, n_bins[column] + 1 - lowest, size))
-        starts.append(len(digits))
-    return np.array(starts, np.int64), np.array(digits, np.int64)
+        # A column on its own keeps its bins' numbers.
+        lowest = [int(len(members) > 1 and not has_missing[column]) for column in members]
+        bundles.append(
+            [
+                (column, low, n_bins[column] + 1 - low, place)
+                for column, low, place in zip(members, lowest, places, strict=True)
+            ]
+        )
+    # Steps of the golden ratio mix large and small bundles evenly into each worker's share.
+    bundles = [bundles[at] for at in np.argsort(np.arange(len(bundles)) * 0.618 % 1)]
+    digits = np.array([digit for bundle in bundles for digit in bundle], np.int64)
+    return starts_of(np.array([len(bundle) for bundle in bundles])), digits
 
 
 def bin_dense(

@@ -13,9 +13,10 @@ Rows are divided into *shards*, which fit in a core's cache: first the training 
 held out for early stopping. Each shard keeps its own rows in the order of the leaves.
 """
 
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from fastclf._compute.values import Cells
+from fastclf._compute import Array
+from fastclf._compute.values import Cells, Value
 
 BINS = 256
 SCAN_BINS = 4  # a column's histogram ends in empty bins, so that it can be read in whole vectors
@@ -25,6 +26,14 @@ MOST_SHARD_ROWS = 2**15
 NO_NODE, WHOLE_TREE = -1, -2
 RENEW_SHARDS, SPLIT_SHARDS, SEARCH_COLUMNS, UPDATE_SHARDS = range(4)  # the kinds of jobs
 ABSOLUTE_GRADIENTS, HESSIANS, SQUARED_GRADIENTS = range(3)  # the last axis of `Samples.sums`
+
+
+Count = TypeVar("Count", Array, Value)
+
+
+def padded_bins(n_bins: Count) -> Count:
+    """What a column takes of a histogram: an even number, with the bin of missing values."""
+    return 2 + (n_bins + (SCAN_BINS - 1) & -SCAN_BINS)
 
 
 class DenseCells(NamedTuple, Generic[Cells]):

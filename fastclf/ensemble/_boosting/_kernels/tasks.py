@@ -193,7 +193,7 @@ class Worker(Member):
             for column, partial in self._built_columns(bundle):
                 first, common = first_bins[column], self.binned.common_bins[column]
                 own, other = (space.histograms.view((n.slot, 2 * first)) for n in (built, sibling))
-                size = first_bins[column + 1] - first
+                size = layout.padded_bins(self.binned.n_bins[column])
                 histograms.move_bins(partial, size, common, built.totals, own, other)
                 for side in loop(0, n_nodes):
                     node = self.node(simd.select(side == 0, built.row, sibling.row))

@@ -78,9 +78,9 @@ def _row_count(choice: float, n_rows: int) -> int:
 
 def _spreads(X: Array) -> Array:
     """Roughly, the range of each column: `to_sklearn` judges by it whether float32 will do."""
-    sample = X[:: max(len(X) // 64, 1)]
+    sample = X[:: max(len(X) // 64, 1)].T.astype(np.float64, order="C")
     with np.errstate(all="ignore"):
-        return np.fmax.reduce(sample, dtype=float) - np.fmin.reduce(sample, dtype=float)
+        return np.fmax.reduce(sample, 1) - np.fmin.reduce(sample, 1)
 
 
 class BaseTrees(ShapMixin, TableEstimator):

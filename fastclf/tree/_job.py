@@ -64,7 +64,7 @@ class GrowthJob:
         n_stored = len(X.data) if isinstance(X, Csr) else None
         self.route = choose_route(*X.shape, n_stored, settings.n_candidates, settings.is_random)
         spec = Ranking(*self._shifts, settings.is_categorical, self.route)
-        self._columns, self._sparse, flags = rank_features(X, spec, n_threads)
+        self._columns, self._sparse, flags, self._values = rank_features(X, spec, n_threads)
         if flags & ranking.HAS_INFINITY:
             raise InfiniteCell
         info, self._most_levels = self._columns.info, 0
@@ -148,8 +148,7 @@ class GrowthJob:
         tags, offsets, first_bins = np.empty((3, n_rows + layout.PADDING), np.uint32)
         random_cuts = None
         if self.settings.is_random and not self._sparse:
-            ranks = np.empty(n_rows * layout.ABREAST, np.int32)
-            random_cuts = layout.RandomCuts(np.empty(layout.ABREAST, np.int32), ranks)
+            random_cuts = self._random_cuts()
             n_bins = n_classes * layout.ABREAST
         return Grower(
             self._columns,
@@ -186,6 +185,18 @@ class GrowthJob:
             self._category_order() if self._is_general and not self._sparse else None,
             self._options() if self._is_general else None,
             random_cuts,
+        )
+
+    def _random_cuts(self) -> layout.RandomCuts:
+        n_few = 0 if self._values is None else self.route.values_below
+        X = np.empty(0) if self._values is None else self._values.reshape(-1)
+        return layout.RandomCuts(
+            np.empty(layout.ABREAST, np.int32),
+            np.empty(self.n_rows * layout.ABREAST, np.int32),
+            np.empty(min(n_few, self.n_rows + 1) * layout.ABREAST),
+            X.view(np.uint8),
+            X.itemsize,
+            n_few,
         )
 
     def _category_order(self) -> layout.CategoryOrder:

@@ -12,11 +12,11 @@ from fastclf._compute.threads import map_rows, raise_if_cancelled, run_tasks
 from fastclf._data import Csr, Dense, Rows
 from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns, SparseCells
-from fastclf.tree._route import Route
+from fastclf.tree._route import SCATTERED, Route
 
 _BLOCK_CELLS = 2**16
 _CACHED_BYTES, _OFFSET_LIMIT = 2**20, 2**32
-_SCATTERED = 12  # the rows of a node with under one in this many rarely share a cache line
+_MANY_LEVELS = 512  # in the average column
 _PADDING = np.zeros(layout.PADDING, np.uint8)
 
 
@@ -31,6 +31,7 @@ class Ranked(NamedTuple):
     columns: Columns
     sparse: SparseCells | None
     flags: int  # the `HAS_` flags of the cells
+    values: Array | None = None  # X, if small nodes are to read it
 
 
 class _Block(NamedTuple):
@@ -114,12 +115,19 @@ def _rank_dense(X: Array | sparse.csc_array, spec: Ranking, n_threads: int) -> R
     else:
         info[:, layout.LIST] = info[:, layout.LIST].cumsum() * info[:, layout.LIST] - 1
     orders = orders if len(orders) else _unsorted_list(n_rows, spec)
-    if not (spec.route.copies_by_rows and _CACHED_BYTES <= len(ranks) < _OFFSET_LIMIT):
+    values = None
+    if spec.route.values_below and isinstance(X, np.ndarray) and not spec.is_categorical.any():
+        values = X if len(levels) > _MANY_LEVELS * n_columns and X.nbytes < _OFFSET_LIMIT else None
+    if values is not None or not (
+        spec.route.copies_by_rows and _CACHED_BYTES <= len(ranks) < _OFFSET_LIMIT
+    ):
         ranks = np.concatenate((ranks, _PADDING))
-        return Ranked(Columns(ranks, levels, info, orders, 0, 0), None, flags)
+        return Ranked(Columns(ranks, levels, info, orders, 0, 0), None, flags, values)
     ranks, row_bytes = _with_copy_by_rows(ranks, info, n_rows, n_threads), len(ranks) // n_rows
     return Ranked(
-        Columns(ranks, levels, info, orders, row_bytes, n_rows // _SCATTERED), None, flags
+        Columns(ranks, levels, info, orders, row_bytes, n_rows // SCATTERED),
+        None,
+        flags,
     )
 
 
@@ -151,7 +159,12 @@ def _rank_sparse(X: Csr, spec: Ranking) -> Ranked:
         ranking.HAS_NAN * np.isnan(distinct[-1]) | ranking.HAS_INFINITY * np.isinf(distinct).any()
     )
     columns = Columns(
-        by_column.data.view(np.uint8), levels, info, _unsorted_list(n_rows, spec), 0, 0
+        by_column.data.view(np.uint8),
+        levels,
+        info,
+        _unsorted_list(n_rows, spec),
+        0,
+        0,
     )
     entry_rows = by_column.indices.astype(np.int32, copy=False)
     return Ranked(columns, SparseCells(entry_rows, X.indptr, X.indices, ranks), int(flags))

@@ -118,6 +118,37 @@ def test_random_splitter(missing):
     twin.assert_describes_its_rows(mixed, X, y, is_optimal=False)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_random_cuts_on_values_and_on_ranks_agree(dtype, n_classes):
+    X, y = twin.make_data(4000, n_classes, missing=0.05)
+    X, trees = X.astype(dtype), []
+    for values_below in (0, 100, 10**6):
+        with choose_route.forced(Route(values_below=values_below)):
+            trees.append(fit(X, y, splitter="random", max_features=5))
+    twin.assert_same_tree(trees[0], trees[1])
+    twin.assert_same_tree(trees[0], trees[2])
+    twin.assert_describes_its_rows(trees[0], X, y, is_optimal=False)
+
+
+def test_random_thresholds_are_uniform():
+    X, y = np.arange(11.0)[:, None] ** 3, np.arange(11) % 2
+    stumps = [fit(X, y, splitter="random", max_depth=1, random_state=seed) for seed in range(300)]
+    thresholds = np.sort([stump.tree_.threshold[0] for stump in stumps])
+    assert np.abs(thresholds - np.linspace(0, 1000, 300)).max() < 90
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_wide_sparse_rows_find_the_features_that_dense_ones_do(splitter):
+    X = sparse.csr_array(np.random.default_rng(1).random((300, 1500)) < 0.003, dtype=float)
+    X, y = X[np.arange(320) % 300], np.random.default_rng(0).integers(3, size=320)
+    with choose_route.forced(Route(is_sparse=True)):
+        model = fit(X, y, max_features=3, splitter=splitter)
+    twin.assert_same_tree(model, fit(X.toarray(), y, max_features=3, splitter=splitter))
+    assert len(set(model.apply(X))) > 150
+    assert model.score(X, y) == fit(X, y).score(X, y)
+
+
 def test_gain_ratio_follows_quinlan():
     X, y = twin.make_data(400, 3)
     model = fit(X, y, criterion="gain_ratio", max_depth=4, min_samples_split=40)

@@ -27,7 +27,7 @@ def _is_spread(context: Context, node: Node) -> Value:
 def unpack_node(context: Context, node: Node) -> None:
     """Spell out the node's first list once for all its features, with weightless padding."""
     first = context.list_at(0) + node.start
-    row_step = simd.select(context.reads_by_rows(node), context.columns.row_bytes, 1)
+    row_step = context.row_step(node)
     copy_step = simd.select(_is_spread(context, node), context.n_classes, 0)
     copies = (simd.lane_numbers(types.int32, LANES) & _COPIES - 1) * copy_step
     for at in loop(0, node.n_rows + BATCH - 1 & -BATCH, LANES):

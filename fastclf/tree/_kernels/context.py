@@ -5,6 +5,7 @@ sum(c log c) - n log n under entropy. Either is minus n times the impurity, up t
 the best split has the highest total. Weights are whole numbers, which makes their sums exact.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from numba.core import types
@@ -14,7 +15,7 @@ from fastclf._compute.lanes import (
     gather,
 )
 from fastclf._compute.simd import LANES, to_real
-from fastclf._compute.tracing import Variable, loop
+from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Memory, Value, as_value, cast
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.layout import Grower, Rules, Sample
@@ -103,6 +104,32 @@ class Context:
 
     def reads_by_rows(self, node: Node) -> Value:
         return node.n_rows < self.columns.by_rows_below
+
+    def reads_values(self, node: Node) -> Value:
+        return node.n_rows < (self.random_cuts.values_below if self.random_cuts else 0)
+
+    def row_step(self, node: Node) -> Value:
+        """What an unpacked row is multiplied by to give its offset."""
+        step = simd.select(self.reads_by_rows(node), self.columns.row_bytes, 1)
+        if self.random_cuts is None:
+            return step
+        row_bytes = self.columns.info.shape[0] * self.random_cuts.cell_bytes
+        return simd.select(self.reads_values(node), row_bytes, step)
+
+    def value_readers(self) -> Iterator[Callable[[Value, Value], Value]]:
+        """For the type that X has, a function from a place in the node and a feature to a cell."""
+        assert self.random_cuts
+        cells = self.random_cuts.cells
+        for size, dtype in ((4, types.float32), (8, types.float64)):
+
+            def read(
+                at: Value, feature: Value, size: int = size, dtype: types.Type = dtype
+            ) -> Value:
+                first = cast(self.rows.offsets[at], types.int64) + feature * size
+                return simd.lane(simd.reinterpret(simd.load(cells, first, size), dtype), 0)
+
+            with when(self.random_cuts.cell_bytes == size):
+                yield read
 
     def ranks_of(self, node: Node, feature: Value) -> tuple[Value, Value]:
         """A dense feature's rank lies at byte `first + (offset << shift)`; return the two."""

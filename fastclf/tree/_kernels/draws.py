@@ -5,19 +5,22 @@ and whether their children ever do, changes nothing.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from numba.core import types
 
 from fastclf._compute import simd
+from fastclf._compute.lanes import gather, vector_of
 from fastclf._compute.random import derive_seed
-from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Index, Value, cast
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.context import Context, Node
 
 NODE_STREAM, ROW_STREAM, _FEATURE_STREAM = range(3)
+_WIDE = 1024  # features
+_MIXER = 0x2545F4914F6CDD1D
+_UNMIXER = pow(_MIXER, -1, 2**32)
 
 
 def unit_random(seed: Value, task: Index) -> Value:
@@ -43,27 +46,79 @@ def reset_features(context: Context, seed: Value) -> None:
             features[at], features[other] = features[other], features[at]
 
 
+class _Permutation:
+    """A random order of the numbers below a power of two, that can be read either way."""
+
+    def __init__(self, seed: Value, count: Value) -> None:
+        n_bits = simd.bit_length(count - 1)
+        self.mask, self._shift = (1 << n_bits) - 1, (n_bits + 1) >> 1
+        word = cast(derive_seed(seed, -(2**62)), types.int64)
+        self._keys = word, word >> 32
+
+    def position_of(self, number: Value) -> Value:
+        for key in self._keys:
+            number = (number + key) * _MIXER & self.mask
+            number ^= number >> self._shift
+        return number
+
+    def number_at(self, position: Value) -> Value:
+        for key in reversed(self._keys):
+            position = (position ^ position >> self._shift) * _UNMIXER - key & self.mask
+        return position
+
+
 class FeatureDraws:
-    """A node's candidates, by a partial shuffle: `n_candidates`, and more until one varies."""
+    """A node's candidates, by a partial shuffle: `n_candidates`, and more until one varies.
+
+    On wide data the further ones follow a `_Permutation`. A few sparse rows then find the next
+    among their own cells, where the shuffle would pass thousands of empty columns.
+    """
 
     def __init__(self, context: Context, node: Node) -> None:
         self._context, self._node = context, node
         self._n_drawn, self._any_varies = Variable(0), Variable(False)
+        self._position, self._is_spent = Variable(-1), Variable(False)
 
     def has_enough(self) -> Value:
         return self._n_drawn.value >= self._context.rules.n_candidates
 
     def goes_on(self) -> Value:
-        is_done = self.has_enough() & self._any_varies.value
-        return ~is_done & (self._n_drawn.value < self._context.rules.pool_size)
+        return ~(self.has_enough() & self._any_varies.value | self._is_spent.value)
 
     def draw(self) -> Value:
-        pool, at = self._context.pool.features, self._n_drawn.value
-        other = at + random_below(self._node.seed, at + 2, self._context.rules.pool_size - at)
-        feature = cast(pool[other], types.int64)
-        pool[other], pool[at], pool[(pool.size >> 1) + at] = pool[at], feature, other
-        self._n_drawn.value += 1
-        return feature
+        pool, size = self._context.pool.features, self._context.rules.pool_size
+        feature, n_features = Variable(0), pool.size >> 1
+        is_wide = (n_features >= _WIDE) & (n_features == size)
+        with either(self.has_enough() & is_wide) as (permuted, shuffled):
+            with permuted:
+                feature.value = self._next_in_order(n_features)
+            with shuffled:
+                at = self._n_drawn.value
+                other = at + random_below(self._node.seed, at + 2, size - at)
+                feature.value = pool[other]
+                pool[other], pool[at], pool[n_features + at] = pool[at], feature.value, other
+                self._n_drawn.value += 1
+                self._is_spent.value = self._n_drawn.value == size
+        return feature.value
+
+    def _next_in_order(self, n_features: Value) -> Value:
+        """After the last feature comes the first, once more."""
+        context, node, position = self._context, self._node, self._position
+        order = _Permutation(node.seed, n_features)
+        if cells := context.sparse:
+            last, position.value = position.value, order.mask + 1
+            for place in loop(node.start, node.stop):
+                row = context.row(context.items[context.list_at(0) + place])
+                for entry in loop(cells.row_starts[row], cells.row_starts[row + 1]):
+                    own = order.position_of(cells.row_features[entry])
+                    later = simd.select(own > last, own, position.value)
+                    position.value = simd.minimum(later, position.value)
+        else:
+            position.value += 1
+            with repeat_while(lambda: order.number_at(position.value & order.mask) >= n_features):
+                position.value += 1
+        self._is_spent.value = position.value > order.mask
+        return simd.select(self._is_spent.value, 0, order.number_at(position.value))
 
     def may_vary(self, feature: Value) -> Value:
         """Nodes grow from left to right, so one that ends no later is a descendant."""
@@ -81,44 +136,43 @@ class FeatureDraws:
             pool[other], pool[at] = pool[at], pool[other]
 
 
-class Extent(NamedTuple):
-    """The ranks that a feature has in a node."""
+class DrawnCuts(NamedTuple):
+    """With a lane for each of some features."""
 
-    feature: Value
-    lowest: Value
-    highest: Value  # of those that are not missing, if there are any
-    top: Value  # of all
-
-
-class RandomCut(NamedTuple):
-    cut: Value
-    variant: Value  # 1 if missing values go left
-    threshold: Value
+    cuts: Value
+    variants: Value  # 1 if missing values go left
+    thresholds: Value
 
 
-def draw_cuts(context: Context, node: Node, extents: Sequence[Extent]) -> list[RandomCut]:
-    """For each feature, a threshold that is uniform between its least and its greatest value.
+def draw_thresholds(
+    node: Node, features: Sequence[Value], least: Value, most: Value, has_missing: Value
+) -> DrawnCuts:
+    """Uniform between each feature's least and greatest value. The cuts are left at 1."""
+    seeds = [derive_seed(node.seed, ~feature) for feature in features]
+    fraction = vector_of([unit_random(seed, 0) for seed in seeds])
+    drawn = least * (1.0 - fraction) + most * fraction
+    drawn = simd.select((drawn >= least) & (drawn < most), drawn, least)
+    variants = Variable(simd.splat(types.int32, 0, len(seeds)))
+    with when(simd.mask_bits(has_missing) != 0):
+        coins = cast(vector_of([random_below(seed, 1, 2) for seed in seeds]), types.int32)
+        variants.value = simd.select(has_missing & (least < most), coins, 0)
+    thresholds = simd.select(least < most, drawn, float("inf"))
+    return DrawnCuts(simd.splat(variants.value, 1), variants.value, thresholds)
 
-    The searches for the cuts go in step, so that their cache misses overlap.
-    """
-    thresholds, variants, bounds = [], [], []
-    for feature, lowest, highest, top in extents:
-        seed = derive_seed(node.seed, ~feature)
-        least, most = context.level(feature, lowest), context.level(feature, highest)
-        fraction = unit_random(seed, 0)
-        drawn = least * (1.0 - fraction) + most * fraction
-        drawn = simd.select((drawn >= least) & (drawn < most), drawn, least)
-        thresholds.append(simd.select(lowest < highest, drawn, float("inf")))
-        has_choice = (lowest < highest) & (highest < top)
-        variants.append(simd.select(has_choice, random_below(seed, 1, 2), 0))
-        bounds.append(
-            (context.info(feature, layout.LEVELS_AT), Variable(lowest), Variable(highest))
-        )
-    widest = reduce(simd.maximum, [extent.highest - extent.lowest for extent in extents])
-    for _ in loop(0, simd.bit_length(widest)):
-        for threshold, (first, low, high) in zip(thresholds, bounds, strict=True):
-            middle = (low.value + high.value) >> 1
-            is_above = context.columns.levels[first + middle] > threshold
-            low.value = simd.select(is_above, low.value, middle)
-            high.value = simd.select(is_above, middle, high.value)
-    return list(map(RandomCut, [low.value + 1 for _, low, _ in bounds], variants, thresholds))
+
+def draw_cuts(
+    context: Context, node: Node, features: Sequence[Value], low: Value, high: Value, top: Value
+) -> DrawnCuts:
+    """From the features' ranks in the node: `top` is the highest, and `high` if not missing."""
+    first = vector_of([context.info(feature, layout.LEVELS_AT) for feature in features])
+
+    def level(ranks: Value) -> Value:
+        return gather(context.columns.levels, first + cast(ranks, types.int64))
+
+    drawn = draw_thresholds(node, features, level(low), level(high), high < top)
+    below, span = Variable(low), Variable(high - low + 1)
+    for _ in loop(0, simd.bit_length(cast(simd.max_lane(high - low), types.int64))):
+        half = span.value >> 1
+        below.value += simd.select(level(below.value + half) <= drawn.thresholds, half, 0)
+        span.value -= half
+    return drawn._replace(cuts=below.value + 1)

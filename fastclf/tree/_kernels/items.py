@@ -8,6 +8,7 @@ from fastclf._compute import simd
 from fastclf._compute.lanes import (
     compress,
     prefix_sums,
+    vector_of,
 )
 from fastclf._compute.simd import LANES, count_lanes
 from fastclf._compute.tracing import Variable, either, loop
@@ -47,6 +48,28 @@ def read_ranks(context: Context, node: Node, feature: Value) -> Reader:
 
     words = _look_up(context, node.n_rows, word_of)
     return lambda at: words(at) & mask
+
+
+def read_sides(context: Context, node: Node, feature: Value, threshold: Value) -> Reader:
+    """As `read_ranks`; but a node that reads values gets rank 1 above the threshold, else 0."""
+    tags, mask = context.rows.tags, Variable(-1)
+    with either(context.reads_values(node)) as (by_value, by_rank):
+        with by_value:
+            missing = context.info(feature, layout.N_LEVELS)
+            for read in context.value_readers():
+                for at in loop(0, node.n_rows, LANES):
+                    cells = cast(
+                        vector_of([read(at + lane, feature) for lane in range(LANES)]),
+                        types.float64,
+                    )
+                    sides = simd.select(
+                        cells != cells, missing, cast(cells > threshold, types.int64)
+                    )
+                    simd.store(tags, at, sides)
+        with by_rank:
+            read_ranks(context, node, feature)
+            mask.value = context.rank_mask(feature)
+    return lambda at: cast(simd.load(tags, at, LANES), types.int64) & mask.value
 
 
 def _collect_by_row(

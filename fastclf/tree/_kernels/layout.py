@@ -155,6 +155,10 @@ class RandomCuts(NamedTuple, Generic[Cells]):
 
     features: Cells
     ranks: Cells  # by item of the node, then by feature
+    values: Cells  # likewise
+    cells: Cells  # the bytes of X, which small nodes read to spare the search for a cut's rank
+    cell_bytes: int
+    values_below: int  # what counts as small
 
 
 class Grower(NamedTuple, Generic[Cells]):

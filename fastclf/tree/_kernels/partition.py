@@ -17,7 +17,7 @@ from fastclf.tree._kernels import layout, sparse
 from fastclf.tree._kernels.bins import unpack_node
 from fastclf.tree._kernels.categories import order_categories, place_of
 from fastclf.tree._kernels.context import NO_RANK, Context, Node
-from fastclf.tree._kernels.items import collect, read_ranks
+from fastclf.tree._kernels.items import collect, read_ranks, read_sides
 from fastclf.tree._kernels.splits import Sides, Split
 
 
@@ -133,7 +133,10 @@ def _divide_dense(
             if context.options:
                 with when(node.n_rows >= rules.unpacked_below):
                     unpack_node(context, node)
-            ranks_at = read_ranks(context, node, split.feature)
+            if context.random_cuts:
+                ranks_at = read_sides(context, node, split.feature, split.threshold)
+            else:
+                ranks_at = read_ranks(context, node, split.feature)
             extremes = [_Extreme(is_least) for is_least in (False, True, False)]
 
             def choose_and_measure(at: Value, inside: Value) -> Value:

@@ -4,6 +4,9 @@ Nothing is sorted. A few features go abreast, one in each lane of a vector, so t
 two passes for all of them: one finds their extents, and one adds up the right sides.
 """
 
+import math
+from collections.abc import Callable
+
 from numba.core import types
 
 from fastclf._compute import simd
@@ -15,7 +18,13 @@ from fastclf._compute.values import Memory, Value, as_value, cast
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.categories import order_categories, place_of
 from fastclf.tree._kernels.context import NO_RANK, NO_SCORE, Context, Node
-from fastclf.tree._kernels.draws import Extent, FeatureDraws, draw_cuts, random_below
+from fastclf.tree._kernels.draws import (
+    DrawnCuts,
+    FeatureDraws,
+    draw_cuts,
+    draw_thresholds,
+    random_below,
+)
 from fastclf.tree._kernels.items import collect
 from fastclf.tree._kernels.layout import ABREAST, RandomCuts
 from fastclf.tree._kernels.splits import Contest, Split
@@ -25,27 +34,8 @@ def _narrow(scalars: list[Value]) -> Value:
     return vector_of([cast(scalar, types.int32) for scalar in scalars])
 
 
-def _read_ranks(context: Context, node: Node, features: list[Value], out: Memory) -> list[Extent]:
-    starts = [context.ranks_of(node, feature) for feature in features]
-    masks = _narrow([context.rank_mask(feature) for feature in features])
-    missing = _narrow([context.info(feature, layout.N_LEVELS) for feature in features])
-    lowest, highest, top = (Variable(simd.splat(masks, blank)) for blank in (NO_RANK, 0, 0))
-    for at in loop(0, node.n_rows):
-        offset = cast(context.rows.offsets[at], types.int64)
-        words = [context.rank_word(first + (offset << shift)) for first, shift in starts]
-        ranks = vector_of(words) & masks
-        simd.store(out, at * ABREAST, ranks)
-        lowest.value, top.value = simd.minimum(ranks, lowest.value), simd.maximum(ranks, top.value)
-        highest.value = simd.maximum(simd.select(ranks == missing, 0, ranks), highest.value)
-    bounds = lowest.value, simd.maximum(highest.value, lowest.value), top.value
-    return [
-        Extent(feature, *(cast(simd.lane(bound, lane), types.int64) for bound in bounds))
-        for lane, feature in enumerate(features)
-    ]
-
-
 def _cut_categories(
-    context: Context, node: Node, space: RandomCuts[Memory], cuts: Variable
+    context: Context, node: Node, space: RandomCuts[Memory], cuts: Variable, variants: Variable
 ) -> None:
     """Put categories in a random order, with places for ranks, and cut that anywhere."""
     for lane in loop(0, ABREAST):
@@ -56,38 +46,102 @@ def _cut_categories(
             for at in loop(lane, node.n_rows * ABREAST, ABREAST):
                 space.ranks[at] = simd.lane(place_of(context, simd.load(space.ranks, at, 1)), 0)
             cut = 1 + random_below(derive_seed(node.seed, ~feature), -1, count - 1)
-            cuts.value = simd.select(simd.lane_numbers(cuts.value) == lane, cut, cuts.value)
+            is_own = simd.lane_numbers(cuts.value) == lane
+            cuts.value = simd.select(is_own, cut, cuts.value)
+            variants.value = simd.select(is_own, 0, variants.value)
 
 
-def _add_right_sides(
-    context: Context, node: Node, ranks: Memory, cuts: Value, sent_left: Value
-) -> Value:
+def _add_right_sides(context: Context, node: Node, goes_right: Callable[[Value], Value]) -> Value:
     """Fill the histogram by class and lane; return the rows that go right."""
     rows, bins = context.rows, context.scans.histogram
-    n_right = Variable(simd.splat(cuts, 0))
+    n_right = Variable(simd.splat(types.int32, 0, ABREAST))
 
-    def amounts_right(at: Value) -> Value:
-        own = simd.load(ranks, at * ABREAST, ABREAST)
-        goes_right = (own >= cuts) & (own != sent_left)
-        n_right.value += cast(goes_right, types.int32)
-        return simd.select(goes_right, simd.splat(bins, rows.amounts[at], ABREAST), 0)
+    def counted(at: Value) -> Value:
+        mask = goes_right(at)
+        n_right.value += cast(mask, types.int32)
+        return mask
+
+    def masked(mask: Value, amount: Value) -> Value:
+        return simd.select(mask, simd.splat(bins, amount, ABREAST), 0)
 
     with either(node.n_present == 2) as (two, many):
         with two:  # in registers, since neighbours would queue for the same bins
             first_at, second_at = (context.classes.present[slot] * ABREAST for slot in (0, 1))
             total, second = (Variable(simd.splat(bins, 0, ABREAST)) for _ in range(2))
             for at in loop(0, node.n_rows):
-                amounts = amounts_right(at)
-                total.value += amounts
-                is_second = simd.splat(cuts, rows.first_bins[at]) == second_at
-                second.value += simd.select(is_second, amounts, 0)
+                mask, amount = counted(at), rows.amounts[at]
+                of_second = amount * cast(rows.first_bins[at] == second_at, bins.dtype)
+                total.value += masked(mask, amount)
+                second.value += masked(mask, of_second)
             simd.store(bins, first_at, total.value - second.value)
             simd.store(bins, second_at, second.value)
         with many:
             for at in loop(0, node.n_rows):
                 place = rows.first_bins[at]
-                simd.store(bins, place, simd.load(bins, place, ABREAST) + amounts_right(at))
+                simd.store(
+                    bins,
+                    place,
+                    simd.load(bins, place, ABREAST) + masked(counted(at), rows.amounts[at]),
+                )
     return n_right.value
+
+
+def _cut_ranks(
+    context: Context, node: Node, features: list[Value], space: RandomCuts[Memory]
+) -> tuple[DrawnCuts, Value, Value]:
+    """Draw cuts and fill the histogram. Also: which features vary, and the rows that go right."""
+    starts = [context.ranks_of(node, feature) for feature in features]
+    masks = _narrow([context.rank_mask(feature) for feature in features])
+    missing = _narrow([context.info(feature, layout.N_LEVELS) for feature in features])
+    low, high, top = (Variable(simd.splat(masks, blank)) for blank in (NO_RANK, 0, 0))
+    for at in loop(0, node.n_rows):
+        offset = cast(context.rows.offsets[at], types.int64)
+        words = [context.rank_word(first + (offset << shift)) for first, shift in starts]
+        ranks = vector_of(words) & masks
+        simd.store(space.ranks, at * ABREAST, ranks)
+        low.value, top.value = simd.minimum(ranks, low.value), simd.maximum(ranks, top.value)
+        high.value = simd.maximum(simd.select(ranks == missing, 0, ranks), high.value)
+    high.value = simd.maximum(high.value, low.value)
+    drawn = draw_cuts(context, node, features, low.value, high.value, top.value)
+    cuts, variants = Variable(drawn.cuts), Variable(drawn.variants)
+    if context.categories:
+        with when(context.categories.order.size > 0):
+            _cut_categories(context, node, space, cuts, variants)
+    sent_left = simd.select(variants.value == 1, missing, -1)
+
+    def goes_right(at: Value) -> Value:
+        ranks = simd.load(space.ranks, at * ABREAST, ABREAST)
+        return (ranks >= cuts.value) & (ranks != sent_left)
+
+    drawn = DrawnCuts(cuts.value, variants.value, drawn.thresholds)
+    return drawn, low.value < top.value, _add_right_sides(context, node, goes_right)
+
+
+def _cut_values(
+    context: Context, node: Node, features: list[Value], space: RandomCuts[Memory]
+) -> tuple[DrawnCuts, Value, Value]:
+    """As `_cut_ranks`, from X itself: on a few rows, the searches for ranks would cost the most."""
+    least, most = (
+        Variable(simd.splat(space.values, end, ABREAST)) for end in (math.inf, -math.inf)
+    )
+    has_missing = Variable(least.value != least.value)
+    for read in context.value_readers():
+        for at in loop(0, node.n_rows):
+            values = cast(vector_of([read(at, feature) for feature in features]), types.float64)
+            simd.store(space.values, at * ABREAST, values)
+            least.value, most.value = (
+                simd.minimum(values, least.value),
+                simd.maximum(values, most.value),
+            )
+            has_missing.value |= values != values
+    drawn = draw_thresholds(node, features, least.value, most.value, has_missing.value)
+
+    def goes_right(at: Value) -> Value:
+        values = simd.load(space.values, at * ABREAST, ABREAST)
+        return (values > drawn.thresholds) | ((values != values) & (drawn.variants == 0))
+
+    varies = (least.value < most.value) | (has_missing.value & (least.value == most.value))
+    return drawn, varies, _add_right_sides(context, node, goes_right)
 
 
 def _scores(
@@ -128,26 +182,20 @@ def _try_abreast(
     for lane in range(1, ABREAST):
         space.features[lane] = space.features[simd.select(count > lane, lane, 0)]
     features = [cast(space.features[lane], types.int64) for lane in range(ABREAST)]
-    extents = _read_ranks(context, node, features, space.ranks)
-    drawn = draw_cuts(context, node, extents)
-    cuts = Variable(_narrow([each.cut for each in drawn]))
-    variants = [
-        simd.select(context.is_categorical(feature), 0, each.variant)
-        for feature, each in zip(features, drawn, strict=True)
-    ]
-    tops = _narrow([extent.top for extent in extents])
-    if context.categories:
-        with when(context.categories.order.size > 0):
-            _cut_categories(context, node, space, cuts)
-    sent_left = simd.select(_narrow(variants) == 1, tops, -1)
-    n_right = _add_right_sides(context, node, space.ranks, cuts.value, sent_left)
-    scores, right = _scores(context, node, features, n_right)
-    scores = simd.select(simd.lane_numbers(tops) < count, scores, NO_SCORE)
-    for lane, (feature, lowest, _, top) in enumerate(extents):
-        draws.note(feature, lowest < top)
-        score, cut = simd.lane(scores, lane), simd.lane(cuts.value, lane)
-        split = Split(score, feature, cut, variants[lane], drawn[lane].threshold)
-        contest.enter(split, simd.lane(right, lane))
+    cuts, variants, n_right = (Variable(simd.splat(types.int32, 0, ABREAST)) for _ in range(3))
+    thresholds, varying = Variable(simd.splat(types.float64, 0, ABREAST)), Variable(0)
+    with either(context.reads_values(node)) as branches:
+        for branch, cut_by in zip(branches, (_cut_values, _cut_ranks), strict=True):
+            with branch:
+                drawn, varies, n_right.value = cut_by(context, node, features, space)
+                cuts.value, variants.value, thresholds.value = drawn
+                varying.value = simd.mask_bits(varies)
+    scores, right = _scores(context, node, features, n_right.value)
+    scores = simd.select(simd.lane_numbers(cuts.value) < count, scores, NO_SCORE)
+    for lane, feature in enumerate(features):
+        draws.note(feature, varying.value >> lane & 1 != 0)
+        parts = (simd.lane(part.value, lane) for part in (cuts, variants, thresholds))
+        contest.enter(Split(simd.lane(scores, lane), feature, *parts), simd.lane(right, lane))
 
 
 def best_random_split(context: Context, node: Node, cancel: Memory) -> Split:

@@ -14,7 +14,7 @@ from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Index, Value, as_value, cast
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.context import ALL_RANKS, LOG2_E, NO_RANK, ROUNDING, Context, Node, Run
-from fastclf.tree._kernels.draws import Extent, RandomCut, draw_cuts
+from fastclf.tree._kernels.draws import DrawnCuts, draw_cuts
 from fastclf.tree._kernels.splits import Sides, Split
 
 _ENTRIES_PER_SEARCH = 10  # reading this many of a column costs as much as one search in a row
@@ -154,16 +154,17 @@ def _keep_moving(context: Context, run: Run, moves: Callable[[Value], Value]) ->
     return Run(run.start, end.value - run.start, as_value(1), as_value(1))
 
 
-def random_side(context: Context, node: Node, feature: Value) -> tuple[Run, RandomCut, Value]:
+def random_side(context: Context, node: Node, feature: Value) -> tuple[Run, DrawnCuts, Value]:
     """A random cut, a run of the side that has no zeros, and whether that is the left one."""
     run, missing = collect_stored(context, node, feature), context.info(feature, layout.N_LEVELS)
     lowest, highest, _, top = _extremes(context, node, feature, run, missing)
-    (drawn,) = draw_cuts(
-        context, node, [Extent(feature, lowest, simd.maximum(highest, lowest), top)]
+    ranks = (
+        simd.splat(types.int32, rank, 1) for rank in (lowest, simd.maximum(highest, lowest), top)
     )
+    drawn = DrawnCuts(*(simd.lane(part, 0) for part in draw_cuts(context, node, [feature], *ranks)))
 
     def is_right(rank: Value) -> Value:
-        return (rank >= drawn.cut) & ((rank != missing) | (drawn.variant == 0))
+        return (rank >= drawn.cuts) & ((rank != missing) | (drawn.variants == 0))
 
     zeros_go_right = is_right(context.info(feature, layout.RANK_OF_ZERO))
     return _keep_moving(context, run, lambda r: is_right(r) ^ zeros_go_right), drawn, zeros_go_right

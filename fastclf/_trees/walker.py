@@ -1,7 +1,7 @@
 """Pack trees for walking, and send rows down them on all threads."""
 
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,10 @@ _NO_BOXES = np.empty(0, np.uint64)
 _PADDING = 16
 _WORDS_PER_LEAF = 4
 
-BLOCK_CELLS = 2**15  # the most that a thread copies or densifies at once, unless one row has more
+BLOCK_CELLS = 2**15  # the most that a thread densifies at once, unless one row has more
+_LARGE_BLOCK_CELLS, _LARGE_BLOCK_ROWS = 2**18, 8192  # dense rows, for trees beyond the cache
+_FETCHED_WORDS, _ORDERED_FETCHED_WORDS = 160, 64
+_LONGEST_CHUNK_NS = 2e7
 _MOST_BOXED_COLUMNS = 16
 _SMALL_JOB_NS = 100_000
 _CACHED_WORDS = 2**17
@@ -33,6 +36,8 @@ _LEAST_SET_COLUMNS, _LEAST_SET_ROWS = 1024, 4
 # that neighbours find their paths in the cache. Wide rows are read in place, or as sets if sparse.
 COPIED, ORDERED, IN_PLACE, SETS = "copied", "ordered", "in place", "sets"
 
+_Scratch: TypeAlias = tuple[object, ...]  # the fields of `walks.Scratch`
+
 
 class InfiniteCell(Exception):
     """A kernel met infinity; the estimator has the names that it takes to say where."""
@@ -40,16 +45,15 @@ class InfiniteCell(Exception):
 
 class TreeShape(NamedTuple):
     n_trees: int
-    n_words: int
     n_steps: int  # for a row, roughly
+    is_large: bool  # too large for the cache
 
 
 @RouteChoice
 def choose_route(n_rows: int, n_columns: int, is_sparse: bool, trees: TreeShape) -> str:
     if is_sparse and n_columns > (BLOCK_CELLS if n_rows < _LEAST_SET_ROWS else _LEAST_SET_COLUMNS):
         return SETS
-    is_large = trees.n_trees >= 8 and trees.n_words > _CACHED_WORDS
-    if is_large and n_rows > 16 * WALKS and n_columns < 4 * BLOCK_CELLS // WALKS:
+    if trees.is_large and n_rows > 16 * WALKS and n_columns < 4 * BLOCK_CELLS // WALKS:
         return ORDERED
     is_wide = n_columns >= _WIDE_CELLS_PER_STEP * max(trees.n_steps, 12)
     return IN_PLACE if is_wide and not is_sparse else COPIED
@@ -65,7 +69,7 @@ def _pack_categories(trees: Topology, table: Table, places: Array, first_listed:
     table.listed[first_listed : first_listed + len(codes)] = codes
     bits = np.bitwise_or.reduceat(np.uint64(1) << (codes & 63).astype(np.uint64), starts)
     spans = ((starts + first_listed) << layout.COUNT_BITS | counts).astype(np.uint64)
-    fit_in_word = codes[starts + counts - 1] < 64
+    fit_in_word = codes[starts + counts - 1] < layout.WORD_CODES
     table.words[places] = np.where(fit_in_word, bits, spans)
     kinds = np.where(fit_in_word, layout.LISTED_IN_WORD, layout.LISTED_APART)
     table.flags[places] |= kinds.astype(np.uint8)
@@ -89,7 +93,9 @@ class Walker:
         self._usual = self.table if len(topology.listed) else self.table._replace(flags=None)
         n_trees = len(topology.n_splits)
         n_steps = n_trees * ((len(leaves.n_entries) // n_trees).bit_length() + 2)
-        self._shape = TreeShape(n_trees, len(self.table.words), n_steps)
+        self._shape = TreeShape(
+            n_trees, n_steps, n_trees >= 8 and len(self.table.words) > _CACHED_WORDS
+        )
         self._node_numbers: Array | None = None
 
     def _pack(self, n_jobs: int | None, node_numbers: Array | None = None) -> Table:
@@ -135,6 +141,17 @@ class Walker:
         run_tasks(pack_batch, len(batches), thread_count(n_jobs))
         return table
 
+    @cached_property
+    def _chains(self) -> Array:
+        """For `SetWalks`. A split on categories ends a chain."""
+        assert self.table.flags is not None
+        thresholds, links = self.table.words[::4], self.table.words[2::4]
+        leads_on = links.astype(np.uint32) == np.arange(4, 4 * len(links) + 4, 4, np.uint32)
+        leads_on &= (thresholds >= layout.ZERO_KEY) & (
+            self.table.flags[::4] <= layout.MISSING_RIGHT
+        )
+        return ((links >> 32).astype(np.uint32) + 1) * leads_on
+
     def classes(self, X: Rows, n_jobs: int | None) -> Array:
         """The output with the most votes."""
         codes = np.empty(X.shape[0], np.int64)
@@ -173,28 +190,29 @@ class Walker:
         sort_rows(keys[None])
         return (keys & (2**31 - 1)).astype(np.int32)
 
-    def _scratch(self, X: Rows, route: str, n_rows: int) -> tuple[Array | int | None, ...]:
-        """The fields of `walks.Scratch`, for runs of up to `n_rows`."""
-        width, keys, boxes, sets = X.shape[1], None, _NO_BOXES, None
-        n_rows = min(n_rows, self._block_rows(width, route))
-        if isinstance(X, Csr):
-            if route == SETS:
-                keys = np.empty(min(n_rows * width, len(X.data)), np.uint64)
-                sets = np.zeros((width, 2), np.int64)
-            else:
-                keys = np.full(n_rows * width, layout.ZERO_KEY, np.uint64)
-        elif route != IN_PLACE:
-            keys = np.empty(n_rows * width + _PADDING, np.uint64)
+    def _scratch(self, X: Rows, route: str, n_rows: int, width: int) -> _Scratch:
+        """For blocks of `n_rows`."""
+        keys, boxes, sets = None, _NO_BOXES, None
+        if type(X) is not Csr:
+            keys = None if route == IN_PLACE else np.empty(n_rows * width + _PADDING, np.uint64)
+        elif route == SETS:
+            keys = np.empty(min(n_rows * width, len(X.data)), np.uint64)
+            sets = np.zeros(width + 1, np.int64), np.empty(width + 1, np.int64), self._chains
+        else:
+            keys = np.full(n_rows * width, layout.ZERO_KEY, np.uint64)
         if route == ORDERED and width <= _MOST_BOXED_COLUMNS:
-            boxes = np.empty((WALKS // walks.GROUP_ROWS + 1) * width * 2, np.uint64)
-        indices = np.empty((4, WALKS + _PADDING), np.uint32)
-        sums = np.empty((n_rows, self._n_outputs))
-        return keys, indices, sums, boxes, 64 if route == ORDERED else 160, sets
+            boxes = np.empty((n_rows // walks.GROUP_ROWS + 2) * width * 2, np.uint64)
+        indices = np.empty((4, (n_rows if n_rows > WALKS else WALKS) + _PADDING), np.uint32)
+        fetched_words = _ORDERED_FETCHED_WORDS if route == ORDERED else _FETCHED_WORDS
+        return keys, indices, np.empty((n_rows, self._n_outputs)), boxes, fetched_words, sets
 
-    def _block_rows(self, width: int, route: str) -> int:
+    def _block_rows(self, X: Rows, route: str) -> int:
         if route == SETS:
             return SET_ROWS
-        return min(BLOCK_CELLS // max(width, self._n_outputs) or 1, WALKS)
+        row_cells = max(X.shape[1], self._n_outputs)
+        if self._shape.is_large and not isinstance(X, Csr):
+            return min(_LARGE_BLOCK_CELLS // row_cells or 1, _LARGE_BLOCK_ROWS)
+        return min(BLOCK_CELLS // row_cells or 1, WALKS)
 
     def _run(
         self,
@@ -207,28 +225,34 @@ class Walker:
         allows_infinity: bool = False,
     ) -> None:
         n_rows, width = X.shape
+        if n_rows == 1 and width <= BLOCK_CELLS:  # a served record has no time for a choice
+            scratch = self._scratch(X, COPIED, 1, width)
+            found = walking.walk(table[:], X, _IN_ORDER, 0, 1, goal, scratch, outputs)
+            is_walked = found == walks.HAS_NAN and table.flags is not None
+            if not found or is_walked or goal == walking.SUMS:
+                return
         route = route or choose_route(n_rows, width, isinstance(X, Csr), self._shape)
         if route == IN_PLACE and table.flags is not None:  # not worth a compilation
             route = COPIED
         order = self._order(X, table, n_jobs) if route == ORDERED else _IN_ORDER
+        block = min(self._block_rows(X, route), n_rows)
 
-        def walk(start: int, stop: int, scratch: tuple[Array | int | None, ...]) -> None:
-            found = walking.walk(tuple(table), X, order, start, stop, goal, scratch, outputs)
+        def walk(start: int, stop: int, scratch: _Scratch) -> None:
+            found = walking.walk(table[:], X, order, start, stop, goal, scratch, outputs)
             if found & walks.HAS_INFINITY and not (allows_infinity or goal == walking.SUMS):
                 raise InfiniteCell
             if found & walks.HAS_NAN and table.flags is None:
-                flagged = tuple(table._replace(flags=self.table.flags))
-                scratch = self._scratch(X, COPIED, stop - start) if route == IN_PLACE else scratch
-                walking.walk(flagged, X, order, start, stop, goal, scratch, outputs)
+                flagged = table._replace(flags=self.table.flags)
+                scratch = self._scratch(X, COPIED, block, width) if route == IN_PLACE else scratch
+                walking.walk(flagged[:], X, order, start, stop, goal, scratch, outputs)
 
         row_ns = self._shape.n_steps * len(table.roots) / self._shape.n_trees
         row_ns += (0.1 if route == IN_PLACE else 0.3) * X.row_cells
         if n_rows * row_ns < _SMALL_JOB_NS:
-            walk(0, n_rows, self._scratch(X, route, n_rows))
+            walk(0, n_rows, self._scratch(X, route, block, width))
             return
         # Chunks have at least a block of rows, and come to the same number for each thread.
-        size = min(self._block_rows(width, route), int(2e7 / row_ns) + 1)
-        n_threads = thread_count(n_jobs)
+        size, n_threads = min(block, int(_LONGEST_CHUNK_NS / row_ns) + 1), thread_count(n_jobs)
         size = -(-n_rows // (n_threads * -(-n_rows // (size * n_threads))))
-        scratch = partial(self._scratch, X, route, n_rows)
-        map_rows(walk, n_rows, row_ns, n_jobs, least=size, scratch=scratch)
+        make_scratch = partial(self._scratch, X, route, block, width)
+        map_rows(walk, n_rows, row_ns, n_jobs, least=size, scratch=make_scratch)

@@ -16,6 +16,7 @@ from fastclf._data import Dense, Rows
 from fastclf._data.checks import column_title
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
+from fastclf._estimator.features import is_ready
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.parameters import FLAG, NONE, fraction, integer, one_of, real
 from fastclf._estimator.progress import progress
@@ -205,7 +206,7 @@ class BaseTrees(ShapMixin, TableEstimator):
                 X.values[:, column] = scores.by_row
         with progress(self.verbose, type(self).__name__, len(seeds), "tree") as report:
             try:
-                job = GrowthJob(X, data.sampling, settings, self._thread_count())
+                job = GrowthJob(X, data.sampling, settings, len(seeds), self._thread_count())
             except InfiniteCell:
                 self._check_finite(X, allow_nan=True)
                 raise
@@ -277,13 +278,19 @@ class BaseTrees(ShapMixin, TableEstimator):
     def _predictor(self) -> Predictor:
         self._check_fitted()
         if "predictor" not in self._derived:
+            is_plain = "feature_names_in_" not in vars(self) and not self.is_categorical_.any()
+            self._derived["plain_width"] = self.n_features_in_ if is_plain else None
             self._derived["predictor"] = Predictor(self._model(), self.n_jobs)
         return self._derived["predictor"]
 
     def _walk(self, method: Callable[..., Array], X: MatrixLike) -> Array:
-        predictor, rows = self._predictor(), self._read_cells(X)
+        predictor = self._predictor()
+        if is_ready(X) and X.shape[1] == self._derived["plain_width"]:  # nothing to read
+            rows = features = Dense(X)
+        else:
+            features = self._with_scores(rows := self._read_cells(X))
         try:
-            return method(predictor, self._with_scores(rows), self.n_jobs)
+            return method(predictor, features, self.n_jobs)
         except InfiniteCell:
             self._check_finite(rows, allow_nan=True)
             raise

@@ -53,7 +53,7 @@ def _entropy_terms(total: int) -> Array:
 
 class GrowthJob:
     def __init__(
-        self, X: Rows, sampling: Sampling, settings: Hyperparameters, n_threads: int
+        self, X: Rows, sampling: Sampling, settings: Hyperparameters, n_trees: int, n_threads: int
     ) -> None:
         self.sampling, self.settings = sampling, settings
         self.n_rows, self.n_features = X.shape
@@ -62,7 +62,9 @@ class GrowthJob:
         row_shift = sampling.label_bits + max(count_bits, 1)
         self._shifts = row_shift, row_shift + self.n_rows.bit_length()
         n_stored = len(X.data) if isinstance(X, Csr) else None
-        self.route = choose_route(*X.shape, n_stored, settings.n_candidates, settings.is_random)
+        self.route = choose_route(
+            *X.shape, n_stored, n_trees, settings.n_candidates, settings.is_random
+        )
         spec = Ranking(*self._shifts, settings.is_categorical, self.route)
         self._columns, self._sparse, flags, self._values = rank_features(X, spec, n_threads)
         if flags & ranking.HAS_INFINITY:

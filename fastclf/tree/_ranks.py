@@ -12,7 +12,7 @@ from fastclf._compute.threads import map_rows, raise_if_cancelled, run_tasks
 from fastclf._data import Csr, Dense, Rows
 from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns, SparseCells
-from fastclf.tree._route import SCATTERED, Route
+from fastclf.tree._route import NEVER, SCATTERED, Route
 
 _BLOCK_CELLS = 2**16
 _CACHED_BYTES, _OFFSET_LIMIT = 2**20, 2**32
@@ -99,6 +99,22 @@ def _with_copy_by_rows(ranks: Array, info: Array, n_rows: int, n_threads: int) -
     return both
 
 
+def _can_be_read(X: Array | sparse.csc_array, spec: Ranking) -> bool:
+    """Whether random cuts can be drawn on X itself."""
+    return isinstance(X, np.ndarray) and X.nbytes < _OFFSET_LIMIT and not spec.is_categorical.any()
+
+
+def _unranked(X: Array, spec: Ranking) -> Ranked:
+    """For trees that read X throughout, in which a cut leaves ranks 0, 1 and missing."""
+    info, flags = np.zeros((X.shape[1], layout.N_INFO), np.int64), 0
+    info[:, layout.N_LEVELS], info[:, layout.LIST] = 2, -1
+    if not (np.isfinite(X.min()) and np.isfinite(X.max())):
+        info[:, layout.HAS_MISSING] = np.isnan(X.min(axis=0))
+        flags = ranking.HAS_INFINITY if np.isinf(X).any() else ranking.HAS_NAN
+    columns = Columns(_PADDING, np.empty(0), info, _unsorted_list(len(X), spec), 0, 0)
+    return Ranked(columns, None, flags, X)
+
+
 def _rank_dense(X: Array | sparse.csc_array, spec: Ranking, n_threads: int) -> Ranked:
     n_rows, n_columns = X.shape
     # Neighbouring columns share cache lines, so even long ones go a few at a time.
@@ -115,9 +131,8 @@ def _rank_dense(X: Array | sparse.csc_array, spec: Ranking, n_threads: int) -> R
     else:
         info[:, layout.LIST] = info[:, layout.LIST].cumsum() * info[:, layout.LIST] - 1
     orders = orders if len(orders) else _unsorted_list(n_rows, spec)
-    values = None
-    if spec.route.values_below and isinstance(X, np.ndarray) and not spec.is_categorical.any():
-        values = X if len(levels) > _MANY_LEVELS * n_columns and X.nbytes < _OFFSET_LIMIT else None
+    is_repaid = spec.route.values_below and len(levels) > _MANY_LEVELS * n_columns
+    values = X if is_repaid and _can_be_read(X, spec) else None
     if values is not None or not (
         spec.route.copies_by_rows and _CACHED_BYTES <= len(ranks) < _OFFSET_LIMIT
     ):
@@ -172,6 +187,8 @@ def _rank_sparse(X: Csr, spec: Ranking) -> Ranked:
 
 def rank_features(X: Rows, spec: Ranking, n_threads: int) -> Ranked:
     if isinstance(X, Dense):
+        if spec.route.values_below == NEVER and _can_be_read(X.values, spec):
+            return _unranked(X.values, spec)
         return _rank_dense(X.values, spec, n_threads)
     if spec.route.is_sparse:
         return _rank_sparse(X, spec)

@@ -26,7 +26,12 @@ class Route(NamedTuple):
 
 @RouteChoice
 def choose_route(
-    n_rows: int, n_features: int, n_stored: int | None, n_candidates: int, is_random: bool
+    n_rows: int,
+    n_features: int,
+    n_stored: int | None,
+    n_trees: int,
+    n_candidates: int,
+    is_random: bool,
 ) -> Route:
     """`n_stored` is None for dense data.
 
@@ -37,6 +42,8 @@ def choose_route(
     ):
         return Route(is_sparse=True)
     share = n_candidates / n_features
+    if is_random and n_trees * n_candidates <= n_features:  # too few cuts to repay any ranking
+        return Route(values_below=NEVER)
     if is_random:
         return Route(copies_by_rows=True, values_below=max(_CACHED_ROWS, n_rows // SCATTERED))
     if share < _LISTED_SHARE:

@@ -5,7 +5,7 @@ from sklearn import tree as reference
 from sklearn.datasets import load_iris
 
 from fastclf import DecisionTreeClassifier
-from fastclf.tree._route import Route, choose_route
+from fastclf.tree._route import NEVER, Route, choose_route
 from tests.tree import twin
 
 
@@ -123,7 +123,7 @@ def test_random_splitter(missing):
 def test_random_cuts_on_values_and_on_ranks_agree(dtype, n_classes):
     X, y = twin.make_data(4000, n_classes, missing=0.05)
     X, trees = X.astype(dtype), []
-    for values_below in (0, 100, 10**6):
+    for values_below in (0, 100, NEVER):
         with choose_route.forced(Route(values_below=values_below)):
             trees.append(fit(X, y, splitter="random", max_features=5))
     twin.assert_same_tree(trees[0], trees[1])

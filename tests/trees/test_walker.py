@@ -60,7 +60,7 @@ def naive_nodes(topology, X):
     [
         *[(route, "numbers") for route in (walker.COPIED, walker.ORDERED, walker.IN_PLACE)],
         *[(route, "sparse") for route in (walker.COPIED, walker.SETS)],
-        (walker.COPIED, "categories"),
+        *[(route, "categories") for route in (walker.COPIED, walker.SETS)],
     ],
 )
 @pytest.mark.parametrize("missing", [0, 0.1])
@@ -69,13 +69,13 @@ def test_every_route_reaches_the_same_leaves(route, kind, missing):
     n_categories = np.full(N_COLUMNS, -1)
     X = generator.integers(-3, 4, (150, N_COLUMNS)) / 2 * (generator.random((150, N_COLUMNS)) < 0.4)
     if kind == "categories":
-        n_categories[:2] = 5, 200
+        n_categories[:2] = 63, 200
         X[:, :2] = generator.integers(n_categories[:2], size=(len(X), 2))
     X[generator.random(X.shape) < missing] = np.nan
     topology = random_topology(generator, n_categories)
     nodes, links = naive_nodes(topology, X)
     leaves = (np.cumsum(links.is_leaf) - 1)[nodes]
-    rows = Csr.of(sparse.csr_array(X)) if kind == "sparse" else Dense(X)
+    rows = Csr.of(sparse.csr_array(X)) if kind == "sparse" or route == walker.SETS else Dense(X)
 
     votes = generator.integers(0, 3, (links.is_leaf.sum(), N_OUTPUTS)).astype(float)
     votes[~votes.any(axis=1), 0] = 1
@@ -90,6 +90,8 @@ def test_every_route_reaches_the_same_leaves(route, kind, missing):
     with walker.choose_route.forced(route):
         np.testing.assert_array_equal(forest.leaves(rows, 1), nodes - links.bounds[:-1])
         np.testing.assert_allclose(forest.shares(rows, 1), shares, 1e-14)
+        singly = [forest.shares(rows.take(slice(at, at + 1)), 1)[0] for at in range(20)]
+        np.testing.assert_allclose(singly, shares[:20], 1e-14)
         chosen = shares[np.arange(len(X)), forest.classes(rows, 1)]
         np.testing.assert_allclose(chosen, shares.max(axis=1), 1e-14)
         walker.Walker(topology, table, N_OUTPUTS, False, 1).add_sums(rows, sums, 1)

@@ -9,6 +9,7 @@ a *payload*: (its row of `Table.values` plus 1, or 0 for one whole vote) | its l
 
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 from numba.core import types
 
 from fastclf._compute import Array, simd
@@ -20,7 +21,7 @@ ZERO_KEY = 1 << 63
 MISSING_KEY = (0xFFF0 << 48) + 1  # just above infinity
 OUTPUT_BITS = 20
 COUNT_BITS = 24  # a long list of categories is its start | its length
-_BEYOND_CODES = 0x41E << 52  # the bits of 2.0 ** 31
+WORD_CODES = 63  # a list of lower codes is the bits of a word
 
 # Bits of `Table.flags`. Listed categories go the other way than missing values.
 MISSING_RIGHT, LISTED_IN_WORD, LISTED_APART = 1, 2, 4
@@ -43,11 +44,16 @@ def cell_key(values: Value) -> Value:
     return simd.select(values != values, MISSING_KEY, simd.ordered_bits(values))
 
 
+def _code(key: Value, most: float) -> Value:
+    """`most` for a missing value."""
+    bits = simd.minimum(key ^ ZERO_KEY, int(np.float64(most).view(np.int64)))
+    return cast(cast(simd.reinterpret(bits, types.float64), types.int64), types.uint64)
+
+
 def _is_listed(table: TracedTable, word: Value, flags: Value, key: Value) -> Value:
-    bits = simd.minimum(key ^ ZERO_KEY, _BEYOND_CODES)
-    code = cast(cast(simd.reinterpret(bits, types.float64), types.int64), word.dtype)
-    found = Variable((flags & LISTED_IN_WORD != 0) & (code < 64) & (word >> (code & 63) & 1 != 0))
+    found = Variable(word >> _code(key, WORD_CODES) & 1 != 0)
     with when(flags & LISTED_APART != 0, likely=False):
+        code = _code(key, 2**31)
         low, count = Variable(word >> COUNT_BITS), Variable(word & (1 << COUNT_BITS) - 1)
         with repeat_while(lambda: count.value > 1):
             half = count.value >> 1

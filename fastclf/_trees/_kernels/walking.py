@@ -17,7 +17,7 @@ from fastclf._trees._kernels.table import (
     TracedTable,
     leading_output,
 )
-from fastclf._trees._kernels.walks import WALKS, Block, RowWalks, Scratch, SetWalks, Walks
+from fastclf._trees._kernels.walks import HAS_NAN, WALKS, Block, RowWalks, Scratch, SetWalks, Walks
 
 # Goals. For each tree: its leaf's place, or that leaf's leading output. For all trees together:
 # the leading output, the mean of the values, or their sum, which is added to what is there.
@@ -125,16 +125,21 @@ def walk(
     scratch: Scratch,
     outputs: Outputs,
 ) -> Value:
-    """Walk a run of the rows in `order`, or of X if that is empty; return the cells' HAS_ flags."""
+    """Walk a run of the rows in `order`, or of X if that is empty; return the cells' HAS_ flags.
+
+    A table without flags walks no further once a cell is missing.
+    """
     table, scratch, outputs = Table(*table), Scratch(*scratch), Outputs(*outputs)
     found, size = Variable(0), scratch.sums.shape[0]
     for first in loop(start, stop, size):
         block = Block(X, order, first, simd.minimum(size, stop - first))
         walks = (RowWalks if scratch.sets is None else SetWalks)(table, block, scratch)
-        with either(goal <= LEADERS) as (per_tree, together):
+        found.value |= walks.found()
+        is_ready = table.flags is not None or found.value & HAS_NAN == 0
+        with when(is_ready), either(goal <= LEADERS) as (per_tree, together):
             with per_tree:
                 _list_leaves(walks, goal, outputs.whole)
             with together:
                 _combine(walks, goal, scratch.sums, outputs)
-        found.value |= walks.finish()
+        walks.finish()
     return found.value

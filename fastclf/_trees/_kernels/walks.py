@@ -7,6 +7,8 @@ from typing import NamedTuple
 from numba.core import types
 
 from fastclf._compute import simd
+from fastclf._compute.lanes import compress
+from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf._data.access import TracedRows, is_sparse, row_cells
@@ -24,6 +26,8 @@ WALKS = 1024  # enough in flight to hide the ends of the loops
 GROUP_ROWS = 32
 SET_ROWS = 64
 HAS_NAN, HAS_INFINITY = 1, 2
+_BATCH_ROWS = 256  # their cells stay in the nearest cache
+_DONE = 2**31
 _ABREAST, _STEPS = 6, 4
 
 
@@ -37,7 +41,7 @@ class Scratch(NamedTuple):
     sums: Memory  # (row, output)
     boxes: Memory  # (group of rows, then the block; column; low or high key); may be empty
     fetched_words: Value  # trees with up to this many words for each walk are read ahead whole
-    sets: Memory | None  # for `SetWalks`: (its rows, its first key) by column; zero between uses
+    sets: tuple[Memory, Memory, Memory] | None  # see `SetWalks`
 
 
 class Block(NamedTuple):
@@ -83,8 +87,11 @@ class Walks:
         """Yield (tree, row in the block, leaf's place), tree by tree."""
         raise NotImplementedError
 
-    def finish(self) -> Value:
-        """Leave the scratch space as it was found; return the HAS_ flags of the cells."""
+    def finish(self) -> None:
+        """Leave the scratch space as it was found."""
+
+    def found(self) -> Value:
+        """The HAS_ flags of the cells."""
         has_nan, has_inf = (simd.mask_bits(seen.value) != 0 for seen in (self._nan, self._inf))
         return simd.select(has_nan, HAS_NAN, 0) | simd.select(has_inf, HAS_INFINITY, 0)
 
@@ -118,6 +125,7 @@ class RowWalks(Walks):
         super().__init__(table, block, scratch, lanes)
         self._fetched_words, self._boxes = scratch.fetched_words, scratch.boxes
         self._places, self._offsets, self._active = (self.memory.shape[1] * n for n in (1, 2, 3))
+        self._whole = block.n_rows + GROUP_ROWS - 1  # stands for the block among the groups
         if is_sparse(X):
             self._width = X.n_columns
             self._spread(cell_key)
@@ -148,10 +156,9 @@ class RowWalks(Walks):
             with when(whole < length):
                 take(simd.load_first(self._values, source + whole, length - whole, lanes), whole)
 
-    def finish(self) -> Value:
+    def finish(self) -> None:
         if is_sparse(self.block.X):
             self._spread(lambda _: ZERO_KEY)
-        return super().finish()
 
     def _key(self, cell: Value) -> Value:
         if self._keys is None:
@@ -174,7 +181,7 @@ class RowWalks(Walks):
                 own.store(boxes, self._box_at(first) + 2 * column)
                 whole.include(own.low.value)
                 whole.include(own.high.value)
-            whole.store(boxes, self._box_at(WALKS) + 2 * column)
+            whole.store(boxes, self._box_at(self._whole) + 2 * column)
 
     def _last_shared(self, start: Value, first_row: Index) -> Value:
         """The deepest place below `start` that all of a box reaches."""
@@ -192,21 +199,28 @@ class RowWalks(Walks):
         self._bound_groups()
 
     def run(self, first_tree: Value, n_trees: Value) -> Iterator[tuple[Value, Value, Value]]:
-        memory, n_rows = self.memory, self.n_rows.value
-        self._fetch(first_tree, n_trees, n_trees * n_rows)
-        for tree in loop(0, n_trees):
-            top = self._last_shared(self.table.roots[first_tree + tree], WALKS)
-            for first in loop(0, n_rows, GROUP_ROWS):
-                start = simd.splat(memory, self._last_shared(top, first))
-                for at in loop(first, simd.minimum(first + GROUP_ROWS, n_rows), simd.lanes(memory)):
-                    walk = tree * n_rows + at
-                    simd.store(memory, self._places + walk, start)
-                    simd.store(memory, self._offsets + walk, simd.load(memory, at) * self._width)
-                    simd.store(memory, self._active + walk, simd.lane_numbers(memory) + walk)
-        self._reach_leaves(n_trees * n_rows)
-        for tree in loop(0, n_trees):
-            for at in loop(0, n_rows):
-                yield first_tree + tree, self.row(at), memory[self._places + tree * n_rows + at]
+        """A tree serves all batches of rows in turn, and so is fetched only once."""
+        memory = self.memory
+        self._fetch(first_tree, n_trees, n_trees * self.n_rows.value)
+        for begin in loop(0, self.n_rows.value, _BATCH_ROWS):
+            n_rows = simd.minimum(self.n_rows.value - begin, _BATCH_ROWS)
+            for tree in loop(0, n_trees):
+                self._start_walks(self.table.roots[first_tree + tree], begin, n_rows, tree * n_rows)
+            self._reach_leaves(n_trees * n_rows)
+            for tree in loop(0, n_trees):
+                for at in loop(0, n_rows):
+                    place = memory[self._places + tree * n_rows + at]
+                    yield first_tree + tree, self.row(begin + at), place
+
+    def _start_walks(self, root: Value, begin: Value, n_rows: Value, first_walk: Value) -> None:
+        memory, top = self.memory, self._last_shared(root, self._whole)
+        for first in loop(0, n_rows, GROUP_ROWS):
+            start = simd.splat(memory, self._last_shared(top, begin + first))
+            for at in loop(first, simd.minimum(first + GROUP_ROWS, n_rows), simd.lanes(memory)):
+                walk, rows = first_walk + at, simd.load(memory, begin + at)
+                simd.store(memory, self._places + walk, start)
+                simd.store(memory, self._offsets + walk, rows * self._width)
+                simd.store(memory, self._active + walk, simd.lane_numbers(memory) + walk)
 
     def _fetch(self, first_tree: Value, n_trees: Value, n_walks: Value) -> None:
         """Stream trees into the cache, if the walks would fetch much of them line by line."""
@@ -220,17 +234,16 @@ class RowWalks(Walks):
 
     def _reach_leaves(self, n_walks: Value) -> None:
         memory, table, n_active = self.memory, self.table, Variable(n_walks)
-        abreast, n_steps = (_ABREAST, _STEPS) if table.flags is None else (4, 2)
         with repeat_while(lambda: n_active.value > 0):
             count, n_active.value = n_active.value, 0
             # The last group is filled up with a spare walk, which stands at a leaf.
             memory[self._places + n_walks], memory[self._offsets + n_walks] = 1, 0
             simd.store(memory, self._active + count, simd.splat(memory, n_walks, 8))
-            for at in loop(0, count, abreast):
-                walks = [memory[self._active + at + lane] for lane in range(abreast)]
+            for at in loop(0, count, _ABREAST):
+                walks = [memory[self._active + at + lane] for lane in range(_ABREAST)]
                 places = [cast(memory[self._places + walk], types.int64) for walk in walks]
                 offsets = [memory[self._offsets + walk] for walk in walks]
-                for _ in range(n_steps):
+                for _ in range(_STEPS):
                     places = [
                         step(table, place, self._key(offset + feature_at(table, place)))
                         for place, offset in zip(places, offsets, strict=True)
@@ -238,8 +251,15 @@ class RowWalks(Walks):
                 for lane, place in enumerate(places):
                     walk = memory[self._active + at + lane]
                     memory[self._places + walk] = place
-                    memory[self._active + n_active.value] = walk
-                    n_active.value += ~is_leaf(table, place)
+                    memory[self._active + at + lane] = simd.select(
+                        is_leaf(table, place), _DONE, walk
+                    )
+            # In a pass of its own: later loads would wait for stores whose places are not known.
+            for at in loop(0, count, LANES):
+                walks = cast(simd.load(memory, self._active + at, LANES), types.int64)
+                goes_on = walks != _DONE
+                simd.store(memory, self._active + n_active.value, compress(walks, goes_on))
+                n_active.value += simd.count_lanes(goes_on & simd.first_lanes(walks, count - at))
 
 
 def _members(rows: Value) -> Iterator[Value]:
@@ -250,78 +270,95 @@ def _members(rows: Value) -> Iterator[Value]:
         left.value &= left.value - 1
 
 
+class _SetQueue:
+    """A ring of sets, each with its place. They are disjoint, so `SET_ROWS` entries will do."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._head, self._tail = memory, Variable(0), Variable(0)
+
+    def has_any(self) -> Value:
+        return self._head.value < self._tail.value
+
+    def put(self, rows: Value, place: Value) -> None:
+        for part, word in enumerate((place, rows, rows >> 32), 1):
+            self._memory[part, self._tail.value % SET_ROWS] = word
+        self._tail.value += 1
+
+    def take(self) -> tuple[Value, Value]:
+        at = self._head.value % SET_ROWS
+        place, low, high = (cast(self._memory[part, at], types.int64) for part in (1, 2, 3))
+        self._head.value += 1
+        return high << 32 | low, place
+
+
 class SetWalks(Walks):
     """Sparse rows go down a tree together, as the bits of a word, and are never spread out.
 
     Trees on sparse data are long chains, which a row follows the way of zero until it meets one of
     its own columns. A set of rows passes a node in one test, unless one of them has that column.
+
+    The scratch space has, at each column plus 1, the rows that store it (zero between uses) and
+    the place of their first key. Its *chains* have, for each pair of siblings, the left one's
+    column plus 1 if zero leads from it to the next pair, and otherwise 0, which stops every set.
     """
 
     def __init__(self, table: TracedTable, block: Block, scratch: Scratch) -> None:
         super().__init__(table, block, scratch, 1)
         assert scratch.sets is not None and scratch.keys is not None
-        sets, keys = self._sets, self._keys = scratch.sets, scratch.keys
+        sets, firsts, _ = self._sets, self._firsts, self._chains = scratch.sets
+        self._keys, sets[0], free = scratch.keys, -1, Variable(0)
         for at, column, _ in block.cells():
-            sets[2 * column] |= 1 << at
-        free = Variable(0)
+            sets[column + 1] |= 1 << at
         for at, column, value in block.cells():
-            is_first = simd.lowest_bit(sets[2 * column]) == at
-            sets[2 * column + 1] = simd.select(is_first, free.value, sets[2 * column + 1])
-            free.value += simd.select(is_first, simd.count_bits(sets[2 * column]), 0)
+            is_first = simd.lowest_bit(sets[column + 1]) == at
+            firsts[column + 1] = simd.select(is_first, free.value, firsts[column + 1])
+            free.value += simd.select(is_first, simd.count_bits(sets[column + 1]), 0)
             self._note(value)
-            keys[self._key_at(column, at)] = cell_key(value)
+            scratch.keys[self._key_at(column, at)] = cell_key(value)
 
     def _key_at(self, column: Value, row: Value) -> Value:
-        earlier = self._sets[2 * column] & (1 << row) - 1
-        return self._sets[2 * column + 1] + simd.count_bits(earlier)
+        return self._firsts[column + 1] + simd.count_bits(self._sets[column + 1] & (1 << row) - 1)
 
-    def finish(self) -> Value:
+    def _pass_chain(self, place: Value, rows: Value) -> Value:
+        """A small array read in order, where following the links would wait for each."""
+        pair = Variable(place >> 2)
+        with (
+            when(place & 1 == 0),
+            repeat_while(lambda: self._sets[self._chains[pair.value]] & rows == 0),
+        ):
+            pair.value += 1
+        return pair.value << 2 | place & 1
+
+    def finish(self) -> None:
         for _, column, _ in self.block.cells():
-            self._sets[2 * column] = 0
-        return super().finish()
+            self._sets[column + 1] = 0
 
     def run(self, first_tree: Value, n_trees: Value) -> Iterator[tuple[Value, Value, Value]]:
-        table, memory, zero = self.table, self.memory, cast(ZERO_KEY, types.uint64)
-        # The sets that wait their turn are disjoint, so each is noted under its lowest row.
-        places, low_halves, high_halves = (memory.shape[1] * part for part in (1, 2, 3))
-        everyone = Variable(0)
+        table, zero = self.table, cast(ZERO_KEY, types.uint64)
+        queue, everyone = _SetQueue(self.memory), Variable(0)
         for at in loop(0, self.n_rows.value):
             everyone.value |= 1 << self.row(at)
+
+        def send(rows: Value, place: Value) -> None:
+            """Other sets take their turns while the node at which this one stops is fetched."""
+            with when(rows != 0):
+                place = self._pass_chain(place, rows)
+                simd.prefetch(table.words, place)
+                queue.put(rows, place)
+
         for tree in loop(first_tree, first_tree + n_trees):
-            rows, place, waiting = (
-                Variable(everyone.value),
-                Variable(table.roots[tree]),
-                Variable(0),
-            )
-
-            def hits() -> Value:
-                return self._sets[2 * feature_at(table, place.value)] & rows.value
-
-            with repeat_while(lambda: rows.value != 0):
-                with repeat_while(lambda: ~is_leaf(table, place.value) & (hits() == 0)):
-                    place.value = step(table, place.value, zero)
-                with either(is_leaf(table, place.value)) as (at_leaf, at_split):
+            send(everyone.value, table.roots[tree])
+            with repeat_while(queue.has_any):
+                rows, place = queue.take()
+                with either(is_leaf(table, place)) as (at_leaf, at_split):
                     with at_leaf:
-                        for row in _members(rows.value):
-                            yield tree, row, place.value
-                        rows.value = 0
+                        for row in _members(rows):
+                            yield tree, row, place
                     with at_split:
-                        column, ahead = (
-                            feature_at(table, place.value),
-                            step(table, place.value, zero),
-                        )
+                        column, ahead = feature_at(table, place), step(table, place, zero)
                         turning = Variable(0)
-                        for row in _members(hits()):
-                            child = step(table, place.value, self._keys[self._key_at(column, row)])
+                        for row in _members(self._sets[column + 1] & rows):
+                            child = step(table, place, self._keys[self._key_at(column, row)])
                             turning.value |= (child ^ ahead) << row
-                        first = simd.lowest_bit(turning.value)  # 64, and spare, if none turns
-                        memory[places + first] = ahead ^ 1
-                        memory[low_halves + first] = turning.value
-                        memory[high_halves + first] = turning.value >> 32
-                        waiting.value |= turning.value & -turning.value
-                        rows.value, place.value = rows.value & ~turning.value, ahead
-                with when((rows.value == 0) & (waiting.value != 0)):
-                    first = simd.lowest_bit(waiting.value)
-                    rows.value = memory[high_halves + first] << 32 | memory[low_halves + first]
-                    place.value = memory[places + first]
-                    waiting.value &= waiting.value - 1
+                        send(turning.value, ahead ^ 1)
+                        send(rows & ~turning.value, ahead)

@@ -1,6 +1,8 @@
 """The predictions of a model that applies Bayes' rule."""
 
-from typing import cast
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Self, cast
 
 from fastclf._compute import Array
 from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES
@@ -18,6 +20,14 @@ class PosteriorClassifier(Classifier):
     def _read_dense(self, X: MatrixLike, reset: bool = False) -> Dense:
         """Rows to be read in blocks, by a kernel that notices NaN."""
         return cast("Dense", self._read_rows(X, reset=reset, in_blocks=True, check_finite=False))
+
+    def _copies(self, parameter: str, values: Sequence[object]) -> Iterator[tuple[int, Self]]:
+        """For a sweep: a half-finished fit with each value of the parameter."""
+        for position, value in enumerate(values):
+            self._rules[parameter].check(parameter, value, type(self).__name__)
+            model = copy.copy(self)
+            setattr(model, parameter, value)
+            yield position, model
 
     def _evaluate(self, X: MatrixLike, form: int) -> Array:
         raise NotImplementedError

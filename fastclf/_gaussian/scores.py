@@ -34,10 +34,13 @@ def evaluate(
 ) -> Array:
     """Class codes or a matrix, as `form` says. X need not have been checked for NaN."""
     means, shapes, constants = gaussians
-    (n_rows, n_features), n_classes = X.shape, len(constants)
+    (n_rows, n_features), n_classes = X.values.shape, len(constants)
     expect(means.shape[1] == n_features, "there is a mean for each column")
     out = new_output(n_rows, n_classes, form)
     n_scratch = (1 + n_classes + 2 * n_features) * density.BLOCK
+    is_short = n_rows <= density.BLOCK and X.is_ready  # spare a request for one row all plumbing
+    if is_short and density.evaluate(X.values, *gaussians, np.empty(n_scratch), form, out):
+        return out
     row_ns = 0.4 * n_features + 0.06 * means.size + 0.025 * shapes.size + 2 * n_classes * (form > 0)
 
     def evaluate_chunk(start: int, stop: int) -> bool:
@@ -47,10 +50,7 @@ def evaluate(
             for rows, block in X.blocks(start, stop, density.BLOCK)
         )
 
-    if n_rows <= density.BLOCK and X.is_ready:  # spare a request for one row all plumbing
-        if density.evaluate(X.values, *gaussians, np.empty(n_scratch), form, out):
-            return out
-    elif all(map_rows(evaluate_chunk, n_rows, row_ns, n_jobs, multiple=density.BLOCK)):
+    if all(map_rows(evaluate_chunk, n_rows, row_ns, n_jobs, multiple=density.BLOCK)):
         return out
     check_finite(X, names)
     cells = X.values

@@ -1,6 +1,5 @@
 """The options and methods that both kinds of discriminant analysis have."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -94,10 +93,7 @@ class DiscriminantAnalysis(PosteriorClassifier):
         started._check_parameters()
         rows = started._read_classes(X, y, **fit_params)
         rows.keeps_covariances = True
-        for position, value in enumerate(values):
-            self._rules[parameter].check(parameter, value, type(self).__name__)
-            model = copy.copy(started)
-            setattr(model, parameter, value)
+        for position, model in started._copies(parameter, values):
             model._check_covariance_options()
             model._solve(rows)
             yield position, model

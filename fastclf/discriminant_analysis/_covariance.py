@@ -131,7 +131,9 @@ class Estimate(NamedTuple):
 
 
 def shrink(covariance: Array, shrinkage: float | str | None) -> Estimate:
-    return Estimate(covariance).blend(float(shrinkage or 0), covariance.trace() / len(covariance))
+    if not shrinkage:
+        return Estimate(covariance)
+    return Estimate(covariance).blend(float(shrinkage), covariance.trace() / len(covariance))
 
 
 def _ledoit_wolf(rows: ClassRows, code: int) -> Estimate:

@@ -6,14 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array, blas
+from fastclf._compute.linalg import cholesky_room
+from fastclf._data.rows import contiguous
 from fastclf._gaussian.moments import SMALLEST_VARIANCE
 from fastclf.discriminant_analysis._covariance import ClassRows, Estimate
+from fastclf.discriminant_analysis._kernels.whiten import whiten
 
 _EPSILON = np.finfo(np.float64).eps
 # Forming a covariance squares the condition number. Below this residual that costs digits.
 _WELL_CONDITIONED = 1e-3
 # Linear scores lose all their digits to classes that lie more deviations apart than this.
 _FARTHEST = 1e7
+_MOST_SMALL = 32  # columns, up to which the blocked routines spend most of their time in Python
 
 
 class Triangle(NamedTuple):
@@ -39,6 +43,9 @@ def _invert(lower: Array, covariance: Array, n_threads: int) -> Triangle:
 
 
 def _by_cholesky(covariance: Array, n_threads: int) -> Triangle:
+    if len(covariance) <= _MOST_SMALL:
+        whitening, factor = np.zeros(covariance.shape), np.zeros(cholesky_room(len(covariance)))
+        return Triangle(whitening, *whiten(contiguous(covariance), factor, whitening))
     lower, n_good = blas.cholesky(covariance, n_threads)
     if n_good < len(lower):
         return Triangle(lower, n_good, 0.0)

@@ -1,6 +1,5 @@
 """The methods that every naive Bayes classifier has."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -73,10 +72,7 @@ class NaiveBayes(PosteriorClassifier):
     ) -> Iterator[tuple[int, Self]]:
         unsmoothed = clone(self)
         fitting(type(self)._learn)(unsmoothed, X, y, **fit_params)
-        for position, value in enumerate(values):
-            self._rules[parameter].check(parameter, value, type(self).__name__)
-            model = copy.copy(unsmoothed)
-            setattr(model, parameter, value)
+        for position, model in unsmoothed._copies(parameter, values):
             model._smooth()
             yield position, model
 

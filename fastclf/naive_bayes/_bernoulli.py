@@ -92,9 +92,9 @@ class BernoulliNB(CountingNaiveBayes):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _threshold_for(self, X: Rows) -> float | None:
+    def _threshold_for(self, dtype: np.dtype) -> float | None:
         """The fit's threshold in X's own precision: float32's 0.1 is not above 0.1."""
-        if self._threshold is None or X.dtype != np.float32:
+        if self._threshold is None or dtype != np.float32:
             return self._threshold
         return float(np.float32(min(self._threshold, float(np.finfo(np.float32).max))))
 
@@ -103,7 +103,7 @@ class BernoulliNB(CountingNaiveBayes):
         return super()._read_batch(X, is_first)
 
     def _reading(self, X: Rows) -> Reading:
-        threshold = self._threshold_for(X)
+        threshold = self._threshold_for(X.dtype)
         return Reading(highest=1.0) if threshold is None else Reading(-LARGEST, LARGEST, threshold)
 
     def _range_error(self, place: str) -> ValueError:
@@ -142,30 +142,23 @@ class BernoulliNB(CountingNaiveBayes):
         return derive(self._derived, "scoring", sources, self._build_scoring)
 
     def _apply(self, X: Rows, terms: Terms, form: int) -> Array:
-        threshold, apply = self._threshold_for(X), super()._apply
-        if threshold is None:
-            return apply(X, terms, form)
+        if self._threshold is None:
+            return super()._apply(X, terms, form)
+        if isinstance(X, Csr):
+            return super()._apply(X._replace(data=self._binarised(X.data, X)), terms, form)
+        if X.values.size <= BLOCK_CELLS:
+            return super()._apply(Dense(self._binarised(X.values, X)), terms, form)
+        out, apply = new_output(X.shape[0], len(terms.constants), form), super()._apply
 
-        def apply_to_binary(rows: Rows) -> Array:
-            values = rows.data if isinstance(rows, Csr) else rows.to_array()
-            cells = np.empty(values.size + _PADDING, np.float32)
-            if not binarise(values, threshold, cells):
-                self._check_finite(X)
-            binary = np.ndarray(values.shape, np.float32, cells)
-            return apply(
-                rows._replace(data=binary) if isinstance(rows, Csr) else Dense(binary), terms, form
-            )
+        def fill(start: int, stop: int) -> None:
+            binary = self._binarised(X.take(slice(start, stop)).values, X)
+            out[start:stop] = apply(Dense(binary), terms, form)
 
-        if isinstance(X, Csr) or X.values.size <= BLOCK_CELLS:
-            return apply_to_binary(X)
-        out = new_output(X.shape[0], len(terms.constants), form)
-        map_rows(
-            lambda start, stop: np.copyto(
-                out[start:stop], apply_to_binary(X.take(slice(start, stop)))
-            ),
-            X.shape[0],
-            X.shape[1],
-            self.n_jobs,
-            most=max(2 * BLOCK_CELLS // X.shape[1], 8),
-        )
+        map_rows(fill, *X.shape, self.n_jobs, most=max(2 * BLOCK_CELLS // X.shape[1], 8))
         return out
+
+    def _binarised(self, values: Array, X: Rows) -> Array:
+        cells = np.empty(values.size + _PADDING, np.float32)
+        if not binarise(values, self._threshold_for(values.dtype), cells):
+            self._check_finite(X)
+        return np.ndarray(values.shape, np.float32, cells)

@@ -1,5 +1,6 @@
 """Naive Bayes for categories."""
 
+import itertools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastclf._data.rows import contiguous
 from fastclf._estimator.parameters import ARRAY_LIKE, NONE, Rule, integer, real
 from fastclf._estimator.state import Floats, Integers, ListOf, State, expect
 from fastclf._estimator.tables import TableEstimator
-from fastclf._gaussian.attributes import derive
+from fastclf._gaussian.attributes import derive, quiet_log
 from fastclf._gaussian.scores import new_output
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.naive_bayes._base import Batch
@@ -24,9 +25,9 @@ from fastclf.naive_bayes._discrete import (
     DiscreteNaiveBayes,
     Scoring,
     Terms,
+    check_totals,
     finite_part,
     is_integer_matrix,
-    smoothed_log_shares,
 )
 from fastclf.naive_bayes._kernels import categories as kernels
 
@@ -34,7 +35,7 @@ MAX_TABLE_CELLS = 50_000_000  # classes x categories, over all columns
 
 
 def _starts(lengths: Array) -> Array:
-    return np.cumsum([0, *lengths], dtype=np.int64)
+    return np.concatenate([[0], lengths.cumsum()])
 
 
 def _pack(tables: list[Array]) -> Array:
@@ -43,6 +44,12 @@ def _pack(tables: list[Array]) -> Array:
     packed = np.zeros((len(joined) + 1, round_up(joined.shape[1], LANES)))
     packed[:-1, : joined.shape[1]] = joined
     return packed
+
+
+def _split(joined: Array, starts: Array) -> list[Array]:
+    """From places x classes to a table of classes x categories for each column."""
+    joined = contiguous(joined)
+    return [joined[first:stop].T for first, stop in itertools.pairwise(starts.tolist())]
 
 
 def _codes(X: Rows) -> Array:
@@ -220,7 +227,7 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         shape = len(self.classes_), int(starts[-1]) + 2
         sums = reduce_rows(add, len(X), 1 + X.shape[1], shape, self.n_jobs, report=batch.report)
         self._count_classes(sums[:, -1], batch.is_first)
-        tables = [table.copy() for table in np.split(sums, starts[1:], axis=1)[:-1]]
+        tables = _split(sums.T, starts)
         if not batch.is_first:
             for table, earlier in zip(tables, self.category_count_, strict=True):
                 table[:, : earlier.shape[1]] += earlier
@@ -239,15 +246,22 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             tables[at][:, new_codes[needed[at]]] = counts
 
     def _smooth(self) -> None:
-        alpha = self._check_alpha()
-        self.feature_log_prob_ = [smoothed_log_shares(t, alpha) for t in self.category_count_]
+        """All columns at once, since they may be thousands."""
+        starts, lengths = _starts(self.n_categories_), self.n_categories_
+        with np.errstate(over="ignore"):
+            shares = np.hstack(self.category_count_).T + self._check_alpha()
+            sums = np.add.reduceat(shares, starts[:-1][lengths > 0]) if len(shares) else shares
+        check_totals(sums)
+        totals = sums.repeat(lengths[lengths > 0], axis=0)
+        # A class with neither counts nor alpha gets the uniform distribution.
+        uniform = np.ones_like(shares) / lengths.repeat(lengths)[:, None]
+        logs = quiet_log(np.divide(shares, totals, uniform, where=totals > 0))
+        self.feature_log_prob_ = _split(logs, starts)
 
     def _read_tables(self, name: str) -> list[Array]:
         tables = [np.asarray(table, np.float64) for table in getattr(self, name)]
-        sizes = {"classes": len(self.classes_), "features": self.n_features_in_}
-        CategoricalNB._state.fields[name].check(tables, name, sizes)
-        lengths = [table.shape[1] for table in tables]
-        expect(np.array_equal(lengths, self.n_categories_), f"{name} agrees with n_categories_")
+        shapes = [(len(self.classes_), length) for length in self.n_categories_.tolist()]
+        expect([table.shape for table in tables] == shapes, f"{name} agrees with n_categories_")
         return tables
 
     def _check_invariants(self) -> None:
@@ -259,6 +273,7 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         log_priors = contiguous(self._read_log_priors())
         tables = self._read_tables("feature_log_prob_")
         packed, self._derived["starts"] = _pack(tables), _starts(self.n_categories_)
+        expect(packed.max() < np.inf, "feature_log_prob_ holds logarithms")
         if packed.min() > -np.inf:
             return Scoring(Terms(packed, log_priors))
         counts = self._read_tables("category_count_")

@@ -22,7 +22,7 @@ from fastclf.naive_bayes._kernels.counts import log_shares
 
 LARGEST = float(np.finfo(np.float64).max)
 _SMALLEST_ALPHA = 1e-10
-_INTEGER_TYPES = tuple(map(np.dtype, ("int64", "int32", "int16", "int8", "uint8", "uint16")))
+_INTEGER_TYPES = tuple(map(np.dtype, ("int64", "int32", "uint8")))
 
 
 class Terms(NamedTuple):
@@ -52,7 +52,7 @@ def is_integer_matrix(X: object) -> TypeGuard[Array]:
 
 
 def smoothed_log_shares(
-    counts: Array, alpha: Array, n_jobs: int | None = 1, pooled: Array | None = None
+    counts: Array, alpha: Array, n_jobs: int | None, pooled: Array | None = None
 ) -> Array:
     """Each class's log distribution over the columns; uniform if it has neither counts nor alpha.
 
@@ -75,7 +75,7 @@ def smoothed_log_shares(
     )
     logs = logs.T if by_feature else logs
     if not totals.all():
-        logs[totals == 0] = -sign * math.log(n_features or 1)
+        logs[totals == 0] = -sign * math.log(n_features)
     return logs
 
 

@@ -1,6 +1,7 @@
 """The fitted half of the estimator: its stored weights, and prediction from them."""
 
 import contextlib
+import itertools
 import operator
 from typing import Any
 
@@ -40,26 +41,15 @@ class FittedNetwork(Classifier):
 
     def _stored_widths(self) -> tuple[int, ...]:
         """The units in each layer, checking that the weights lead from features to classes."""
-        coefs, intercepts = self.coefs_, self.intercepts_
-        are_lists = isinstance(coefs, list | tuple) and isinstance(intercepts, list | tuple)
-        expect(
-            are_lists and len(coefs) == len(intercepts) > 0,
-            "coefs_ and intercepts_ are lists with one array for each layer",
-        )
-        widths = [self.n_features_in_]
-        for index, (coef, intercept) in enumerate(zip(coefs, intercepts, strict=True)):
-            for array in (coef, intercept):
-                is_numeric = isinstance(array, np.ndarray) and array.dtype.kind in "fiub"
-                expect(is_numeric and array.size, f"layer {index}'s weights are arrays of numbers")
-            shape = widths[-1], intercept.size
-            expect(
-                coef.shape == shape and intercept.ndim == 1,
-                f"coefs_[{index}] has shape {shape}, and intercepts_[{index}] {shape[1:]}",
-            )
-            widths.append(intercept.size)
-        n_outputs = output_width(len(self.classes_))
-        expect(widths[-1] == n_outputs, f"the last layer has {n_outputs} units, to suit classes_")
-        return len(coefs[0]), *widths[1:]
+        FittedNetwork._state.check(self.__dict__, "", {})
+        widths = self.n_features_in_, *map(len, self.intercepts_)
+        shapes, n_outputs = list(itertools.pairwise(widths)), output_width(len(self.classes_))
+        expect([coef.shape for coef in self.coefs_] == shapes, f"coefs_ has the shapes {shapes}")
+        is_whole = min(widths) > 0 and len(widths) > 1 and widths[-1] == n_outputs
+        expect(is_whole, f"each layer has units, and the last {n_outputs}, to suit classes_")
+        is_numeric = all(array.dtype.kind in "fiub" for array in (*self.coefs_, *self.intercepts_))
+        expect(is_numeric, "coefs_ and intercepts_ hold numbers")
+        return widths
 
     def _pack(self) -> Weights:
         widths = self._stored_widths()
@@ -150,5 +140,5 @@ class FittedNetwork(Classifier):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         # Faulty or absent weights are reported when they are used or checked.
-        with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
             self._adopt(self._pack())

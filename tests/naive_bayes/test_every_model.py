@@ -74,9 +74,9 @@ def test_threads_do_not_change_a_bit(model):
 
 
 @each_model
-@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8, bool])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int32, np.int16, np.uint8, bool])
 def test_the_type_of_x_does_not_matter(model, dtype):
-    X, y = make_counts()
+    X, y = make_counts(7000)  # enough for integers to be read as they are
     typed = X.astype(dtype)
     typed.flags.writeable = False
     X = typed.astype(float)

@@ -83,6 +83,7 @@ def _add_block(
     right: TracedView,
     factor: Value,
     bounds: tuple[Value, ...],
+    lower: Value,
     packed: Memory,
 ) -> None:
     """`bounds` are the start and stop of the rows, of the columns and of the inner dimension."""
@@ -95,7 +96,9 @@ def _add_block(
         for column in loop(first, last, pitch):
             width = last - column
             _pack_right(right, k * right.down + column * right.across, depth, width, packed)
-            for row in loop(0, height, tile.TILE_ROWS):
+            for row in loop(
+                simd.select(lower & (column > top), column - top, 0), height, tile.TILE_ROWS
+            ):
                 starts = [simd.minimum(row + r, height - 1) * down for r in range(tile.TILE_ROWS)]
                 found = tile.multiply(packed, starts, across, packed, HEIGHT * _DEPTH, pitch, depth)
                 is_whole = (row + tile.TILE_ROWS <= height) & (width >= pitch)
@@ -175,7 +178,7 @@ def add_product(
         last = min(first + _TASK_COLUMNS, bottom if lower else n_columns, n_columns)
         for near in range(0, depth if first < last else 0, _CALL_DEPTH):
             bounds = top, bottom, first, last, near, min(near + _CALL_DEPTH, depth)
-            _add_block(*views, float(factor), bounds, scratch[worker])
+            _add_block(*views, float(factor), bounds, lower, scratch[worker])
             raise_if_cancelled()
 
     is_shared = out.size * depth >= _FEWEST_SHARED_PRODUCTS
@@ -187,6 +190,8 @@ def matmul(left: Array, right: Array, n_threads: int = 1) -> Array:
     """left @ right, of two matrices or of a matrix and a vector; float32 only if both are."""
     dtype = np.float32 if left.dtype == right.dtype == np.float32 else np.float64
     if left.ndim == right.ndim == 2:
+        if left.size * right.shape[1] < _FEWEST_PACKED_PRODUCTS and left.shape[1] == len(right):
+            return np.einsum("ik,kj->ij", left, right, dtype=dtype, order="C")
         out: Array = np.zeros((len(left), right.shape[1]), dtype)
         add_product(out, left, right, 1.0, n_threads)
         return out

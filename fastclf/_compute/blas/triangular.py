@@ -12,7 +12,7 @@ from fastclf._compute import Array, linalg, simd, tile
 from fastclf._compute.blas.products import HEIGHT, add_product
 from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Index, Memory, Value
+from fastclf._compute.values import Index, Memory, Value, as_value
 
 _VECTORS = 4
 
@@ -30,28 +30,27 @@ def _eliminate(
     factors: Memory,
     factors_at: Value,
     step: Index,
+    scale: Value,
 ) -> None:
-    """From `count` cells of a row, subtract multiples of the `depth` rows just above them."""
+    """From `count` cells of a row, subtract multiples of the `depth` rows above; scale them."""
     lanes, pitch = simd.lanes(rows), rows.shape[1]
-    above, whole = at - depth * pitch, count // (_VECTORS * lanes) * (_VECTORS * lanes)
-    for j in loop(0, whole, _VECTORS * lanes):
-        (sums,) = tile.multiply(
-            factors, [factors_at], step, rows, above + j, pitch, depth, _VECTORS
-        )
-        for v, total in enumerate(sums):
-            simd.store(rows, at + j + v * lanes, simd.load(rows, at + j + v * lanes) - total)
-    for j in loop(whole, count, lanes):
-        rest = Variable(simd.load_first(rows, at + j, count - j))
+    above, done = at - depth * pitch, as_value(0)
+    # No masked loads: they would wait for the stores of the row above to reach the cache.
+    for vectors in (_VECTORS, 1):
+        whole = count & -(vectors * lanes)
+        for j in loop(done, whole, vectors * lanes):
+            left = factors, [factors_at], step
+            for v, total in enumerate(
+                tile.multiply(*left, rows, above + j, pitch, depth, vectors)[0]
+            ):
+                place = at + j + v * lanes
+                simd.store(rows, place, (simd.load(rows, place) - total) * scale)
+        done = whole
+    for j in loop(done, count):
+        rest = Variable(rows[at + j])
         for k in loop(0, depth):
-            cells = simd.load_first(rows, above + k * pitch + j, count - j)
-            rest.value = simd.fma(-factors[factors_at + k * step], cells, rest.value)
-        simd.store_first(rows, at + j, rest.value, count - j)
-
-
-def _scale(rows: Memory, at: Value, count: Value, factor: Value) -> None:
-    for j in loop(0, count, simd.lanes(rows)):
-        cells = simd.load_first(rows, at + j, count - j)
-        simd.store_first(rows, at + j, cells * factor, count - j)
+            rest.value -= factors[factors_at + k * step] * rows[above + k * pitch + j]
+        rows[at + j] = rest.value * scale
 
 
 @traced_kernel
@@ -71,8 +70,9 @@ def _factor_panel(upper: Memory, start: Value, stop: Value, corner: Memory) -> V
                 j > row, corner[i * height + simd.maximum(j - start, 0)], 0.0
             )
         upper[row, row] = 1.0 / reciprocal
-        _eliminate(upper, row * size + stop, size - stop, i, upper, start * size + row, size)
-        _scale(upper, row * size + stop, size - stop, reciprocal)
+        _eliminate(
+            upper, row * size + stop, size - stop, i, upper, start * size + row, size, reciprocal
+        )
     return n_good.value
 
 
@@ -81,8 +81,7 @@ def _substitute(corner: Memory, rows: Memory, count: Value) -> None:
     """Solve for the first `count` columns of `rows`, in place."""
     height = corner.shape[0]
     for i in loop(0, height):
-        _eliminate(rows, i * rows.shape[1], count, i, corner, i * height, 1)
-        _scale(rows, i * rows.shape[1], count, 1.0 / corner[i, i])
+        _eliminate(rows, i * rows.shape[1], count, i, corner, i * height, 1, 1.0 / corner[i, i])
 
 
 @kernel

@@ -39,7 +39,7 @@ def _diagonal_distances(
 ) -> list[Value]:
     n_features = means.shape[1]
     sums = [Variable(simd.splat(scratch, 0)) for _ in offsets]
-    for column in loop(0, n_features):
+    for column in loop(0, n_features, unroll=True):
         at = code * n_features + column
         for offset, total in zip(offsets, sums, strict=True):
             gap = simd.load(scratch, panel + column * BLOCK + offset) - means[at]

@@ -47,7 +47,7 @@ def find_lengths(X: Memory, weights: Memory, lengths: Memory) -> Value:
     faults = Variable(0)
     for row in loop(0, X.shape[0]):
         is_counted = row_weight(weights, row) > 0.0
-        for column in loop(0, X.shape[1]):
+        for column in loop(0, X.shape[1], unroll=True):
             cell = X[row, column]
             faults.value |= _faults(cell)
             with when((cell >= lengths[column]) & is_counted, likely=False):
@@ -61,7 +61,7 @@ def count(X: Memory, codes: Memory, weights: Memory, starts: Memory, sums: Memor
     for row in loop(0, X.shape[0]):
         weight, code = row_weight(weights, row), codes[row]
         sums[code, sums.shape[1] - 1] += weight
-        for column in loop(0, X.shape[1]):
+        for column in loop(0, X.shape[1], unroll=True):
             sums[code, _place(X[row, column], starts, column)] += weight
 
 
@@ -76,7 +76,7 @@ def score(
     n_features, n_classes, pitch = X.shape[1], constants.size, table.shape[1]
     faults = Variable(0)
     for row in loop(0, X.shape[0]):
-        for column in loop(0, n_features):
+        for column in loop(0, n_features, unroll=True):
             cell = X[row, column]
             faults.value |= _faults(cell)
             places[column] = _place(cell, starts, column) * pitch
@@ -84,7 +84,7 @@ def score(
         for first in loop(0, n_classes, LANES):
             left = n_classes - first
             total = Variable(simd.load_first(constants, first, left))
-            for column in loop(0, n_features):
+            for column in loop(0, n_features, unroll=True):
                 total.value += simd.load(table, places[column] + first)
             if out.dtype == types.int64:
                 scores = simd.select(simd.first_lanes(table, left), total.value, -math.inf)

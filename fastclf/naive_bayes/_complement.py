@@ -8,6 +8,7 @@ from fastclf._compute import Array, blas
 from fastclf._estimator.parameters import FLAG, Rule
 from fastclf._estimator.state import Floats, State
 from fastclf._gaussian.attributes import derive, read_attribute
+from fastclf._linear.classifier import Coefficients
 from fastclf._typing import VectorLike
 from fastclf._warnings import warn
 from fastclf.naive_bayes._counts import CountingNaiveBayes
@@ -76,7 +77,7 @@ class ComplementNB(CountingNaiveBayes):
     _rules: ClassVar[dict[str, Rule]] = {**CountingNaiveBayes._rules, "norm": FLAG}
     _state = State(
         feature_all_=Floats("features", least=0),
-        feature_log_prob_=Floats("classes", "features", least=-1e300, inf=True),
+        feature_log_prob_=Coefficients("classes", "features", least=-1e300, inf=True),
         _has_zeros=FLAG,
     )
 

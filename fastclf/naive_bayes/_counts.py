@@ -12,6 +12,7 @@ from fastclf._compute.threads import reduce_rows
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.checks import column_title
 from fastclf._estimator.state import Floats, State
+from fastclf._linear.classifier import Coefficients
 from fastclf._linear.scores import apply_linear
 from fastclf._typing import MatrixLike
 from fastclf.naive_bayes._base import Batch
@@ -50,7 +51,7 @@ def _sum_by_class(
 class CountingNaiveBayes(DiscreteNaiveBayes):
     _state = State(
         feature_count_=Floats("classes", "features", least=0),
-        feature_log_prob_=Floats("classes", "features", most=LARGEST, inf=True),
+        feature_log_prob_=Coefficients("classes", "features", most=LARGEST, inf=True),
     )
     _only_sums: ClassVar[bool] = True  # and so minds neither the order of cells nor their repeats
     feature_count_: Array

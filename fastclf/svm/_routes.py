@@ -86,14 +86,9 @@ def choose_route(shape: PairShape) -> Route:
     if shape.kernel.name == "linear":
         pass_ns = n_rows * (30 + shape.row_cells * (0.4 if shape.is_dense else 2))
         passes = int(min(newton_ns / pass_ns, _MOST_PASSES))
-        is_wide = shape.is_dense and n_columns > 2 * n_rows  # kernel rows are the shorter ones
-        is_short = shape.is_dense and n_rows < _LEAST_DESCENT_ROWS
-        if (
-            is_wide
-            or is_short
-            or passes < _LEAST_PASSES
-            or shape.stiffness() > _MOST_STIFFNESS * n_columns
-        ):
+        # With fewer dense rows than columns, SMO's kernel rows are the shorter ones.
+        is_short = shape.is_dense and n_rows < max(n_columns, _LEAST_DESCENT_ROWS)
+        if is_short or passes < _LEAST_PASSES or shape.stiffness() > _MOST_STIFFNESS * n_columns:
             passes = 0
     if rank is None:
         return Route(passes)

@@ -17,13 +17,11 @@ _SOLVERS = {
     "BallTree",
     "KDTree",
     "enet_path",
-    "kneighbors_graph",
     "lars_path",
     "lars_path_gram",
     "lasso_path",
     "orthogonal_mp",
     "orthogonal_mp_gram",
-    "radius_neighbors_graph",
     "ridge_regression",
 }
 

@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+from fastclf._mirror import mirror as _mirror
 from fastclf.linear_model._logistic import LogisticRegression
 from fastclf.linear_model._logistic_cv import LogisticRegressionCV
 from fastclf.linear_model._perceptron import Perceptron
@@ -13,3 +14,4 @@ __all__ = [
     "RidgeClassifier",
     "SGDClassifier",
 ]
+__getattr__ = _mirror(__name__)

@@ -3,7 +3,7 @@
 from numba.core import types
 
 from fastclf._compute import simd, tile
-from fastclf._compute.simd import LANES
+from fastclf._compute.simd import LANES, Count
 from fastclf._compute.tracing import Variable, loop, traced
 from fastclf._compute.values import Index, Memory, Operand, Value
 
@@ -69,7 +69,7 @@ def add_gramian(
                 simd.store_first(out, at, total, left)
 
 
-def cholesky_room(size: int) -> int:
+def cholesky_room(size: Count) -> Count:
     """The length of the flat array that `cholesky` needs."""
     return size * size + size + TILE_WIDTH
 

@@ -87,7 +87,8 @@ class LinearClassifier(Classifier):
 
     def _dense_coef(self) -> Array:
         coef = self.coef_
-        return coef if type(coef) is np.ndarray or not sparse.issparse(coef) else coef.toarray()
+        is_dense = isinstance(coef, np.ndarray) or not sparse.issparse(coef)
+        return coef if is_dense else sparse.csr_array(coef).toarray()
 
     def _apply(self, X: MatrixLike, form: int, one_vs_rest: bool = False) -> Array:
         rows = self._read_rows(X, sparse=True, any_order=True, in_blocks=True, check_finite=False)

@@ -84,7 +84,7 @@ class SampledHessian:
             len(pairs),
             (samples.n_padded * _SCAN_NS + budget * stride**2 / 2 * PRODUCT_NS) / 2,
             samples.n_jobs,
-            scratch=lambda: sample.Scratch(
+            scratch=lambda: sample.Scratch[Array](
                 np.empty(samples.n_padded, np.float32),
                 np.empty(most_drawn, np.int64),
                 np.empty((most_drawn, stride)),

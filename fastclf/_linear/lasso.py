@@ -52,9 +52,10 @@ class WorkingSetQuadratic:
         theta, gradient = objective.by_output(self._theta), objective.by_output(self._gradient)
         excess = abs(gradient) - objective.lasso
         is_chosen = theta != 0
-        room = max(np.count_nonzero(is_chosen), n_rows // 4, 10)  # few rows allow few parameters
+        # Few rows allow few parameters.
+        room = max(int(np.count_nonzero(is_chosen)), n_rows // 4, 10)
         is_violator = (excess > 0) & ~is_chosen
-        if not (is_whole := np.count_nonzero(is_violator) <= room):
+        if not (is_whole := int(np.count_nonzero(is_violator)) <= room):
             is_violator &= excess >= np.partition(excess[is_violator], -room)[-room]
         is_chosen |= is_violator
         is_chosen[:, -1] = objective.intercept_scale > 0
@@ -64,7 +65,8 @@ class WorkingSetQuadratic:
     def _response(self, dtype: type) -> Response:
         """To no step. In float32 more of it stays in the cache."""
         samples, curvatures = self._objective.samples, self._curvatures
-        weights, changes = np.zeros(samples.n_padded, np.float32), np.zeros(curvatures.shape, dtype)
+        weights = np.zeros(samples.n_padded, np.float32)
+        changes: Array = np.zeros(curvatures.shape, dtype)
         weights[: len(samples.codes)] = (
             samples.weights if len(samples.weights) else 1 / len(samples.codes)
         )

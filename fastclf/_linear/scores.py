@@ -62,11 +62,12 @@ def apply_linear(
             f" {intercept.shape}; expected (outputs, {n_features}) and (outputs,)."
         )
     if form == LABELS:
-        out = np.empty(n_rows, np.int64)
+        out: Array = np.empty(n_rows, np.int64)
     else:
         out = np.empty((n_rows, n_outputs if form == SCORES else max(n_outputs, 2)))
         form += apply.ONE_VS_REST * (one_vs_rest and form != SCORES and n_outputs > 1)
-    if type(X) is Csr:
+    matrix: Csr | Array
+    if isinstance(X, Csr):
         kernel, matrix, cell_ns = apply.sparse, X, 1 + 0.2 * n_outputs
         # A few rows cannot repay the transposition of the coefficients.
         if n_outputs > 1 and (coef.flags.f_contiguous or len(X.data) > n_features):
@@ -76,7 +77,8 @@ def apply_linear(
         matrix, cell_ns = X.values, 0.04 * (n_outputs + 4)
     coef = np.ascontiguousarray(coef)
     room = (n_outputs + SPARE_ROWS + n_features * (kernel is apply.narrow)) * BLOCK
-    if n_rows <= BLOCK and (matrix is X or X.is_ready):  # one row's latency is mostly Python's
+    # One row's latency is mostly Python's.
+    if n_rows <= BLOCK and (isinstance(X, Csr) or X.is_ready):
         if kernel(matrix, coef, intercept, 0, n_rows, np.empty(room), form, out):
             return out
     else:

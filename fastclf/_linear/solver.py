@@ -139,8 +139,8 @@ class Solver:
 
     def _resume(self, route: Route, place: float) -> Array:
         objective = self.objective
-        is_expanded = isinstance(objective, DenseObjective) and objective.last_expanded.size
-        if route is Route.NEWTON and is_expanded:
+        is_newton = route is Route.NEWTON
+        if is_newton and isinstance(objective, DenseObjective) and objective.last_expanded.size:
             return objective.last_expanded  # from where the first step needs no pass
         path = [(at, objective.from_model(model)) for at, model in self._path]
         return objective.centred(methods.extrapolate(path, place))

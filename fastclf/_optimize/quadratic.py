@@ -57,8 +57,10 @@ class DenseQuadratic:
         if self._l1 is not None:
             return self._lasso_minimum(self._l1.ravel(), damping)
         target, work = np.empty(self.theta.shape), np.empty(cholesky_room(self.theta.size))
-        found = matrices.newton_step(self.hessian, self.gradient, damping, self.theta, work, target)
-        return Step(target, *found, damping)
+        slope, square = matrices.newton_step(
+            self.hessian, self.gradient, damping, self.theta, work, target
+        )
+        return Step(target, slope, square, damping)
 
     def _lasso_minimum(self, l1: Array, damping: float) -> Step:
         """Coordinate descent finds the signs, and direct solves finish what it would crawl to."""

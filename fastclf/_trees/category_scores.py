@@ -49,7 +49,7 @@ def _levels(cells: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _count_distinct(words: Array) -> int:
-    return np.count_nonzero(np.diff(np.sort(words))) + 1
+    return int(np.count_nonzero(np.diff(np.sort(words)))) + 1
 
 
 def _distinct(numbers: Array) -> tuple[Array, Array]:

@@ -146,7 +146,7 @@ class Walker:
         """For `SetWalks`. A split on categories ends a chain."""
         assert self.table.flags is not None
         thresholds, links = self.table.words[::4], self.table.words[2::4]
-        leads_on = links.astype(np.uint32) == np.arange(4, 4 * len(links) + 4, 4, np.uint32)
+        leads_on = links.astype(np.uint32) == np.arange(4, 4 * len(links) + 4, 4, dtype=np.uint32)
         leads_on &= (thresholds >= layout.ZERO_KEY) & (
             self.table.flags[::4] <= layout.MISSING_RIGHT
         )

@@ -221,7 +221,7 @@ class BaseForest(BaseTrees):
             members = [self.estimator_ for _ in range(len(self))]
             for at, trees in enumerate(some_trees(self._trees, range(len(self) + 1))):
                 member, sample = members[at], self._samples.part(at, at + 1)
-                vars(member).update(state, random_state=int(sample.seeds[0]))
+                member.__dict__.update(state, random_state=int(sample.seeds[0]))
                 member.max_features_ = self._n_candidates
                 member._keep(trees)
                 member._derived["sample"] = sample

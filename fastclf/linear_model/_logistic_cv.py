@@ -32,7 +32,7 @@ _SHARED = "dual", "tol", "fit_intercept", "intercept_scaling", "class_weight", "
 _LOSSES = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
 
 
-def _numbers(name: str, values: VectorLike, rule: rules.Rule) -> Array:
+def _numbers(name: str, values: VectorLike | None, rule: rules.Rule) -> Array:
     listed = np.asarray(values).tolist()
     if not isinstance(listed, list) or not listed or not all(map(rule.accepts, listed)):
         raise rules.ParameterError(
@@ -204,7 +204,8 @@ class LogisticRegressionCV(LogisticModel):
     ) -> Callable[[Model, float], float]:
         """A function from a fold's model and its `C` to its score on these rows."""
         if self.scoring in (None, "warn", "accuracy") and metadata.keys() <= {"sample_weight"}:
-            weights = metadata.get("sample_weight")
+            given = metadata.get("sample_weight")
+            weights = None if given is None else np.asarray(given)
             return lambda model, _: np.average(
                 apply_linear(X, *model, LABELS, self.n_jobs) == codes, weights=weights
             )
@@ -272,7 +273,9 @@ class LogisticRegressionCV(LogisticModel):
                 own = None if weights is None else weights[train]
                 samples = Samples.of(rows.take(train), codes[train], n_classes, own, self.n_jobs)
                 held_out = {
-                    name: np.asarray(value)[test] if np.shape(value)[:1] == (n_rows,) else value
+                    name: cells[test]
+                    if (cells := np.asarray(value)).shape[:1] == (n_rows,)
+                    else value
                     for name, value in for_score.items()
                 }
                 judge = self._judge(rows.take(test), codes[test], held_out)
@@ -317,10 +320,13 @@ class LogisticRegressionCV(LogisticModel):
             return table.swapaxes(1, 2) if self._has_ratios() else table[:, 0]
 
         labels, paths = self.classes_[-len(self.coef_) :].tolist(), arranged(self.coefs_paths_)
-        self.coefs_paths_ = {label: paths[..., k, :] for k, label in enumerate(labels)}
-        self.scores_ = {label: arranged(self.scores_).copy() for label in labels}
-        self.n_iter_ = arranged(self.n_iter_)[None]
-        self.C_, self.l1_ratio_ = (np.full(len(labels), best) for best in (self.C_, self.l1_ratio_))
+        self.__dict__.update(
+            coefs_paths_={label: paths[..., k, :] for k, label in enumerate(labels)},
+            scores_={label: arranged(self.scores_).copy() for label in labels},
+            n_iter_=arranged(self.n_iter_)[None],
+            C_=np.full(len(labels), self.C_),
+            l1_ratio_=np.full(len(labels), self.l1_ratio_),
+        )
 
     def score(
         self,

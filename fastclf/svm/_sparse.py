@@ -20,7 +20,7 @@ class SparseKernel:
 
     def __init__(self, kernel: Kernel, rows: Csr, dtype: type = np.float64) -> None:
         self.function, self.index, self.dtype = kernel.compiled(), invert(rows, dtype), dtype
-        self.squares = squared_norms(rows).astype(dtype, copy=False)
+        self.squares: Array = squared_norms(rows).astype(dtype, copy=False)
 
     def filler(self, sources: Csr, own_squares: Array | None = None) -> Fill:
         terms = as_terms(self.index, sources)

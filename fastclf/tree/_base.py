@@ -285,6 +285,8 @@ class BaseTrees(ShapMixin, TableEstimator):
 
     def _walk(self, method: Callable[..., Array], X: MatrixLike) -> Array:
         predictor = self._predictor()
+        rows: Rows
+        features: Rows
         if is_ready(X) and X.shape[1] == self._derived["plain_width"]:  # nothing to read
             rows = features = Dense(X)
         else:
@@ -333,7 +335,7 @@ class BaseTrees(ShapMixin, TableEstimator):
     def _shallow_copy(self) -> Self:
         """Unlike `copy.copy`, with what a stored model leaves out."""
         model = object.__new__(type(self))
-        vars(model).update(vars(self), _derived={})
+        model.__dict__.update(vars(self), _derived={})
         return model
 
     def _variant(self, parameter: str, value: float | None, n_rows: int) -> Self:
@@ -341,9 +343,11 @@ class BaseTrees(ShapMixin, TableEstimator):
         model = self._shallow_copy()
         setattr(model, parameter, value)
         trees = self._trees
-        if parameter == "max_depth" and value != self.max_depth:
+        if value is None or value == getattr(self, parameter):
+            return model
+        if parameter == "max_depth":
             model._keep(self._cut(trees, lambda nodes: nodes.depths >= value))
-        elif parameter == "min_samples_split" and value != self.min_samples_split:
+        elif parameter == "min_samples_split":
             model._keep(self._cut(trees, lambda nodes: nodes.rows < _row_count(value, n_rows)))
         return model
 

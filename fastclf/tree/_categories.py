@@ -127,7 +127,7 @@ def united(lists: Sequence[Categories]) -> Categories:
 def merged(parts: Sequence[CodedTrees], categories: Categories) -> CodedTrees:
     """The trees of several models, one after another, with one feature for equal scores."""
     features: dict[tuple[int, bytes], int] = {}
-    all_trees, all_scored = [], []
+    all_trees, all_scored = [], list[ScoredColumn]()
     for part in parts:
         trees, scored, _ = recoded(part, categories)
         own = list(range(len(categories)))

@@ -111,7 +111,7 @@ def _unranked(X: Array, spec: Ranking) -> Ranked:
     if not (np.isfinite(X.min()) and np.isfinite(X.max())):
         info[:, layout.HAS_MISSING] = np.isnan(X.min(axis=0))
         flags = ranking.HAS_INFINITY if np.isinf(X).any() else ranking.HAS_NAN
-    columns = Columns(_PADDING, np.empty(0), info, _unsorted_list(len(X), spec), 0, 0)
+    columns = Columns[Array](_PADDING, np.empty(0), info, _unsorted_list(len(X), spec), 0, 0)
     return Ranked(columns, None, flags, X)
 
 

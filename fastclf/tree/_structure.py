@@ -39,7 +39,7 @@ class Tree:
     def __init__(self, estimator: "DecisionTreeClassifier") -> None:
         # A copy outlives the estimator's next fit. The methods here take columns by position.
         self._estimator = estimator._shallow_copy()
-        vars(self._estimator).pop("feature_names_in_", None)
+        self._estimator.__dict__.pop("feature_names_in_", None)
         model = estimator._model()
         nodes = Nodes(model)
         trees, splits = nodes.trees, nodes.splits

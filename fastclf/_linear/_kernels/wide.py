@@ -94,8 +94,8 @@ def accumulate(
         sums[0] += link.block_loss(loss, block, targets, row, count)
         for k in loop(0, n_outputs):
             total = Variable(simd.splat(sums, 0))
-            for offset in loop(0, count, LANES):
-                found = simd.load(residuals, places[1] + k * BLOCK + offset, LANES)
+            for at in loop(0, count, LANES):
+                found = simd.load(residuals, places[1] + k * BLOCK + at, LANES)
                 total.value += simd.convert(found, sums)
             sums[1 + k] += simd.sum_lanes(total.value)
         _backward(X, block, row, count, sums)

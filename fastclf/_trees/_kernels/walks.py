@@ -256,10 +256,10 @@ class RowWalks(Walks):
                     )
             # In a pass of its own: later loads would wait for stores whose places are not known.
             for at in loop(0, count, LANES):
-                walks = cast(simd.load(memory, self._active + at, LANES), types.int64)
-                goes_on = walks != _DONE
-                simd.store(memory, self._active + n_active.value, compress(walks, goes_on))
-                n_active.value += simd.count_lanes(goes_on & simd.first_lanes(walks, count - at))
+                group = cast(simd.load(memory, self._active + at, LANES), types.int64)
+                goes_on = group != _DONE
+                simd.store(memory, self._active + n_active.value, compress(group, goes_on))
+                n_active.value += simd.count_lanes(goes_on & simd.first_lanes(group, count - at))
 
 
 def _members(rows: Value) -> Iterator[Value]:

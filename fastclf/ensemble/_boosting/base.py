@@ -46,7 +46,7 @@ class BoostedClassifier(ShapMixin, TableEstimator):
         """Each column's categories; -1 for a column of numbers."""
         counts = np.full(self.n_features_in_, -1)
         for column in np.flatnonzero(self.is_categorical_).tolist():
-            counts[column] = np.size(self.categories_[column])
+            counts[column] = np.asarray(self.categories_[column]).size
         return counts
 
     def _check_invariants(self) -> None:
@@ -70,11 +70,16 @@ class BoostedClassifier(ShapMixin, TableEstimator):
             trees, scored = categories.recoded(trees, scored, new_codes)
         self._trees, self._scored = trees, scored
 
-    def _read_cells(self, X: MatrixLike, **options: bool) -> Rows:
+    def _read_cells(self, X: MatrixLike, *, reset: bool = False, extend: bool = False) -> Rows:
         """Infinity is a number like any other. Rows with categories are never the caller's own."""
         choice = self.categorical_features
         return self._read_table_rows(
-            X, categorical_features=choice, sparse=True, check_finite=False, **options
+            X,
+            categorical_features=choice,
+            sparse=True,
+            check_finite=False,
+            reset=reset,
+            extend=extend,
         )
 
     def _tree_rows(self, X: MatrixLike) -> Rows:

@@ -152,7 +152,7 @@ def bin_sparse(parts: Sequence[Part], max_bins: int, min_rows: int) -> BinnedCol
         cuts = find_cuts(np.append(values[:count], [0.0] * n_zeros), own, max_bins).cuts
         bins[start:stop] = bins_of(values, cuts)
         all_cuts.append(cuts)
-        common_bins.append(cuts.searchsorted(0.0) + 1)
+        common_bins.append(int(cuts.searchsorted(0.0)) + 1)
     first_bins = _first_bins(all_cuts)
     if first_bins[-1] >= 2**31:
         raise ValueError("The columns of X have over 2 ** 31 bins; lower max_bins.")

@@ -162,7 +162,8 @@ class BoostingFit(BoostedClassifier):
 
     def _judge(self, data: Prepared, booster: Booster) -> Callable[[], list[float]]:
         """A function that gives the scorer's verdict on each part, as the model then stands."""
-        labels, chosen = data.parts[0].labels, [slice(None)] * len(data.parts)
+        labels = data.parts[0].labels
+        chosen: list[slice | Array] = [slice(None)] * len(data.parts)
         if len(labels) > stopping.SCORED_ROWS:
             chosen[0] = stopping.stratified_sample(labels, stopping.SCORED_ROWS, self._seed)
         truths = [

@@ -123,8 +123,13 @@ def new_extras(
 
 def blank_trees(columns: BinnedColumns, n_trees: int, n_nodes: int) -> GrownTrees:
     n_words = layout.BINS // 64 if columns.is_categorical.any() else 0
+    shape = n_trees, n_nodes
     return GrownTrees(
-        np.zeros(n_trees, np.int64),
-        *(np.empty((n_trees, n_nodes), kind) for kind in (np.int32, np.uint8, bool, float, float)),
-        np.empty((n_trees, n_nodes, n_words), np.int64),
+        n_nodes=np.zeros(n_trees, np.int64),
+        column=np.empty(shape, np.int32),
+        last_left_bin=np.empty(shape, np.uint8),
+        missing_left=np.empty(shape, bool),
+        amount=np.empty(shape),
+        cover=np.empty(shape),
+        left_bins=np.empty((*shape, n_words), np.int64),
     )

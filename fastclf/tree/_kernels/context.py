@@ -144,7 +144,7 @@ class Context:
     def rank_mask(self, feature: Value) -> Value:
         return (1 << (8 << self.info(feature, layout.RANK_SIZE))) - 1
 
-    def list_at(self, number: Index) -> Value:
+    def list_at(self, number: Index) -> Index:
         return number * self.lists.length + layout.PADDING
 
     def load(self, at: Value, stop: Value) -> tuple[Value, Value]:

@@ -100,8 +100,9 @@ def _open_node(context: Context, at: Value) -> Node:
         lightest.value = simd.minimum(last.value, lightest.value)
         term_sum.value += context.term(context.amount(last.value))
     lowest, highest = (_real(stack[at + w]) for w in (layout.LOWEST_SHARE, layout.HIGHEST_SHARE))
-    figures = (each.value for each in (weight, heaviest, lightest, last, n_present, term_sum))
-    return Node(start, stop, stop - start, stack[at + layout.SEED], *figures, lowest, highest)
+    weights = weight.value, heaviest.value, lightest.value, last.value
+    sums, seed = (n_present.value, term_sum.value), stack[at + layout.SEED]
+    return Node(start, stop, stop - start, seed, *weights, *sums, lowest, highest)
 
 
 def _real(word: Value) -> Value:

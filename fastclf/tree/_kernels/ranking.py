@@ -43,8 +43,8 @@ def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Mem
 def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values: Memory) -> Value:
     """Fetch a column's values in order, mending ties in the leading bits. False if too many."""
     n_rows = keys.shape[1]
-    for place in loop(0, n_rows):
-        values[place] = cells[at + (keys[at + place] & row_mask)]
+    for rank in loop(0, n_rows):
+        values[rank] = cells[at + (keys[at + rank] & row_mask)]
     moves_left, place = Variable(_MOVES_PER_ROW * n_rows), Variable(1)
     with repeat_while(lambda: (place.value < n_rows) & (moves_left.value > 0)):
         value, hole = values[place.value], Variable(place.value)

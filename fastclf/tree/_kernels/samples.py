@@ -14,7 +14,7 @@ from fastclf._compute.lanes import (
 from fastclf._compute.random import derive_seed
 from fastclf._compute.simd import LANES, count_lanes
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
-from fastclf._compute.values import Memory, Value, cast
+from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf.tree._kernels.context import Context
 from fastclf.tree._kernels.draws import ROW_STREAM, unit_random
 
@@ -22,7 +22,7 @@ _DRAWS_PER_CHECK = 65536
 
 
 def _drawn_rows(
-    seed: Value, n_draws: Value, n_rows: Value, cumulative: Memory, guide: Memory, cancel: Memory
+    seed: Value, n_draws: Index, n_rows: Value, cumulative: Memory, guide: Memory, cancel: Memory
 ) -> Iterator[Value]:
     """Weighted draws invert the distribution through a guide table (Chen and Asau 1974)."""
     stream, row = derive_seed(seed, ROW_STREAM), Variable(0)

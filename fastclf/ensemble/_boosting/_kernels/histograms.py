@@ -169,7 +169,7 @@ def add_rows(
             add_to_bin(histogram, cells.row_bins[cell], pair)
 
 
-def take(partial: Memory, at: Value, width: int) -> Value:
+def take(partial: Memory, at: Index, width: int) -> Value:
     pairs = simd.load(partial, at, width)
     simd.store(partial, at, simd.splat(pairs, 0))
     return pairs

@@ -8,14 +8,16 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
-from fastclf._cli.study import MODELS, ROWS
+from fastclf._cli.models import STUDIED
+from fastclf._cli.models import STUDIED_ROWS as ROWS
 from fastclf._estimator.display import format_bytes, format_seconds
 from fastclf.model_selection._scaling import growth_exponent
 
+from .contenders import RIVALS
+
 # (figure, model, rows, library) -> value, NaN where it was not run
 Results = defaultdict[tuple[str, str, int, str], float]
-_PREFIX = "study.Study.track_"
-_RIVALS = {"intel": "Intel", "amd": "AMD"}
+_PREFIX = "suite.Study"
 
 
 def read_results(paths: list[Path]) -> Results:
@@ -28,7 +30,9 @@ def read_results(paths: list[Path]) -> Results:
                 cells = itertools.product(*entry["params"])
                 for cell, value in zip(cells, entry["result"] or [], strict=False):
                     if value is not None and not math.isnan(value):
-                        results[name.removeprefix(_PREFIX), *map(ast.literal_eval, cell)] = value
+                        model, rows, *library = map(ast.literal_eval, cell)
+                        model, library = *model.split(), *library  # a rival follows its model
+                        results[name.partition(".track_")[2], model, rows, library] = value
     return results
 
 
@@ -65,7 +69,7 @@ def _speed_table(results: Results, step: str) -> str:
                 exponent(model, ROWS),
                 exponent(model, ROWS[-2:]),
             ]
-            for model in MODELS
+            for model in STUDIED
         ],
     )
 
@@ -80,8 +84,8 @@ def _rival_table(results: Results) -> str:
 
     lines = [
         [f"{model}, {title}", *(ratios(model, rows, library) for rows in ROWS)]
-        for model in MODELS
-        for library, title in _RIVALS.items()
+        for model in STUDIED
+        for library, title in RIVALS.items()
         if not math.isnan(results["fit", model, ROWS[0], library])
     ]
     return _markdown(["Fit / predict", *(f"{rows:,} rows" for rows in ROWS)], lines)
@@ -90,7 +94,7 @@ def _rival_table(results: Results) -> str:
 def _quality_table(results: Results) -> str:
     """At the most rows that both libraries ran, and fastclf's peak at the most that it ran."""
     lines = []
-    for model in MODELS:
+    for model in STUDIED:
         ran = [rows for rows in ROWS if results["fit", model, rows, "fastclf"] > 0]
         shared = [rows for rows in ran if results["fit", model, rows, "sklearn"] > 0]
         if shared:
@@ -112,7 +116,7 @@ def _quality_table(results: Results) -> str:
 def draw(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 5), layout="constrained")
+    figure = Figure(figsize=(11, 6), layout="constrained")
     # Okabe and Ito's colours, one per family; markers tell a family's members apart.
     colours = [
         "#0072B2",
@@ -124,10 +128,10 @@ def draw(results: Results, path: Path) -> None:
         "#D55E00",
         "#CC79A7",
     ]
-    families = list(dict.fromkeys(model.module for model in MODELS.values()))
+    families = list(dict.fromkeys(model.module for model in STUDIED.values()))
     for ax, step in zip(figure.subplots(1, 2, sharey=True), ("fit", "predict"), strict=True):
-        markers = {family: iter("os^D") for family in families}
-        for name, model in MODELS.items():
+        markers = {family: itertools.cycle("os^DvP") for family in families}
+        for name, model in STUDIED.items():
             style = {"color": colours[families.index(model.module)], "markersize": 4}
             style["marker"] = next(markers[model.module])
             ours, theirs = (

@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
+import fastclf
 from fastclf._cli.commands import main
+from fastclf._cli.models import CLASSIFIERS
 
 
 def test_the_race_reports_equal_accuracies(capsys):
@@ -12,6 +14,22 @@ def test_the_race_reports_equal_accuracies(capsys):
     lines = [line.split() for line in capsys.readouterr().out.splitlines() if "x  " in line]
     assert len(lines) == 9
     assert all(float(ours) == pytest.approx(float(theirs), abs=0.01) for *_, ours, theirs in lines)
+
+
+def test_the_race_has_a_sparse_problem_for_the_models_that_suit_it(capsys):
+    main(["race", "--models", "complement-nb", "gaussian-nb"])
+    _, _, line = capsys.readouterr().out.partition("Sparse")[2].splitlines()
+    name, *_, ours, theirs = line.split()
+    assert name == "complement-nb"
+    assert ours == theirs
+    assert float(ours) > 0.5  # of ten topics
+
+
+def test_every_classifier_is_raced():
+    raced = {model.name for model in CLASSIFIERS.values()}
+    families = {model.module for model in CLASSIFIERS.values()}
+    exported = {name for name, module in fastclf._ESTIMATORS.items() if module in families}
+    assert exported - raced == {"ExtraTreeClassifier", "NearestNeighbors"}
 
 
 def test_scaling_prints_fit_and_predict(capsys):

@@ -5,7 +5,8 @@ import pytest
 
 from fastclf._compute import simd, tile
 from fastclf._compute.threads import run_tasks
-from fastclf._estimator._kernels.scan import has_nonfinite
+from fastclf._data import Dense
+from fastclf._data.checks import check_finite
 from fastclf._estimator.labels import encode_labels
 from tests.compute.test_simd import FLOATS, elementary_functions, rectified_product
 
@@ -31,7 +32,11 @@ def test_tile(benchmark, dtype):
 
 @FLOATS
 def test_finiteness_scan(benchmark, dtype):
-    assert not benchmark(has_nonfinite, np.ones(1_000_000, dtype), 0, 1_000_000, False)
+    X = np.ones((10_000, 100), dtype)
+    benchmark(check_finite, Dense(X), n_jobs=1)
+    X[-1, -1] = np.inf
+    with pytest.raises(ValueError, match="column 99, row 9999"):
+        check_finite(Dense(X))
 
 
 @pytest.mark.parametrize("classes", [[0, 1, 2], [-1.0, 1.0], ["ham", "spam"]], ids=str)

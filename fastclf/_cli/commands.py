@@ -10,6 +10,7 @@ from numba.core import event
 
 import fastclf
 from fastclf._cli import race, study
+from fastclf._cli.models import CLASSIFIERS, STUDIED, STUDIED_ROWS
 from fastclf._compute import cpu
 from fastclf._compute.cache import cache_folder
 from fastclf._compute.threads import permitted_threads
@@ -65,15 +66,15 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m fastclf", description=fastclf.__doc__)
     commands = parser.add_subparsers(dest="command")
     racing = commands.add_parser("race", help="time each estimator beside scikit-learn (default)")
-    racing.add_argument("--models", nargs="+", choices=race.MODELS, default=list(race.MODELS))
+    racing.add_argument("--models", nargs="+", choices=CLASSIFIERS, default=list(CLASSIFIERS))
     scaling = commands.add_parser("scaling", help="time the models on growing half-moon data")
-    scaling.add_argument("--models", nargs="+", choices=study.MODELS, default=list(study.MODELS))
+    scaling.add_argument("--models", nargs="+", choices=STUDIED, default=list(STUDIED))
     scaling.add_argument(
-        "--rows", nargs="+", type=_row_count, default=study.ROWS, help="default: 1e3 1e4 1e5 1e6"
+        "--rows", nargs="+", type=_row_count, default=STUDIED_ROWS, help="default: 1e3 1e4 1e5 1e6"
     )
     commands.add_parser("warmup", help="compile every kernel now instead of on first use")
     commands.add_parser("info", help="print versions, processor features, threads, cache folder")
-    parser.set_defaults(command="race", models=list(race.MODELS))
+    parser.set_defaults(command="race", models=list(CLASSIFIERS))
     return parser
 
 

@@ -1,0 +1,1 @@
+"""The measurements. Each takes a cell and returns its figures: none, if it cannot be run."""

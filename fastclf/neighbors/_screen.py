@@ -35,6 +35,8 @@ def _ball_around(sample: Array, X: Array) -> tuple[BallCoding, Array]:
     centre, starts = np.sort(sample, axis=0)[len(sample) // 2].copy(), range(0, X.shape[1], SEGMENT)
     lengths = np.sort(np.add.reduceat((sample - centre) ** 2, starts, axis=1).max(axis=1)) ** 0.5
     extent = 3 * lengths[len(lengths) * 9 // 10] or lengths[-1] or np.ptp(X, axis=0).max()
+    if len(starts) > 1:  # long rows vary little in length, and need every bit to be told apart
+        extent = min(extent, 1.3 * lengths[-1]) or extent
     radius = 32_000 - math.sqrt(SEGMENT) / 2
     shift = (len(starts) - 1).bit_length() or None
     scale = radius / max(float(extent), _LEAST_EXTENT)

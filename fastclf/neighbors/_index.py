@@ -106,7 +106,8 @@ class Index:
                 return tree
         if route == "table":
             return self._table(self.metric, n_jobs)
-        return ScreenSearch(X, shape.measure, functools.partial(self._table, self.metric), n_jobs)
+        unscreened = functools.partial(self._table, self.metric)
+        return ScreenSearch(X, shape.measure, shape.k, unscreened, n_jobs)
 
     def _prepare(self, queries: Rows) -> Rows:
         if not self.metric.is_built_in:

@@ -6,18 +6,31 @@ from collections.abc import Callable
 import numpy as np
 
 from fastclf._compute import Array, cpu
+from fastclf._compute.routes import RouteChoice
 from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._compute.threads import cancel_flag, map_rows
 from fastclf._data import Rows
 from fastclf.neighbors._kernels import measures, screen
-from fastclf.neighbors._kernels.codes import GROUP, PANEL, SEGMENT, STEP, BallCoding, BoxCoding
+from fastclf.neighbors._kernels.codes import (
+    GROUP,
+    MULTIPLIES_BYTES,
+    PANEL,
+    SEGMENT,
+    STEP,
+    BallCoding,
+    BoxCoding,
+    ByteCoding,
+    Coding,
+)
 from fastclf.neighbors._kernels.measures import Measure
 from fastclf.neighbors._kernels.shortlist import Shortlists
 from fastclf.neighbors._metric import cells
-from fastclf.neighbors._requests import Cost, Found, Request, insertion_ns, n_insertions
+from fastclf.neighbors._requests import Cost, Found, Nearest, Request, insertion_ns, n_insertions
 from fastclf.neighbors._tables import Table, dense_pair_ns
 
-_SAMPLE = 64
+_SAMPLE, _PROBES = 64, 2 * GROUP
+_WORDS = {BallCoding: (np.int32, 2), ByteCoding: (np.int32, 4), BoxCoding: (np.int64, 8)}
+_BYTE_SAVING_NS, _LEAST_SAVING_NS = 0.25 / cpu.VECTOR_BYTES, 200  # for a cell, and for a query
 _FEW = 16  # neighbours, for which it never pays to build a table
 _LEAST_EXTENT = 1e-140  # keeps differences whose squares underflow below one unit of the codes
 # A byte's rounding errors add up with the columns, but distances spread only with their root.
@@ -40,15 +53,15 @@ def _ball_around(sample: Array, X: Array) -> tuple[BallCoding, Array]:
     radius = 32_000 - math.sqrt(SEGMENT) / 2
     shift = (len(starts) - 1).bit_length() or None
     scale = radius / max(float(extent), _LEAST_EXTENT)
-    return BallCoding(scale, radius, math.sqrt(X.shape[1]) + 1, shift), centre
+    return BallCoding(scale, radius, shift), centre
 
 
-def _box_around(sample: Array, X: Array) -> tuple[BoxCoding, Array]:
+def _cube_around(sample: Array, X: Array) -> tuple[float, Array]:
     halves, outliers = np.sort(sample, axis=0) / 2, len(sample) // 32  # halves cannot overflow
     low, high = halves[outliers], halves[-1 - outliers]
     if (low == high).all():
         low, high = (np.asarray(end, np.float64) / 2 for end in (X.min(axis=0), X.max(axis=0)))
-    return BoxCoding(100 / max(float((high - low).max()), _LEAST_EXTENT)), low + high
+    return 100 / max(float((high - low).max()), _LEAST_EXTENT), low + high
 
 
 def _survivor_ns(n_columns: int, k: int, measure: Measure) -> float:
@@ -67,57 +80,103 @@ def _coarse_to_fine(n_panels: int) -> Array:
     return panels[np.argsort(sum(panels % stride > 0 for stride in (8, 64, 512)), kind="stable")]
 
 
+@RouteChoice
+def choose_coding(measure: Measure, n_rows: int, n_columns: int, n_measured: float) -> type[Coding]:
+    """If with bytes a query measures so many rows beyond its due. No coding changes a result."""
+    if isinstance(measure, measures.Manhattan):
+        return BoxCoding
+    saved_ns = n_rows * n_columns * _BYTE_SAVING_NS * MULTIPLIES_BYTES
+    pays = saved_ns > _LEAST_SAVING_NS + n_measured * _survivor_ns(n_columns, 1, measure)
+    return ByteCoding if pays and n_columns <= _MOST_BYTE_COLUMNS else BallCoding
+
+
 class ScreenSearch:
     """`unscreened` serves the queries whose neighbours the codes are too coarse to tell apart."""
 
     def __init__(
-        self, X: Array, measure: Measure, unscreened: Callable[[], Table], n_jobs: int | None
+        self,
+        X: Array,
+        measure: Measure,
+        k: int,
+        unscreened: Callable[[], Table],
+        n_jobs: int | None,
     ) -> None:
         self._measure, self._unscreened = measure, unscreened
+        kind = choose_coding(measure, *X.shape, 0)
+        self._build(X, kind, n_jobs)
+        if kind is ByteCoding and choose_coding(measure, *X.shape, self._probe(k)) is not kind:
+            self._build(X, BallCoding, n_jobs)
+
+    def _build(self, X: Array, kind: type[Coding], n_jobs: int | None) -> None:
         # The codes cover the bulk of a sample. A poor choice costs time, never a neighbour.
         sample = np.asarray(X[:: -(-len(X) // _SAMPLE)], np.float64)
-        is_box = isinstance(measure, measures.Manhattan)
-        coding, self._centre = _box_around(sample, X) if is_box else _ball_around(sample, X)
-        word, columns_a_word = (np.int64, 8) if is_box else (np.int32, 2)
+        coding: Coding
+        if issubclass(kind, BallCoding):
+            coding, self._centre = _ball_around(sample, X)
+        else:
+            scale, self._centre = _cube_around(sample, X)
+            coding = kind(scale)
+        word, columns_a_word = _WORDS[kind]
         self._n_words, n_panels = round_up(X.shape[1], STEP) // columns_a_word, -(-len(X) // PANEL)
         panels = aligned_empty((n_panels, -(-X.shape[1] // columns_a_word), PANEL), word)
         offsets = aligned_empty(n_panels * PANEL, np.int32)
         offsets[len(X) :] = screen.LOWEST_SCORE // 2
         self._screen = screen.Screen(X, coding, panels, offsets, _coarse_to_fine(n_panels))
 
-        def fill(start: int, stop: int) -> None:
-            codes, offsets[start:stop] = self._encode(X[start:stop], PANEL)
+        def fill(start: int, stop: int) -> float:
+            codes, offsets[start:stop], errors = self._encode(X[start:stop], are_queries=False)
             screen.fill_panels(codes, panels[start // PANEL : -(-stop // PANEL)])
+            return errors.max()
 
-        map_rows(fill, len(X), 10 + X.shape[1], n_jobs, multiple=PANEL, most=64 * PANEL)
+        row_ns = 10 + X.shape[1]
+        self._error = max(map_rows(fill, len(X), row_ns, n_jobs, multiple=PANEL, most=64 * PANEL))
 
-    def _encode(self, X: Array, multiple: int) -> tuple[Array, Array]:
-        codes = np.zeros((round_up(len(X), multiple), self._n_words), self._screen.panels.dtype)
-        offsets = np.empty(len(X), np.int64)
-        screen.encode(X, self._screen.coding, self._centre, codes, offsets)
-        return codes, offsets
+    def _encode(self, X: Array, *, are_queries: bool) -> tuple[Array, Array, Array]:
+        shape = round_up(len(X), GROUP if are_queries else PANEL), self._n_words
+        codes = np.zeros(shape, self._screen.panels.dtype)
+        outputs = codes, np.empty(len(X), np.int64), np.empty(len(X))
+        screen.encode(X, self._screen.coding, self._centre, are_queries, *outputs)
+        return outputs
 
-    def search(self, queries: Rows, request: Request[Found]) -> Found:
-        (n_rows, n_columns), n_queries, k = self._screen.X.shape, queries.shape[0], request.k
-        codes, offsets = self._encode(cells(queries), GROUP)
-        limits, budgets = (
-            np.full(len(codes), screen.HIGHEST_SCORE, np.int32),
-            np.empty_like(offsets),
-        )
-        affordable = n_rows * dense_pair_ns(n_columns) / _survivor_ns(n_columns, k, self._measure)
-        budget = int(n_insertions(k, n_rows) * 2 + affordable / 2 + PANEL)
+    def _sift(self, queries: Array, request: Request[Found], budget: int) -> tuple[Found, Array]:
+        """The results, and what is left of each query's budget; one that overran it has none."""
+        (n_rows, n_columns), n_queries, k = self._screen.X.shape, len(queries), request.k
+        codes, offsets, errors = self._encode(queries, are_queries=True)
+        limits = np.full(len(codes), screen.HIGHEST_SCORE, np.int32)
         # If more rows may wait in a queue, fewer are measured, but more pass a stale limit.
         patience = min(k * min(1 + k // 16, 8) + min(k, 16) * (n_columns // 64), n_rows)
         queues = np.empty((n_queries, PANEL + patience), np.int64)
-        lengths = np.zeros_like(offsets)
-        batch = screen.Batch(cells(queries), codes, offsets, limits, budgets, queues, lengths, k)
+        budgets, lengths, slacks = (
+            np.empty_like(offsets),
+            np.zeros_like(offsets),
+            errors + self._error,
+        )
+        batch = screen.Batch(queries, codes, offsets, slacks, limits, budgets, queues, lengths, k)
 
         def fill(found: Shortlists) -> None:
             budgets.fill(budget)
             scores = aligned_empty((GROUP, PANEL), np.int32)
             screen.search(self._screen, batch, found, scores, cancel_flag())
 
-        found = request.collect(n_queries, fill)
+        return request.collect(n_queries, fill), budgets
+
+    def _budget(self, k: int) -> int:
+        n_rows, n_columns = self._screen.X.shape
+        affordable = n_rows * dense_pair_ns(n_columns) / _survivor_ns(n_columns, k, self._measure)
+        return int(n_insertions(k, n_rows) * 2 + affordable / 2 + PANEL)
+
+    def _probe(self, k: int) -> float:
+        """The rows that a query measures beyond those it needs to, from a few of the own rows."""
+        X = self._screen.X
+        sample, k = (
+            np.ascontiguousarray(X[:: -(-len(X) // _PROBES)], np.float64),
+            min(k + 1, len(X)),
+        )
+        _, left = self._sift(sample, Nearest(k), budget := self._budget(k))
+        return budget - left.mean() - n_insertions(k, len(X)) / 2
+
+    def search(self, queries: Rows, request: Request[Found]) -> Found:
+        found, budgets = self._sift(cells(queries), request, self._budget(request.k))
         if (gave_up := budgets < 0).any():
             where = np.flatnonzero(gave_up)
             others = self._unscreened().search(queries.take(where), request.take(where))

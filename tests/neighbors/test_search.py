@@ -8,7 +8,9 @@ from scipy.spatial.distance import cdist
 from fastclf.neighbors import KNeighborsClassifier
 from fastclf.neighbors._index import SearchShape, choose_route
 from fastclf.neighbors._kernels import measures, tree_build
+from fastclf.neighbors._kernels.codes import BallCoding, ByteCoding
 from fastclf.neighbors._kernels.rows import ROW_BITS
+from fastclf.neighbors._screen import choose_coding
 from fastclf.neighbors._tables import DenseTable
 
 ROUTES = ["kd_tree", "brute"]
@@ -110,6 +112,10 @@ def test_routes_agree_to_the_bit_on_awkward_data(kind, n_columns, metric):
     for route in ("screen", "table"):
         with choose_route.forced(route):
             np.testing.assert_array_equal(search(X, queries, 7, metric=metric), by_tree)
+    if metric == "euclidean":
+        for coding in (BallCoding, ByteCoding):
+            with choose_route.forced("screen"), choose_coding.forced(coding):
+                np.testing.assert_array_equal(search(X, queries, 7), by_tree)
     table = cdist(queries, X, metric)
     np.testing.assert_allclose(by_tree[0], np.sort(table)[:, :7], rtol=1e-13)
     np.testing.assert_allclose(by_tree[0], np.take_along_axis(table, by_tree[1], 1), rtol=1e-13)
@@ -123,6 +129,16 @@ def test_the_screen_tells_wide_rows_apart(monkeypatch, metric, n_columns):
     if metric == "euclidean":
         monkeypatch.delattr(DenseTable, "__init__")  # no query may give up
     assert_nearest(search(X, queries, 3, metric=metric), cdist(queries, X, metric), 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_columns", [21, 257])
+def test_bytes_screen_ordinary_rows_unaided(monkeypatch, n_columns, dtype):
+    rng = np.random.default_rng(12)
+    X, queries = (rng.normal(size=(count, n_columns)).astype(dtype) for count in (3000, 50))
+    monkeypatch.delattr(DenseTable, "__init__")  # no query may give up
+    with choose_route.forced("screen"), choose_coding.forced(ByteCoding):
+        assert_nearest(search(X, queries, 3), cdist(queries, X), 3)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ class Batch(NamedTuple, Generic[Cells]):
     queries: Cells
     codes: Cells
     offsets: Cells
+    slacks: Cells  # by which rounding may lengthen a distance
     limits: Cells  # the score to beat; HIGHEST_SCORE in the padding
     budgets: Cells  # rows that a query may still measure before it gives up
     queues: Cells  # rows that passed and await measuring, each below its score's complement
@@ -41,9 +42,17 @@ class Batch(NamedTuple, Generic[Cells]):
 
 
 @traced_kernel
-def encode(X: Memory, coding: Coding, centre: Memory, codes: Memory, offsets: Memory) -> None:
+def encode(
+    X: Memory,
+    coding: Coding,
+    centre: Memory,
+    are_queries: Value,
+    codes: Memory,
+    offsets: Memory,
+    errors: Memory,
+) -> None:
     for row in loop(0, X.shape[0]):
-        offsets[row] = coding.encode(X, row, centre, codes)
+        offsets[row], errors[row] = coding.encode(X, row, centre, codes, are_queries)
 
 
 @traced_kernel
@@ -79,7 +88,8 @@ def _screen_tile(
 def _set_limit(
     screen: Screen[Memory], batch: Batch[Memory], query: Index, found: Shortlists[Memory]
 ) -> None:
-    limit = screen.coding.limit(batch.offsets[query], shortlist.bound(found, query))
+    bound = shortlist.bound(found, query)
+    limit = screen.coding.limit(batch.offsets[query], batch.slacks[query], bound)
     batch.limits[query] = simd.maximum(limit, float(LOWEST_SCORE))
 
 

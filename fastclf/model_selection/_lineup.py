@@ -32,6 +32,7 @@ def every_family(X: Data, seed: int, n_jobs: int | None) -> list[BaseEstimator]:
         simplest = [fastclf.MultinomialNB(), fastclf.ComplementNB(), fastclf.RidgeClassifier()]
     families = [
         *simplest,
+        *([fastclf.LinearSVC(random_state=seed)] if is_sparse else []),
         fastclf.DecisionTreeClassifier(random_state=seed),
         fastclf.LogisticRegression(),
         fastclf.HistGradientBoostingClassifier(random_state=seed),

@@ -2,19 +2,22 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
-from fastclf._data import Dense, Rows, checks
+from fastclf._data import Csr, Dense, Rows, checks
 from fastclf._estimator import columns, features, labels, stored
+from fastclf._estimator.blocks import Block, Blocks, read_blocks
+from fastclf._estimator.lazy import is_dask, refuse_dask, snapshot
 from fastclf._estimator.parameters import Rule, instance
 from fastclf._estimator.state import Labels, ListOf, Optional, Size, State, Values
 from fastclf._typing import MatrixLike, Shaped, VectorLike
@@ -32,6 +35,8 @@ def fitting(method: Method) -> Method:
     @functools.wraps(method)
     def guarded(self: "Estimator", *args: object, **kwargs: object) -> object:
         self._check_parameters()
+        if not self._fits_on_dask:
+            refuse_dask(args[0] if args else kwargs.get("X"), type(self).__name__)
         earlier = self.__dict__.copy()
         try:
             self._derived = {}
@@ -101,6 +106,7 @@ class Estimator(BaseEstimator):
         _column_titles=Optional(ListOf(instance(str, "text"))),
     )
     _sweep_parameters: ClassVar[tuple[str, ...]] = ()
+    _fits_on_dask: ClassVar[bool] = False
     _derived: dict[str, Any]
     n_features_in_: int
 
@@ -177,6 +183,7 @@ class Estimator(BaseEstimator):
             self._check_fitted()
         if features.is_plain(X) or issparse(X):
             return None
+        refuse_dask(X, f"This method of {type(self).__name__}")
         table = columns.as_table(X, self.__dict__.get("feature_names_in_"), reset)
         if table is not None:
             self._check_columns(table.native, table, reset)
@@ -259,6 +266,13 @@ class Estimator(BaseEstimator):
         return stored.blank_estimator, (type(self).__name__,), self.__getstate__()
 
 
+def _count_hits(
+    model: "Classifier", classes: Array, X: MatrixLike, codes: Array, weights: Array
+) -> float:
+    score = Classifier.score(model, X, classes[codes], weights if len(weights) else None)
+    return score * (weights.sum() if len(weights) else len(codes))
+
+
 class Classifier(ClassifierMixin, Estimator):
     _state = State(classes_=Labels())
     classes_: Array
@@ -267,7 +281,37 @@ class Classifier(ClassifierMixin, Estimator):
         """The share of the rows of X, weighted if asked, whose label in y is predicted."""
         from fastclf.metrics import accuracy_score
 
+        if is_dask(X):
+            self._check_fitted()
+            blocks, model = read_blocks(X, y, sample_weight), snapshot(self)
+            hits = blocks.reduce(functools.partial(_count_hits, model, blocks.classes))
+            return float(hits / blocks.class_totals.sum())
         return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+    def _read_blocks(
+        self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None, **options: bool
+    ) -> tuple[Blocks, Rows]:
+        """Begin a fit on a Dask collection: its blocks as finite rows, and a few of those.
+
+        `options` are for `_read_rows`. Sparse blocks are made dense if the first is quite full.
+        """
+        blocks = read_blocks(X, y, sample_weight)
+        head = self._read_rows(blocks.head, reset=True, check_finite=False, **options)
+        if isinstance(head, Csr) and math.prod(head.shape) <= 3 * len(head.data):
+            head = head.densified()
+        reader, self.classes_ = snapshot(self), blocks.classes
+
+        def read(block: MatrixLike, codes: Array, weights: Array) -> Block:
+            rows = reader._read_rows(block, **options)
+            if isinstance(head, Dense):
+                return Dense(rows.to_array()), codes, weights
+            return (
+                Csr.of(csr_array(rows.values)) if isinstance(rows, Dense) else rows,
+                codes,
+                weights,
+            )
+
+        return blocks.map(read), head
 
     def _read_labels(self, y: VectorLike, n_rows: int, known_classes: Array | None = None) -> Array:
         """Set `classes_`, from y unless they are known, and return each row's int32 code."""

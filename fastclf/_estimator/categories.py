@@ -57,6 +57,17 @@ def with_spelling_twins(categories: Array, is_kept: Array) -> Array:
     return np.fromiter(map(kept.__contains__, keys), bool)
 
 
+def as_categories(values: list[Category], title: str, limit: int) -> Array:
+    """An array that holds the values exactly."""
+    if len(values) > limit:
+        raise ValueError(
+            f"X has {len(values):,} categories in {title}, over the limit of {limit:,}."
+            " Drop it if it is an identifier, or group its rare values."
+        )
+    listed = np.array(values, object if values and isinstance(values[0], str) else None)
+    return listed if listed.tolist() == values else np.array(values, object)
+
+
 class Vocabulary(dict[Category, float]):
     """A column's codes by value. Looking up any other cell gives its code too, or an error."""
 
@@ -110,13 +121,7 @@ class Vocabulary(dict[Category, float]):
     def extended(self, column: Column, limit: int) -> Array:
         """The known categories, then the column's new ones in sorted order."""
         values = [*self, *sorted(set(self._categories(cells.with_levels(column))) - self.keys())]
-        if len(values) > limit:
-            raise ValueError(
-                f"X has {len(values):,} categories in {self.title}, over the limit of {limit:,}."
-                " Drop it if it is an identifier, or group its rare values."
-            )
-        listed = np.array(values, object if values and isinstance(values[0], str) else None)
-        return listed if listed.tolist() == values else np.array(values, object)
+        return as_categories(values, self.title, limit)
 
     def read_column(self, column: Column) -> Array:
         """Each cell's code as a float: NaN if it is missing, `unseen` if it is not listed."""

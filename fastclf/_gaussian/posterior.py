@@ -9,6 +9,7 @@ from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES
 from fastclf._data import Dense
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf._typing import MatrixLike
 
 
@@ -32,6 +33,7 @@ class PosteriorClassifier(Classifier):
     def _evaluate(self, X: MatrixLike, form: int) -> Array:
         raise NotImplementedError
 
+    @blockwise
     def predict(self, X: MatrixLike) -> Array:
         """The most probable class of each row.
 
@@ -46,6 +48,7 @@ class PosteriorClassifier(Classifier):
         codes = self._evaluate(X, LABELS)
         return decode_labels(self.classes_, codes)
 
+    @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """The probability of each class, in the order of `classes_`.
 
@@ -59,6 +62,7 @@ class PosteriorClassifier(Classifier):
         """
         return self._evaluate(X, PROBABILITIES)
 
+    @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`, accurate also where that rounds to zero.
 

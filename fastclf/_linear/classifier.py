@@ -13,9 +13,10 @@ from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, S
 from fastclf._data import Csr, Rows
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise, is_dask
 from fastclf._estimator.state import FLOATS, Floats, Labels, State
 from fastclf._estimator.weights import row_weights
-from fastclf._linear.samples import Model, Samples, without_repeats
+from fastclf._linear.samples import Model, SampleBlocks, Samples, without_repeats
 from fastclf._linear.scores import apply_linear
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf._warnings import warn
@@ -55,11 +56,7 @@ class LinearClassifier(Classifier):
         self._forget_fit()
         rows = self._read_rows(X, reset=True, sparse=True, any_order=True, check_finite=False)
         codes = self._read_labels(y, rows.shape[0])
-        if len(self.classes_) < 2:
-            raise ValueError(
-                "This solver needs samples of at least 2 classes in the data, but y holds only"
-                f" one class: {self.classes_.tolist()[0]!r}. Add rows of another."
-            )
+        self._check_class_count()
         if isinstance(rows, Csr):
             is_full = math.prod(rows.shape) <= max(_MOST_CELLS_MADE_DENSE, 3 * len(rows.data))
             rows = rows.densified() if is_full else without_repeats(rows)
@@ -67,10 +64,34 @@ class LinearClassifier(Classifier):
 
     def _read_samples(
         self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None
-    ) -> Samples:
+    ) -> Samples | SampleBlocks:
+        if is_dask(X):
+            return self._read_sample_blocks(X, y, sample_weight)
         rows, codes, weights = self._read_training(X, y, sample_weight)
         names = self.__dict__.get("feature_names_in_")
         return Samples.of(rows, codes, len(self.classes_), weights, self.n_jobs, names)
+
+    def _read_sample_blocks(
+        self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None
+    ) -> SampleBlocks:
+        self._forget_fit()
+        blocks, head = self._read_blocks(X, y, sample_weight, sparse=True)
+        self._check_class_count()
+        totals, classes = blocks.class_totals, self.classes_
+        # Each class stands for its rows.
+        weights = row_weights(totals, self.class_weight, classes, np.arange(len(classes)))
+        assert weights is not None
+        total = float(weights.sum())
+        if sample_weight is not None or self.class_weight is not None:
+            blocks = blocks.weighted(weights / np.where(totals, totals, 1) / total)
+        return SampleBlocks(blocks, head, total, self.n_jobs)
+
+    def _check_class_count(self) -> None:
+        if len(self.classes_) < 2:
+            raise ValueError(
+                "This solver needs samples of at least 2 classes in the data, but y holds only"
+                f" one class: {self.classes_.tolist()[0]!r}. Add rows of another."
+            )
 
     def _set_model(self, model: Model) -> None:
         if not np.isfinite(model.coef).all():
@@ -106,6 +127,7 @@ class LinearClassifier(Classifier):
         """The scores' softmax or, with `one_vs_rest`, their sigmoids divided by the sum."""
         return self._apply(X, LOG_PROBABILITIES if log else PROBABILITIES, one_vs_rest)
 
+    @blockwise
     def decision_function(self, X: MatrixLike) -> Array:
         """Each class's score, `X @ coef_.T + intercept_`.
 
@@ -121,6 +143,7 @@ class LinearClassifier(Classifier):
         scores = self._apply(X, SCORES)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @blockwise
     def predict(self, X: MatrixLike) -> Array:
         """The class with the highest score in each row.
 

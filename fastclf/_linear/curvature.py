@@ -220,7 +220,7 @@ class Curvature:
     def __init__(self, objective: DenseObjective, is_near: bool) -> None:
         self._objective, samples = objective, objective.samples
         (n_rows, n_features), size = objective.X.shape, math.prod(objective.shape)
-        self._step_ns = n_rows * objective.row_ns + 40_000 + 20 * size
+        self._step_ns = objective.pass_ns + 20 * size
         self._model: _Whole | _Subspace | None = None
         # A model made under a stronger penalty understates gains, at most by their ratio.
         self.staleness, self._model_ridge = 1.0, 0.0

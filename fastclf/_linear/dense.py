@@ -4,10 +4,9 @@ They belong to standardised columns, so the minimisers do not depend on X's unit
 only if its magnitudes or offsets are beyond what a pass can take.
 """
 
-import copy
 import functools
 import math
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 
@@ -31,6 +30,8 @@ PRODUCT_NS = 0.04
 _OUTPUT_NS = 1.0
 _BRIEF_NS = 50_000
 _MOST_FULL_STEPS = 30
+_SAMPLE_SHARE = 32
+_LEAST_SAMPLE = 1024
 _MOST_PANEL_COLUMNS = 40  # wider rows are read in place, in their own type and units
 # By item size: the magnitudes, and the means in units of spread, that such a pass can take, and
 # how far off its value may then be.
@@ -43,6 +44,18 @@ _NO_HESSIAN = np.empty((0, 0))
 
 def count_pairs(n_classes: int) -> int:
     return n_classes * (n_classes - 1) // 2
+
+
+def _magnitudes(samples: Samples) -> Array:
+    X = samples.X.to_array()
+    return np.maximum(X.max(0), -X.min(0)).astype(np.float64)
+
+
+def spread_sample(n_rows: int, count: int) -> Array:
+    """One row from each of `count` equal stretches, at places that follow no short period."""
+    order = np.arange(count)
+    stretch = n_rows // count
+    return order * stretch + ((order * order * 2654435761 >> 8 & 0xFFFF) * stretch >> 16)
 
 
 class DenseObjective(LinearObjective):
@@ -59,8 +72,8 @@ class DenseObjective(LinearObjective):
         self._panel_room = panel.scratch_size(n_outputs, width)
         self._is_narrow = self.X.shape[1] <= _MOST_PANEL_COLUMNS
         self._chosen_strength = 0.0
+        self._measured: tuple[Array, Array] | None = None
         self.last_expanded = self._last_sums = NOTHING
-        self._measure()
 
     @property
     def rounding(self) -> float:
@@ -73,9 +86,14 @@ class DenseObjective(LinearObjective):
         per_cell = 2 * n_outputs + 4 if self._is_narrow else (n_outputs + 2) * self.X.itemsize / 4
         return n_outputs * _OUTPUT_NS + PRODUCT_NS * per_cell * width
 
-    def _measure(self) -> None:
+    @property
+    def pass_ns(self) -> float:
+        return len(self.X) * self.row_ns + 40_000
+
+    def _measure(self) -> tuple[Array, Array]:
+        """An origin, and the sums of `moments.accumulate` about it."""
         X, targets, (n_rows, n_features) = self.X, self.targets, self.X.shape
-        self._moments = reduce_rows(
+        return X[0].astype(np.float64), reduce_rows(
             lambda start, stop, sums: moments.accumulate(X, targets, start, stop, sums),
             n_rows,
             1 + 0.2 * n_features,
@@ -83,10 +101,14 @@ class DenseObjective(LinearObjective):
             self.samples.n_jobs,
         )
 
-    def _recode(self, X: Array, units: Array | None, shift: Array | None) -> None:
-        self.X, self.samples = X, self.samples._replace(X=Dense(X))
-        self.recoding = self.recoding._replace(units=units, shift=shift)
-        self._measure()
+    @property
+    def _moments(self) -> tuple[Array, Array]:
+        self._measured = self._measured or self._measure()
+        return self._measured
+
+    def _recode(self, change: Callable[[Array], Array]) -> None:
+        self.X, self._measured = change(self.X), None
+        self.samples = self.samples._replace(X=Dense(self.X))
 
     def penalise(self, penalty: Penalty) -> bool:
         earlier, self.penalty = self.penalty, penalty
@@ -108,8 +130,7 @@ class DenseObjective(LinearObjective):
             scaling[INVERSE], scaling[RIDGE, :-1], scaling[LASSO, :-1] = 1, *self.penalty
             return
         offset, size = moments.choose_scaling(
-            X[0].astype(np.float64),
-            self._moments,
+            *self._moments,
             NOTHING if units is None else units,
             *self.penalty,
             self.intercept_scale == FREE_INTERCEPT,
@@ -117,12 +138,16 @@ class DenseObjective(LinearObjective):
         )
         if size > _LARGEST_SIZE[X.itemsize] and units is None:
             self.samples.check_finite()
-            units = power_of_two(np.maximum(X.max(0), -X.min(0)).astype(np.float64))
-            self._recode(X / units, units, None if shift is None else shift / units)
+            units = power_of_two(self.reduce(_magnitudes, np.maximum))
+            self.recoding = self.recoding._replace(
+                units=units, shift=None if shift is None else shift / units
+            )
+            self._recode(lambda X: X / units)
             self._choose_scaling()
         elif offset > _LARGEST_OFFSET[X.itemsize] and not self._is_narrow and shift is None:
             shift = scaling[MEAN, :-1].astype(X.dtype)
-            self._recode(X - shift, units, shift)
+            self.recoding = self.recoding._replace(shift=shift)
+            self._recode(lambda X: X - shift)
             self._choose_scaling()
 
     def against_rest(self, code: int) -> "DenseObjective":
@@ -130,12 +155,19 @@ class DenseObjective(LinearObjective):
         other.recoding = self.recoding
         return other
 
-    def on_rows(self, chosen: Array) -> Self:
-        """The same coordinates and penalty, for some of the rows."""
-        part = copy.copy(self)
-        part.samples, part.last_expanded = self.samples.take(chosen), NOTHING
-        part.X, part.targets = part.samples.X.to_array(), part.samples.targets()
+    def on_samples(self, samples: Samples) -> "DenseObjective":
+        """The same coordinates and penalty, for other rows."""
+        part = DenseObjective(samples, self.loss, self.intercept_scale)
+        part.penalty, part.scaling = self.penalty, self.scaling
+        part.ridge, part.lasso = self.ridge, self.lasso
         return part
+
+    def sample(self) -> "DenseObjective | None":
+        """For a sample of the rows, if one can be both small beside them and large enough."""
+        count = len(self.X) // _SAMPLE_SHARE
+        if count < max(_LEAST_SAMPLE, 50 * math.prod(self.shape)) or self.targets.offsets.size:
+            return None
+        return self.on_samples(self.samples.take(spread_sample(len(self.X), count)))
 
     def offset_scores(self, offsets: Array = NO_OFFSETS) -> None:
         super().offset_scores(offsets)
@@ -186,11 +218,15 @@ class DenseObjective(LinearObjective):
             return derivatives.finish_panel(
                 sums, theta, self.scaling, True, gradient, _NO_HESSIAN
             ), gradient
+        sums = self._wide_sums(theta)
+        return derivatives.finish_wide(sums, theta, self.scaling, gradient), gradient
+
+    def _wide_sums(self, theta: Array) -> Array:
         X, n_outputs, room = self.X, len(theta), wide.scratch_size(len(theta))
         coef, intercept = aligned_empty((n_outputs, X.shape[1]), X.dtype), np.empty(n_outputs)
         moments.to_model(theta, self.scaling, coef, intercept)
         inputs = X, self.targets, self.loss, coef, intercept
-        sums = reduce_rows(
+        return reduce_rows(
             lambda start, stop, sums, scratch: wide.accumulate(
                 *inputs, start, stop, sums, *scratch
             ),
@@ -201,7 +237,6 @@ class DenseObjective(LinearObjective):
             multiple=wide.BLOCK,
             scratch=lambda: (np.zeros(room), np.zeros(room, X.dtype)),
         )
-        return derivatives.finish_wide(sums, theta, self.scaling, gradient), gradient
 
     def expand(self, theta: Array, is_exact: bool = False) -> DenseQuadratic:
         """Unless `is_exact`, a softmax's Hessian is stiffened so that it can be inverted.
@@ -238,7 +273,7 @@ class DenseObjective(LinearObjective):
         return np.zeros(self.shape)
 
     def class_shares(self) -> Array:
-        return self._moments[-self.samples.n_classes :]
+        return self._moments[1][-self.samples.n_classes :]
 
     def to_recoded(self, by_output: Array) -> Model:
         model = Model(np.empty((len(by_output), self.shape[1] - 1)), np.empty(len(by_output)))

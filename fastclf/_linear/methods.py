@@ -12,8 +12,6 @@ from fastclf._optimize import lbfgs, newton
 from fastclf._optimize.objective import LEAST_VALUE, SAFE_STEP, Limits, Solution
 
 _STEPS_PER_ITERATION = 20  # of L-BFGS, which do about the work of a Newton step
-_SAMPLE_SHARE = 32
-_LEAST_SAMPLE = 1024
 
 
 def by_newton(objective: DenseObjective, theta: Array, limits: Limits) -> Solution:
@@ -51,22 +49,11 @@ def by_lbfgs(
     return Solution(point.theta, n_iter, gain <= max(tol * tol, rounding))
 
 
-def _spread_sample(n_rows: int, count: int) -> Array:
-    """One row from each of `count` equal stretches, at places that follow no short period."""
-    order = np.arange(count)
-    stretch = n_rows // count
-    return order * stretch + ((order * order * 2654435761 >> 8 & 0xFFFF) * stretch >> 16)
-
-
 def fit_sample(objective: DenseObjective, route: Route) -> Array | None:
     """Most steps of a long fit only find the optimum's neighbourhood, as a sample can."""
-    (n_outputs, width), n_rows = objective.shape, len(objective.X)
-    count = n_rows // _SAMPLE_SHARE
-    if count < max(_LEAST_SAMPLE, 50 * n_outputs * width) or route is Route.WORKING_SET:
+    if route is Route.WORKING_SET or (part := objective.sample()) is None:
         return None
-    if objective.targets.offsets.size:
-        return None
-    part = objective.on_rows(_spread_sample(n_rows, count))
+    width = objective.shape[1]
     if np.bincount(part.samples.codes, minlength=part.samples.n_classes).min() < 10 * width:
         return None
     if route is Route.NEWTON:

@@ -8,6 +8,7 @@ that suit the minimisers. The penalty is transformed to match, so the optimum is
 
 import abc
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +105,16 @@ class LinearObjective(abc.ABC):
 
     @abc.abstractmethod
     def from_recoded(self, model: Model) -> Array: ...
+
+    def reduce(
+        self, task: Callable[[Samples], Array], combine: Callable[[Array, Array], Array]
+    ) -> Array:
+        """`task` of the recoded rows; if those come in blocks, its results combined."""
+        return task(self.samples)
+
+    def mean(self, task: Callable[[Samples], Array]) -> Array:
+        """The same for a `task` that gives a weighted mean over its rows."""
+        return task(self.samples)
 
     def to_model(self, theta: Array) -> Model:
         return self.recoding.decode(self.to_recoded(self.by_output(theta)))

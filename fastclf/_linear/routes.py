@@ -19,6 +19,8 @@ class Route(enum.Enum):
 _CHEAP_HESSIAN_ROW = 1000
 _CHEAP_HESSIAN_ROW_ON_PATH = 4000  # where each fit needs few steps
 _CHEAP_HESSIAN = 4_000_000
+_CHEAP_HESSIAN_BLOCK_CELL = 1000  # products for each cell that a pass of Dask has to fetch
+_CHEAP_PASS = 10**10  # products that take about as long as such a pass's scheduling
 _MOST_LASSO_PARAMETERS = 700
 _LEAST_SPAN_WIDTH = 3  # columns for each row
 _MOST_SPAN_ROWS = 2000
@@ -46,3 +48,21 @@ def choose_route(
 def choose_dual(primal: Route, is_squared: bool) -> bool:
     """Whether a support vector machine first tries its dual, given the route for a smooth loss."""
     return not is_squared or primal not in (Route.NEWTON, Route.ROW_SPAN)
+
+
+@RouteChoice
+def choose_block_route(
+    shape: tuple[int, int], n_classes: int, is_sparse: bool, penalty: Penalty
+) -> Route:
+    """For a Dask collection, where a pass is so dear that a much larger Hessian pays."""
+    n_rows, width = shape[0], shape[1] + 1
+    cells, size = count_pairs(n_classes) * width**2, (1 if n_classes == 2 else n_classes) * width
+    if penalty.l1 and (is_sparse or size > _MOST_LASSO_PARAMETERS):
+        raise ValueError(
+            "On a Dask collection, an L1 penalty needs dense blocks and at most"
+            f" {_MOST_LASSO_PARAMETERS} coefficients. Use an L2 penalty, or pass X.compute()."
+        )
+    if is_sparse:
+        return Route.NEWTON_CG
+    is_cheap = cells <= _CHEAP_HESSIAN_BLOCK_CELL * width or n_rows * cells + size**3 <= _CHEAP_PASS
+    return Route.NEWTON if penalty.l1 or is_cheap else Route.LBFGS

@@ -1,5 +1,6 @@
 """The training rows of a linear model, and the model that is fitted to them."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from fastclf._compute import Array
 from fastclf._compute.simd import round_up
 from fastclf._data import Csr, Rows
 from fastclf._data.checks import ColumnNames, as_csr, check_finite
+from fastclf._estimator.blocks import Blocks, Combine, Result, Task
 from fastclf._linear._kernels.link import Targets
 from fastclf._linear._kernels.sparse import has_repeats
 
@@ -75,6 +77,22 @@ class Samples(NamedTuple):
         """The length of arrays with a cell for each row, which kernels read in whole vectors."""
         return round_up(len(self.codes), 32)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.X, Csr)
+
+    def class_totals(self) -> Array:
+        """Of the weights, or the counts if those are empty."""
+        return np.bincount(self.codes, self.weights if len(self.weights) else None, self.n_classes)
+
+    def reduce(self, task: Task[Result], combine: Combine[Result] = operator.add) -> Result:
+        """As `SampleBlocks.reduce`, for one block."""
+        return task(self.X, self.codes, self.weights)
+
     def check_finite(self) -> None:
         check_finite(self.X, self.names, n_jobs=self.n_jobs)
 
@@ -94,3 +112,35 @@ class Samples(NamedTuple):
 
     def against_rest(self, code: int) -> "Samples":
         return self._replace(codes=(self.codes == code).astype(np.int32), n_classes=2)
+
+
+class SampleBlocks(NamedTuple):
+    """The same for a Dask collection. Rows of weight zero remain, and all are finite."""
+
+    blocks: Blocks
+    head: Rows
+    total_weight: float
+    n_jobs: int | None
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.blocks.class_totals)
+
+    @property
+    def n_outputs(self) -> int:
+        return 1 if self.n_classes == 2 else self.n_classes
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.blocks.shape
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.head, Csr)
+
+    def class_totals(self) -> Array:
+        return self.blocks.class_totals
+
+    def reduce(self, task: Task[Result], combine: Combine[Result] = operator.add) -> Result:
+        """`task(X, codes, weights)` of each block, combined."""
+        return self.blocks.reduce(task, combine)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks, thread_count
-from fastclf._data import Csr
+from fastclf._data import Csr, Dense
 from fastclf._linear import methods
 from fastclf._linear.curvature import Curvature
 from fastclf._linear.dense import DenseObjective
@@ -31,6 +31,12 @@ def make_objective(
 ) -> LinearObjective:
     kind = SparseObjective if isinstance(samples.X, Csr) else DenseObjective
     return kind(samples, loss, intercept_scale, as_given)
+
+
+def in_float64(samples: Samples) -> Samples:
+    if isinstance(samples.X, Csr):
+        return samples
+    return samples._replace(X=Dense(samples.X.values.astype(np.float64, copy=False)))
 
 
 def fit_each_class(solve: Callable[[int], Fit], samples: Samples, limits: Limits) -> Fit:
@@ -70,9 +76,17 @@ class Solver:
 
     @property
     def objective(self) -> LinearObjective:
-        if self._objective is None:
-            self._objective = make_objective(self.samples, self.loss, self.intercept_scale)
+        self._objective = self._objective or self._make_objective()
         return self._objective
+
+    def _make_objective(self) -> LinearObjective:
+        return make_objective(self.samples, self.loss, self.intercept_scale)
+
+    def plain_objective(self) -> LinearObjective:
+        """Its parameters are the coefficients themselves, and dense passes are in float64."""
+        samples = self.samples
+        samples.check_finite()
+        return make_objective(in_float64(samples), self.loss, self.intercept_scale, as_given=True)
 
     def route(self, penalty: Penalty) -> Route:
         X, n_classes = (

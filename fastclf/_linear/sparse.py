@@ -8,6 +8,7 @@ gradient methods in truncated Newton frameworks for large-scale linear classific
 import functools
 import threading
 from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -29,27 +30,60 @@ _LARGEST_SIZE = 1e20
 _LARGEST_OFFSET = 3.0  # a column's mid-range, in units of its range
 
 
-def _recode(X: Csr, may_shift: bool) -> tuple[Csr, Recoding]:
-    """Drop empty columns, rescale extreme ones, and centre full ones that lie far from zero."""
-    counts, extremes = np.zeros(X.n_columns, np.int32), np.tile([np.inf, -np.inf], (X.n_columns, 1))
-    sparse.survey_columns(X, counts, extremes)
-    recoding, is_used = Recoding(X.n_columns), counts > 0
-    if np.count_nonzero(is_used) < _LEAST_USED_SHARE * X.n_columns:
-        kept, numbers = np.flatnonzero(is_used), np.cumsum(is_used, dtype=np.int32) - 1
+class Survey(NamedTuple):
+    """Of each column's stored cells: their number, and a row with their least and greatest."""
+
+    n_rows: int
+    counts: Array
+    extremes: Array
+
+    @classmethod
+    def of(cls, X: Csr) -> "Survey":
+        counts = np.zeros(X.n_columns, np.int32)
+        extremes = np.tile([np.inf, -np.inf], (X.n_columns, 1))
+        sparse.survey_columns(X, counts, extremes)
+        return cls(X.shape[0], counts, extremes)
+
+    def merged(self, other: "Survey") -> "Survey":
+        signs = np.array([1, -1])
+        extremes = np.minimum(self.extremes * signs, other.extremes * signs) * signs
+        return Survey(
+            self.n_rows + other.n_rows, self.counts.astype(np.int64) + other.counts, extremes
+        )
+
+    def choose_recoding(self, dtype: np.dtype, may_shift: bool) -> Recoding:
+        """Drop empty columns, rescale extreme ones, and centre full ones that lie far from zero."""
+        n_rows, counts, extremes = self
+        recoding = Recoding(len(counts))
+        if np.count_nonzero(counts) < _LEAST_USED_SHARE * len(counts):
+            kept = np.flatnonzero(counts)
+            counts, extremes, recoding = counts[kept], extremes[kept], recoding._replace(kept=kept)
+        extremes[counts == 0] = 0
+        low, high = extremes.T
+        sizes = np.maximum(high, -low)
+        is_extreme = (sizes > _LARGEST_SIZE) | ((sizes > 0) & (sizes < 1 / _LARGEST_SIZE))
+        if is_extreme.any():
+            units = np.where(is_extreme, power_of_two(sizes), 1)
+            low, high, dtype = low / units, high / units, units.dtype
+            recoding = recoding._replace(units=units)
+        if may_shift and (is_full := counts == n_rows).any():
+            middle = ((low + high) / 2).astype(dtype)
+            shift = middle * (is_full & (abs(middle) > _LARGEST_OFFSET * (high - low)))
+            recoding = recoding._replace(shift=shift if shift.any() else None)
+        return recoding
+
+
+def recoded(samples: Samples, recoding: Recoding) -> Samples:
+    X, (_, kept, units, shift) = cast(Csr, samples.X), recoding
+    if kept is not None:
+        numbers = np.zeros(X.n_columns, np.int32)
+        numbers[kept] = np.arange(len(kept))
         X = X._replace(indices=numbers[X.indices], n_columns=len(kept))
-        counts, extremes, recoding = counts[kept], extremes[kept], recoding._replace(kept=kept)
-    extremes[counts == 0] = 0
-    low, high = extremes.T
-    sizes = np.maximum(high, -low)
-    if (is_extreme := (sizes > _LARGEST_SIZE) | ((sizes > 0) & (sizes < 1 / _LARGEST_SIZE))).any():
-        units = np.where(is_extreme, power_of_two(sizes), 1)
-        X, recoding = X._replace(data=X.data / units[X.indices]), recoding._replace(units=units)
-        low, high = low / units, high / units
-    if may_shift and (is_full := counts == X.shape[0]).any():
-        middle = ((low + high) / 2).astype(X.dtype)
-        if (shift := middle * (is_full & (abs(middle) > _LARGEST_OFFSET * (high - low)))).any():
-            X, recoding = X._replace(data=X.data - shift[X.indices]), recoding._replace(shift=shift)
-    return X, recoding
+    if units is not None:
+        X = X._replace(data=X.data / units[X.indices])
+    if shift is not None:
+        X = X._replace(data=X.data - shift[X.indices])
+    return samples._replace(X=X)
 
 
 class _Columns:
@@ -96,14 +130,21 @@ class SparseObjective(LinearObjective):
     ) -> None:
         super().__init__(samples, loss, intercept_scale)
         samples.check_finite()
-        self.X: Csr = samples.X  # type: ignore[assignment]
         if not as_given:
-            self.X, self.recoding = _recode(self.X, intercept_scale == FREE_INTERCEPT)
-            self.samples = samples._replace(X=self.X)
+            self._recode()
+        self.X = cast(Csr, self.samples.X)
         self.n_outputs, width = samples.n_outputs, self.X.n_columns + 1
         self.stride = 1 if self.n_outputs == 1 else round_up(self.n_outputs, sparse.GROUP)
         self.shape = (width,) if self.n_outputs == 1 else (width, self.stride)
         self._by_row, self._columns = NO_CURVATURES, _Columns(self.X, samples.n_jobs)
+
+    def _survey(self) -> Survey:
+        return Survey.of(cast(Csr, self.samples.X))
+
+    def _recode(self) -> None:
+        may_shift = self.intercept_scale == FREE_INTERCEPT
+        self.recoding = self._survey().choose_recoding(self.samples.X.dtype, may_shift)
+        self.samples = recoded(self.samples, self.recoding)
 
     def penalise(self, penalty: Penalty) -> bool:
         self.penalty = penalty
@@ -132,10 +173,26 @@ class SparseObjective(LinearObjective):
         total[self.shape[0] - 1] *= self.intercept_scale > 0
         return total
 
-    def evaluate(self, theta: Array) -> tuple[float, Array]:
+    def _loss_sums(self, theta: Array) -> Array:
         inputs = self.X, self.targets, self.loss, theta, self.n_outputs, self._by_row
         add = functools.partial(sparse.accumulate, *inputs)
-        sums = self.sum_rows(add, 1, sparse.scratch_size(self.stride))
+        return self.sum_rows(add, 1, sparse.scratch_size(self.stride))
+
+    def _curvatures(self) -> Array:
+        """Where passes from now on leave what the Hessian needs of each row."""
+        if self.n_outputs > 1 and not self._by_row.size:
+            self._by_row = np.empty((self.X.shape[0], self.stride), np.float32)
+        return self._by_row if self.n_outputs > 1 else self.keep_curvatures()
+
+    def hessian_sums(self, theta: Array, vector: Array | None) -> Array:
+        """The loss's Hessian times `vector`, or its diagonal, at the point expanded last."""
+        rows = self.X, self.targets, self._curvatures()
+        if vector is None:
+            return self.sum_rows(functools.partial(sparse.add_diagonal, *rows))
+        return self.sum_rows(functools.partial(sparse.add_product, *rows, vector), room=self.stride)
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        sums = self._loss_sums(theta)
         sparse.add_ridge(theta, self.ridge, sums[:-1])
         matrix = theta.reshape(len(theta), -1)
         value = sums.flat[theta.size] + np.einsum("j,jk,jk", self.ridge, matrix, matrix) / 2
@@ -144,10 +201,8 @@ class SparseObjective(LinearObjective):
         return float(value), sums[:-1]
 
     def expand(self, theta: Array) -> ImplicitQuadratic:
-        if self.n_outputs > 1 and not self._by_row.size:
-            self._by_row = np.empty((self.X.shape[0], self.stride), np.float32)
-        curvatures = self._by_row if self.n_outputs > 1 else self.keep_curvatures()
-        return ImplicitQuadratic(theta, *self.evaluate(theta), _Hessian(self, curvatures))
+        self._curvatures()
+        return ImplicitQuadratic(theta, *self.evaluate(theta), _Hessian(self, theta))
 
     def against_rest(self, code: int) -> "SparseObjective":
         samples = self.samples.against_rest(code)
@@ -181,19 +236,18 @@ class SparseObjective(LinearObjective):
 class _Hessian:
     """At the point that the objective evaluated last."""
 
-    def __init__(self, objective: SparseObjective, curvatures: Array) -> None:
-        self._objective, self._rows = objective, (objective.X, objective.targets, curvatures)
+    def __init__(self, objective: SparseObjective, theta: Array) -> None:
+        self._objective, self._theta = objective, theta
 
     def gap(self, gradient: Array) -> float:
         objective = self._objective
-        self._inverse = objective.sum_rows(functools.partial(sparse.add_diagonal, *self._rows))
+        self._inverse = objective.hessian_sums(self._theta, None)
         matrices = (array.reshape(len(gradient), -1) for array in (self._inverse, gradient))
         return sparse.invert_diagonal(*matrices, objective.ridge)
 
     def multiply(self, vector: Array) -> Array:
         objective = self._objective
-        add = functools.partial(sparse.add_product, *self._rows, vector)
-        product = objective.sum_rows(add, room=objective.stride)
+        product = objective.hessian_sums(self._theta, vector)
         sparse.add_ridge(vector, objective.ridge, product)
         return product
 

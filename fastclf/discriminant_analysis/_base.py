@@ -8,6 +8,7 @@ from sklearn.base import clone
 from fastclf._compute import Array
 from fastclf._compute.softmax import SCORES
 from fastclf._estimator.base import fitting
+from fastclf._estimator.lazy import blockwise, is_dask
 from fastclf._estimator.parameters import (
     ARRAY_LIKE,
     FLAG,
@@ -22,7 +23,7 @@ from fastclf._estimator.state import Floats, Labels, State
 from fastclf._gaussian.attributes import read_priors
 from fastclf._gaussian.posterior import PosteriorClassifier
 from fastclf._typing import MatrixLike, VectorLike
-from fastclf.discriminant_analysis._covariance import ClassRows, CovarianceEstimator
+from fastclf.discriminant_analysis._covariance import ClassBlocks, ClassRows, CovarianceEstimator
 
 
 class DiscriminantAnalysis(PosteriorClassifier):
@@ -40,6 +41,7 @@ class DiscriminantAnalysis(PosteriorClassifier):
         means_=Floats("classes", "features"),
         priors_=Floats("classes", least=0),
     )
+    _fits_on_dask = True
     solver: str
     shrinkage: float | str | None
     priors: VectorLike | None
@@ -67,8 +69,16 @@ class DiscriminantAnalysis(PosteriorClassifier):
 
     def _read_classes(self, X: MatrixLike, y: VectorLike) -> ClassRows:
         """Start a fit: set `classes_`, `means_` and `priors_`."""
-        matrix = self._read_dense(X, reset=True)
-        codes = self._read_labels(y, matrix.shape[0])
+        rows: ClassRows
+        if is_dask(X):
+            blocks = self._read_blocks(X, y)[0]
+            rows = ClassBlocks(blocks, len(self.classes_), self._names, self._thread_count())
+        else:
+            matrix = self._read_dense(X, reset=True)
+            codes, n_threads = self._read_labels(y, matrix.shape[0]), self._thread_count()
+            rows = ClassRows(
+                matrix, codes, len(self.classes_), self._names, self.verbose, n_threads
+            )
         n_classes = len(self.classes_)
         if n_classes < 2:
             raise ValueError(
@@ -76,9 +86,8 @@ class DiscriminantAnalysis(PosteriorClassifier):
                 f" {self.classes_.tolist()[0]!r}. Add rows of another."
             )
         priors = None if self.priors is None else read_priors(self.priors, "priors", n_classes)
-        rows = ClassRows(matrix, codes, n_classes, self._names, self.verbose, self._thread_count())
         self.means_ = rows.means
-        self.priors_ = rows.counts / len(codes) if priors is None else priors
+        self.priors_ = rows.counts / rows.shape[0] if priors is None else priors
         return rows
 
     def _sweep(
@@ -116,6 +125,7 @@ class DiscriminantAnalysis(PosteriorClassifier):
         self._solve(self._read_classes(X, y))
         return self
 
+    @blockwise
     def decision_function(self, X: MatrixLike) -> Array:
         """Each class's log posterior, up to a term that all classes share.
 

@@ -1,15 +1,17 @@
 """Covariances of the classes: empirical, pooled, shrunk, or from the user's estimator."""
 
 import functools
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from sklearn.base import clone
 
-from fastclf._compute import Array
+from fastclf._compute import Array, blas
 from fastclf._compute.threads import map_rows, raise_if_cancelled
 from fastclf._data import Dense
+from fastclf._estimator.blocks import Blocks
 from fastclf._estimator.progress import Report, progress
 from fastclf._gaussian import moments
 from fastclf._gaussian._kernels import scatter
@@ -22,6 +24,25 @@ class CovarianceEstimator(Protocol):
     """One of `sklearn.covariance`, or anything else whose `fit` sets `covariance_`."""
 
     def fit(self, X: Array, /) -> object: ...
+
+
+def stacked_triangle(first: Array, second: Array, n_threads: int = 1) -> Array:
+    return blas.qr_triangle(np.vstack([first, second]), n_threads)
+
+
+def _measure(
+    n_classes: int,
+    names: Array | None,
+    X: Dense,
+    codes: Array,
+    weights: Array,
+    n_threads: int = 1,
+    report: Report | None = None,
+) -> moments.Moments:
+    found = moments.Moments.zeros(n_classes, X.shape[1], X.shape[1] <= moments.MOST_NARROW)
+    moments.add_rows(found, X, codes, weights, n_threads, report)
+    moments.check_not_huge(found, X, names)
+    return found
 
 
 class ClassRows:
@@ -38,13 +59,21 @@ class ClassRows:
     ) -> None:
         self.shape, self.codes, self.names = X.shape, codes, names
         self.verbose, self.n_threads = verbose, threads
-        self.is_narrow = X.shape[1] <= moments.MOST_NARROW
         self._given = X = X if self.is_narrow else X.take(slice(None))
-        found = moments.Moments.zeros(n_classes, X.shape[1], self.is_narrow)
         with progress(verbose, "Class means", len(codes), "row") as report:
-            moments.add_rows(found, X, codes, UNWEIGHTED, threads, report)
-        moments.check_not_huge(found, X, names)
-        moments.check_not_tiny(found, names)
+            self._set_moments(_measure(n_classes, names, X, codes, UNWEIGHTED, threads, report))
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.shape[1] <= moments.MOST_NARROW
+
+    @property
+    def has_few_rows(self) -> bool:
+        """Whether the rows' products with each other are to stand in for the covariance."""
+        return self.shape[0] < self.shape[1]
+
+    def _set_moments(self, found: moments.Moments) -> None:
+        moments.check_not_tiny(found, self.names)
         self.counts, self.means, self._spreads = found
         self.variances = found.variances
         self.keeps_covariances = False  # each class's: worth the memory only for several fits
@@ -65,18 +94,21 @@ class ClassRows:
     @functools.cached_property
     def _members(self) -> list[Array]:
         short_codes = self.codes.astype(np.min_scalar_type(len(self.counts)))  # for a radix sort
-        ends = np.cumsum(self.counts[:-1]).astype(np.int64)
+        ends = np.bincount(self.codes, minlength=len(self.counts))[:-1].cumsum()
         return np.split(np.argsort(short_codes, kind="stable"), ends)
 
     def of_class(self, code: int) -> Array:
         return self.X[self._members[code]]
 
-    def centred_blocks(self, code: int) -> Iterator[Array]:
+    def triangle(self, code: int) -> Array:
+        """The R of a QR decomposition of a class's centred rows."""
         rows, n_features = self._members[code], self.X.shape[1]
-        size = max(_BLOCK_CELLS // n_features, n_features)
+        size, upper = max(_BLOCK_CELLS // n_features, n_features), np.zeros((n_features,) * 2)
         for start in range(0, len(rows), size):
             raise_if_cancelled()
-            yield self.X[rows[start : start + size]] - self.means[code]
+            block = self.X[rows[start : start + size]] - self.means[code]
+            upper = stacked_triangle(upper, block, self.n_threads)
+        return upper
 
     def _scatter(self, rows: Array, shares: Array, report: Report | None = None) -> Array:
         data = self.X, self.codes, self.means, shares / self.counts, UNWEIGHTED
@@ -97,9 +129,12 @@ class ClassRows:
         if self.is_narrow:
             return (shares[:, None, None] * self._spreads).sum(0)
         if (key := shares.tobytes()) not in self._kept:
-            with progress(self.verbose, "Covariance", len(self.X), "row") as report:
-                self._kept[key] = self._scatter(np.arange(len(self.X)), shares, report)
+            self._kept[key] = self._pool(shares)
         return self._kept[key]
+
+    def _pool(self, shares: Array) -> Array:
+        with progress(self.verbose, "Covariance", len(self.X), "row") as report:
+            return self._scatter(np.arange(len(self.X)), shares, report)
 
     def mean_fourth_power(self, code: int, variances: Array) -> float:
         """The mean of |(row - mean) / sqrt(variances)| ** 4 over a class."""
@@ -110,7 +145,64 @@ class ClassRows:
             3 + 0.4 * len(variances),
             self.n_threads,
         )
-        return sum(sums) / len(rows)
+        return sum(sums) / self.counts[code]
+
+
+class ClassBlocks(ClassRows):
+    """The same for a Dask collection. Each sum is that of its blocks, about the whole's means."""
+
+    has_few_rows = False
+
+    def __init__(self, blocks: Blocks, n_classes: int, names: Array | None, threads: int) -> None:
+        self._blocks, self.shape, self.names = blocks, blocks.shape, names
+        self.verbose, self.n_threads = 0, threads
+        measure = functools.partial(_measure, n_classes, names)
+        self._set_moments(blocks.reduce(measure, moments.Moments.merged))
+
+    def _reduce(
+        self,
+        task: Callable[[ClassRows], Array],
+        combine: Callable[[Array, Array], Array] = operator.add,
+    ) -> Array:
+        common = {"shape": self.shape, "counts": self.counts, "means": self.means}
+
+        def on_block(X: Dense, codes: Array, _: Array) -> Array:
+            rows = object.__new__(ClassRows)
+            vars(rows).update(common, _given=X, codes=codes, n_threads=1, verbose=0, _kept={})
+            rows.keeps_covariances = False
+            return task(rows)
+
+        return self._blocks.reduce(on_block, combine)
+
+    @functools.cached_property
+    def as_one_class(self) -> ClassRows:
+        blocks = self._blocks.map(lambda X, codes, weights: (X, np.zeros_like(codes), weights))
+        return ClassBlocks(blocks, 1, self.names, self.n_threads)
+
+    def of_class(self, code: int) -> Array:
+        raise ValueError(
+            "covariance_estimator needs each class's rows in memory, and X is a Dask collection."
+            " Use shrinkage instead, or pass X.compute()."
+        )
+
+    def triangle(self, code: int) -> Array:
+        return self._reduce(lambda rows: rows.triangle(code), stacked_triangle)
+
+    @functools.cached_property
+    def _covariances(self) -> Array:
+        """All in one pass, since passes are dear."""
+        codes = range(len(self.counts))
+        moments.check_covariance_size(len(codes), self.shape[1], "use GaussianNB")
+        return self._reduce(lambda rows: np.array([rows.covariance(code) for code in codes]))
+
+    def covariance(self, code: int) -> Array:
+        return (self._spreads if self.is_narrow else self._covariances)[code]
+
+    def _pool(self, shares: Array) -> Array:
+        return self._reduce(lambda rows: rows._pool(shares))
+
+    def mean_fourth_power(self, code: int, variances: Array) -> float:
+        return float(self._reduce(lambda rows: np.array(rows.mean_fourth_power(code, variances))))
 
 
 class Estimate(NamedTuple):

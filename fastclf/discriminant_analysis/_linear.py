@@ -161,9 +161,9 @@ class LinearDiscriminantAnalysis(
     def _solve_by_class_sizes(self, rows: ClassRows, centre: Array) -> None:
         n_rows, n_features = rows.shape
         tol, n_threads = float(self.tol), rows.n_threads
-        if n_features <= n_rows or self.store_covariance:
+        if not rows.has_few_rows or self.store_covariance:
             check_covariance_size(1, n_features, "use GaussianNB")
-        if n_features > n_rows:
+        if rows.has_few_rows:
             whitening = whiten_few_rows(rows, tol)
         else:
             whitening = whiten_pooled(rows, rows.pooled_covariance(rows.counts / n_rows), tol)

@@ -23,6 +23,7 @@ from fastclf._gaussian.moments import SMALLEST_VARIANCE, check_covariance_size
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.discriminant_analysis._base import DiscriminantAnalysis
 from fastclf.discriminant_analysis._covariance import (
+    ClassBlocks,
     ClassRows,
     CovarianceEstimator,
     estimate_class,
@@ -122,7 +123,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         failures: dict[int, LinAlgError] = {}
         # With few classes, the threads are better spent inside each.
         is_shared = n_features >= _FEWEST_SHARED_FEATURES and n_classes >= rows.n_threads
-        is_shared &= self.covariance_estimator is None
+        is_shared &= self.covariance_estimator is None and not isinstance(rows, ClassBlocks)
         with progress(self.verbose, "Covariances", n_classes, "class") as report:
 
             def fit_class(code: int, _: int) -> None:

@@ -9,7 +9,7 @@ from fastclf._compute import Array, blas
 from fastclf._compute.linalg import cholesky_room
 from fastclf._data.rows import contiguous
 from fastclf._gaussian.moments import SMALLEST_VARIANCE
-from fastclf.discriminant_analysis._covariance import ClassRows, Estimate
+from fastclf.discriminant_analysis._covariance import ClassRows, Estimate, stacked_triangle
 from fastclf.discriminant_analysis._kernels.whiten import whiten
 
 _EPSILON = np.finfo(np.float64).eps
@@ -62,8 +62,7 @@ def whiten_class(rows: ClassRows, code: int, estimate: Estimate) -> Triangle:
         return triangle
     # A QR decomposition of the rows themselves reaches the same factor without squaring.
     upper, scale = np.sqrt(ridge) * np.eye(len(covariance)), math.sqrt(kept / rows.counts[code])
-    for block in rows.centred_blocks(code):
-        upper = blas.qr_triangle(np.vstack([upper, block * scale]), rows.n_threads)
+    upper = stacked_triangle(upper, rows.triangle(code) * scale, rows.n_threads)
     return _invert(upper.T * np.copysign(1, upper.diagonal()), covariance, rows.n_threads)
 
 

@@ -10,6 +10,7 @@ from fastclf._compute import Array
 from fastclf._data import Dense, Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, NONE, draw_seed, integer, one_of, real
 from fastclf._estimator.state import DATA, Floats, Optional, State
 from fastclf._estimator.tables import TABLE_ATTRIBUTES
@@ -190,10 +191,12 @@ class BaseForest(BaseTrees):
             model._samples = self._samples.part(0, model.n_estimators)
         return model
 
+    @blockwise
     def predict(self, X: MatrixLike) -> Array:
         """The class of highest mean probability."""
         return self._predict(X)
 
+    @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """The mean of the trees' class shares, in the order of `classes_`."""
         return self._walk(Predictor.shares, X)

@@ -1,5 +1,6 @@
 """Standard errors of an unpenalised fit, from the inverse of its Fisher information."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastclf._compute.softmax import PROBABILITIES, SCORES
 from fastclf._compute.threads import raise_if_cancelled, thread_count
 from fastclf._linear.dense import DenseObjective
 from fastclf._linear.objective import LinearObjective
-from fastclf._linear.samples import Model
+from fastclf._linear.samples import Model, Samples
 from fastclf._linear.scores import apply_linear
 from fastclf._optimize.quadratic import DenseQuadratic
 from fastclf._typing import Label
@@ -92,26 +93,30 @@ def summarise(
     return Summary(*names, *statistics, classes.tolist()[0], confidence)
 
 
-def _apply(objective: LinearObjective, model: Model, form: int) -> Array:
-    return apply_linear(objective.samples.X, *model, form, objective.samples.n_jobs)
+def _largest_score(model: Model, samples: Samples) -> Array:
+    return abs(apply_linear(samples.X, *model, SCORES, samples.n_jobs)).max()
 
 
-def _expand(objective: LinearObjective, theta: Array) -> DenseQuadratic:
-    """With the gradient as outputs x terms, and the Hessian in the same order."""
-    if isinstance(objective, DenseObjective):
-        return objective.expand(theta, is_exact=True)
-    samples, (n_outputs, width) = objective.samples, objective.by_output(theta).shape
-    fitted = _apply(objective, objective.to_recoded(objective.by_output(theta)), PROBABILITIES)[
-        :, -n_outputs:
-    ]
+def _sparse_information(model: Model, samples: Samples) -> Array:
+    """The lower half of the weighted rows' Fisher information."""
+    n_outputs, width = len(model.coef), samples.X.shape[1] + 1
+    fitted = apply_linear(samples.X, *model, PROBABILITIES, samples.n_jobs)[:, -n_outputs:]
     design = sparse.hstack([samples.X.to_matrix(), np.ones((len(fitted), 1))], "csr", np.float64)
     hessian = np.zeros((n_outputs, width, n_outputs, width))
     for high, low in zip(*np.tril_indices(n_outputs), strict=True):
         factors = samples.row_weights() * fitted[:, high] * ((high == low) - fitted[:, low])
         hessian[high, :, low] = (design.T @ (sparse.diags_array(factors) @ design)).toarray()
         raise_if_cancelled()
+    return hessian.reshape(n_outputs * width, -1)
+
+
+def _expand(objective: LinearObjective, theta: Array) -> DenseQuadratic:
+    """With the gradient as outputs x terms, and the Hessian in the same order."""
+    if isinstance(objective, DenseObjective):
+        return objective.expand(theta, is_exact=True)
+    model = objective.to_recoded(objective.by_output(theta))
+    lower = objective.mean(functools.partial(_sparse_information, model))
     loss, gradient = objective.evaluate(theta)
-    lower = hessian.reshape(n_outputs * width, -1)
     return DenseQuadratic(theta, loss, objective.by_output(gradient), lower)
 
 
@@ -157,7 +162,8 @@ def standard_errors(objective: LinearObjective, model: Model) -> Array | str:
     )
     # Where the likelihood has no maximum, a Newton step from any point changes some row's log
     # odds by one or more; near a maximum it changes next to nothing.
-    if abs(_apply(objective, objective.to_recoded(objective.by_output(step)), SCORES)).max() > 0.4:
+    change = objective.to_recoded(objective.by_output(step))
+    if objective.reduce(functools.partial(_largest_score, change), np.maximum) > 0.4:
         return "separated" if blas.dot(whitened, whitened) < 1e-5 else "unconverged"
     errors, directions = np.empty((len(free), width)), np.zeros((len(root), width))
     for output in range(len(free)):

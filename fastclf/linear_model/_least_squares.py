@@ -6,7 +6,7 @@ Each minimises  weighted mean of (y - x coef - intercept) ** 2 + alpha |coef| **
 
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from fastclf._compute.threads import (
     run_tasks,
     thread_count,
 )
-from fastclf._data import Csr, Dense
+from fastclf._data import Csr, Dense, Rows
 from fastclf._estimator.progress import Report
 from fastclf._gaussian import moments
-from fastclf._linear.samples import Samples
+from fastclf._linear.samples import SampleBlocks, Samples
 from fastclf.linear_model import _groups
 from fastclf.linear_model._kernels import ridge
 
@@ -86,17 +86,66 @@ def _solve_non_negative(matrix: Array, penalty: Array, right: Array, n_threads: 
         raise_if_cancelled()
 
 
+def _dense_spans(X: Rows, codes: Array, weights: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Sparse rows are made dense a few at a time."""
+    size = max(X.shape[1], 2**20 // X.shape[1]) if isinstance(X, Csr) else len(codes)
+    for first in range(0, len(codes), size):
+        rows = slice(first, first + size)
+        yield X.take(rows).to_array(), codes[rows], weights[rows]
+
+
+def _measure(n_classes: int, n_jobs: int, X: Rows, codes: Array, weights: Array) -> moments.Moments:
+    found = moments.Moments.zeros(n_classes, X.shape[1], X.shape[1] <= moments.MOST_NARROW)
+    for cells, own, shares in _dense_spans(X, codes, weights):
+        moments.add_rows(found, Dense(cells), own, shares, n_jobs, None)
+    return found
+
+
+def _scatter(
+    means: Array, factors: Array, n_jobs: int, X: Rows, codes: Array, weights: Array
+) -> Array:
+    within = np.zeros((X.shape[1],) * 2)
+    for cells, own, shares in _dense_spans(X, codes, weights):
+        within += moments.scatter(cells, own, means, factors, shares, np.arange(len(own)), n_jobs)
+    return within
+
+
+def _column_sums(centres: Array, X: Rows, codes: Array, weights: Array) -> Array:
+    sums = np.zeros((3, len(centres)))
+    ridge.add_column_sums(X, weights, centres, sums)
+    return sums
+
+
+def _right_sides(
+    members: Array, own: Array, mean_targets: Array, X: Rows, codes: Array, weights: Array
+) -> Array:
+    sums = _groups.new_coefficients(X.shape[1], members)
+    ridge.add_targets(X, weights, codes, own, mean_targets, sums)
+    return sums
+
+
+def _multiply(
+    state: ridge.Iterates, n_jobs: int, zeros: Array | None, X: Rows, codes: Array, weights: Array
+) -> Array:
+    """On one thread, the product can be added to the `zeros` that the last step left."""
+    multiply, row_ns = functools.partial(ridge.multiply, X, weights, state), 5 + 2 * X.row_cells
+    if zeros is None:
+        size = state.coef.size + ridge.SPARE_FEATURES * len(state.alpha)
+        return reduce_rows(multiply, X.shape[0], row_ns, (size,), n_jobs)
+    map_rows(multiply, X.shape[0], row_ns, 1, least=2**16, scratch=zeros.view)
+    return zeros
+
+
 class LeastSquares:
     """A route's sums over the rows. `centre` is the columns' means, or zeros without intercept."""
 
     name = "cholesky"
     centre: Array
 
-    def __init__(self, samples: Samples, options: Options) -> None:
+    def __init__(self, samples: Samples | SampleBlocks, options: Options) -> None:
         self.samples, self.options, self.n_threads = samples, options, thread_count(samples.n_jobs)
-        totals = np.bincount(
-            samples.codes, samples.weights if len(samples.weights) else None, samples.n_classes
-        )
+        self.block_jobs = self.n_threads if isinstance(samples, Samples) else 1
+        totals = samples.class_totals()
         self.total, self.shares = totals.sum(), totals / totals.sum()
         self.own = np.arange(samples.n_classes)[-samples.n_outputs :]  # each model's class
         self.mean_targets = (2 * self.shares[self.own] - 1) * options.fit_intercept
@@ -105,9 +154,15 @@ class LeastSquares:
         """A model for each of `alphas`, which run through the classes once or several times."""
         raise NotImplementedError
 
+    def _new_result(self, n_models: int) -> Array:
+        return np.zeros(
+            (n_models, self.samples.shape[1]), order="F" if self.samples.is_sparse else "C"
+        )
+
     def _check_sums(self, sums: Array) -> None:
         if not np.isfinite(sums).all():
-            self.samples.check_finite()
+            if isinstance(self.samples, Samples):
+                self.samples.check_finite()
             raise ValueError("The values of X are too large to square; rescale them.")
 
     def _by_alpha(self, alphas: Array) -> Iterator[tuple[float, Array, Array]]:
@@ -120,10 +175,10 @@ class LeastSquares:
 class Primal(LeastSquares):
     """The normal equations, from the classes' means and the covariance of the columns."""
 
-    def __init__(self, samples: Samples, options: Options) -> None:
+    def __init__(self, samples: Samples | SampleBlocks, options: Options) -> None:
         super().__init__(samples, options)
         cure = "leave out positive=True" if options.positive else "use SGDClassifier"
-        moments.check_covariance_size(1, samples.X.shape[1], cure)
+        moments.check_covariance_size(1, samples.shape[1], cure)
         means, covariance = self._class_moments()
         self.centre = blas.matmul(self.shares, means) * options.fit_intercept
         gaps = means - self.centre
@@ -142,30 +197,19 @@ class Primal(LeastSquares):
 
     def _class_moments(self) -> tuple[Array, Array]:
         """The classes' means, and the covariance within the classes."""
-        X, codes, n_classes, weights, *_ = self.samples
-        found = moments.Moments.zeros(n_classes, X.shape[1], X.shape[1] <= moments.MOST_NARROW)
-        if isinstance(X, Csr):  # made dense a block at a time
-            size = max(X.shape[1], 2**20 // X.shape[1])
-            spans = [slice(first, first + size) for first in range(0, len(codes), size)]
-        else:
-            spans = [slice(None)]
-        for rows in spans:
-            block = Dense(X.take(rows).to_array())
-            moments.add_rows(found, block, codes[rows], weights[rows], self.n_threads, None)
+        samples, n_jobs = self.samples, self.block_jobs
+        measure = functools.partial(_measure, samples.n_classes, n_jobs)
+        found = samples.reduce(measure, moments.Moments.merged)
         self._check_sums(found.variances + found.means)
         if found.spreads.ndim == 3:
             return found.means, np.einsum("k,kij->ij", self.shares, found.spreads)
-        within, factors = np.zeros((X.shape[1],) * 2), np.full(n_classes, 1 / self.total)
-        for rows in spans:
-            cells, own = X.take(rows).to_array(), codes[rows]
-            order = np.arange(len(own))
-            within += moments.scatter(
-                cells, own, found.means, factors, weights[rows], order, self.n_threads
-            )
-        return found.means, within
+        factors = np.full(samples.n_classes, 1 / self.total)
+        return found.means, samples.reduce(
+            functools.partial(_scatter, found.means, factors, n_jobs)
+        )
 
     def solve(self, alphas: Array, report: Report) -> Solution:
-        coef = _groups.new_result(self.samples.X, len(alphas))
+        coef = self._new_result(len(alphas))
         for alpha, models, outputs in self._by_alpha(alphas):
             with np.errstate(over="ignore"):
                 system = self.matrix, np.minimum(alpha / self.scales**2, 1e300)
@@ -223,39 +267,42 @@ class Conjugate(LeastSquares):
 
     name = "sparse_cg"
 
-    def __init__(self, samples: Samples, options: Options) -> None:
+    def __init__(self, samples: Samples | SampleBlocks, options: Options) -> None:
         super().__init__(samples, options)
-        self.X, self.columns = X, _ = _groups.used_columns(samples.X)
+        self.used, self.columns = samples, cast("Array | slice", slice(None))
+        if isinstance(samples, Samples):
+            X, self.columns = _groups.used_columns(samples.X)
+            self.used = samples._replace(X=X)
+        n_rows, n_used = self.used.shape
         self.tol, self.max_iter = (
             options.tol,
-            options.max_iter or 10 * min(X.shape) + 100,
+            options.max_iter or 10 * min(n_rows, n_used) + 100,
         )
-        self.means = _groups.new_coefficients(X.shape[1], np.zeros(1))
-        sums = np.zeros((3, len(self.means)))
-        ridge.add_column_sums(X, samples.weights, self.means, sums)
+        self.means = _groups.new_coefficients(n_used, np.zeros(1))
+        sums = self.used.reduce(functools.partial(_column_sums, self.means))
         self._check_sums(sums)
         if options.fit_intercept:  # once more, about the means, so that an offset costs no digits
             self.means = sums[1] / self.total
-            sums.fill(0)
-            ridge.add_column_sums(X, samples.weights, self.means, sums)
+            sums = self.used.reduce(functools.partial(_column_sums, self.means))
         self.squares = sums[2] + np.maximum(self.total - sums[0], 0) * self.means**2
-        if X.shape[1] > X.shape[0]:
+        if n_used > n_rows:
             # Most directions then have only the penalty's curvature. Plain steps never enter them,
             # and scaling the rare columns would spread that one eigenvalue into many.
-            common = len(self.squares) - X.shape[0] // 10 - 1
+            common = len(self.squares) - n_rows // 10 - 1
             self.squares = np.maximum(self.squares, np.partition(self.squares, common)[common])
-        self.centre = np.zeros(samples.X.shape[1])
-        self.centre[self.columns] = self.means[: X.shape[1]]
+        self.centre = np.zeros(samples.shape[1])
+        self.centre[self.columns] = self.means[:n_used]
 
     def _solve_group(
-        self, alphas: Array, members: Array, n_jobs: int, report: Report
+        self, alphas: Array, members: Array, shares_rows: bool, report: Report
     ) -> ridge.Iterates:
-        X, weights, outputs = self.X, self.samples.weights, members % len(self.own)
-        vectors = (_groups.new_coefficients(X.shape[1], members) for _ in range(3))
-        state = ridge.Iterates(*vectors, *np.zeros((len(ridge.Iterates._fields) - 3, len(members))))
-        state.alpha[:] = alphas[members] * self.total
+        used, outputs = self.used, members % len(self.own)
         targets = self.own[outputs].astype(np.float64), self.mean_targets[outputs]
-        ridge.add_targets(X, weights, self.samples.codes, *targets, state.residual)
+        residual = used.reduce(functools.partial(_right_sides, members, *targets))
+        coef, direction = (_groups.new_coefficients(used.shape[1], members) for _ in range(2))
+        numbers = np.zeros((len(ridge.Iterates._fields) - 3, len(members)))
+        state = ridge.Iterates(coef, residual, direction, *numbers)
+        state.alpha[:] = alphas[members] * self.total
         product = aligned_empty(state.coef.size + ridge.SPARE_FEATURES * len(members), np.float64)
         product.fill(0)
         # The targets are -1 and 1, which gives the objective of zero coefficients.
@@ -263,39 +310,40 @@ class Conjugate(LeastSquares):
         state.goal[:] = self.tol**2 * state.alpha
         state.floor[:] = max(self.tol**4, _ROUNDING) * state.objective
         goes_on = ridge.advance(state, product, self.means, self.squares)
-        multiply, row_ns = functools.partial(ridge.multiply, X, weights, state), 5 + 2 * X.row_cells
+        sent = state._replace(coef=direction, residual=direction)  # all that a product reads
         for n_steps in range(self.max_iter):
             if not goes_on:
                 break
-            if n_jobs:
-                product = reduce_rows(multiply, X.shape[0], row_ns, product.shape, n_jobs)
-            else:
-                map_rows(multiply, X.shape[0], row_ns, 1, least=2**16, scratch=product.view)
+            zeros = None if shares_rows else product
+            product = used.reduce(functools.partial(_multiply, sent, self.block_jobs, zeros))
             goes_on = ridge.advance(state, product, self.means, self.squares)
             report(n_steps + 1)
         return state
 
     def solve(self, alphas: Array, report: Report) -> Solution:
         coef, n_iter = (
-            _groups.new_result(self.samples.X, len(alphas)),
+            self._new_result(len(alphas)),
             np.empty(len(alphas), np.int32),
         )
         groups, is_open = _groups.form_groups(len(alphas)), np.zeros(len(alphas))
 
+        shares_rows = len(groups) == 1 or isinstance(self.samples, SampleBlocks)
+
         def run_group(index: int, _: int) -> None:
-            # A lone group shares out the rows instead.
-            members, n_jobs = groups[index], self.n_threads if len(groups) == 1 else 0
-            state = self._solve_group(alphas, members, n_jobs, report)
+            members = groups[index]
+            state = self._solve_group(alphas, members, shares_rows, report)
             _groups.copy_out(state.coef, members, coef, self.columns)
             n_iter[members] = state.n_steps
             is_open[members] = state.is_open
 
-        run_tasks(run_group, len(groups), self.n_threads, long=len(groups) > 1)
+        run_tasks(run_group, len(groups), self.block_jobs, long=not shares_rows)
         return Solution(coef, n_iter, not is_open.any())
 
 
 @RouteChoice
-def choose_route(shape: tuple[int, int], is_sparse: bool, positive: bool) -> type[LeastSquares]:
-    if positive or (shape[1] <= shape[0] and not is_sparse):
+def choose_route(
+    shape: tuple[int, int], is_sparse: bool, positive: bool, in_blocks: bool = False
+) -> type[LeastSquares]:
+    if positive or (not is_sparse and (in_blocks or shape[1] <= shape[0])):
         return Primal
     return Conjugate if is_sparse else Dual

@@ -8,14 +8,13 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastclf._compute.threads import raise_if_cancelled
-from fastclf._data import Dense
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import INDICES, Floats, Integers, Optional, State
 from fastclf._linear.penalties import Penalty
 from fastclf._linear.samples import Model
-from fastclf._linear.solver import Solver, make_objective
+from fastclf._linear.solver import Solver
 from fastclf._optimize import descent
 from fastclf._optimize.objective import Limits
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
@@ -116,6 +115,7 @@ class LogisticRegression(LogisticModel):
     }
     _state = State(n_iter_=Integers(1, dtype=INDICES), loss_curve_=Optional(Floats(None)))
     _sweep_parameters = ("C",)
+    _fits_on_dask = True
 
     def __init__(
         self,
@@ -240,10 +240,7 @@ class LogisticRegression(LogisticModel):
 
     def _descend(self, start: Model | None, solver: Solver, penalty: Penalty) -> None:
         samples, rate, tol = solver.samples, float(self.learning_rate), float(self.tol)
-        samples.check_finite()
-        if isinstance(samples.X, Dense):
-            samples = samples._replace(X=Dense(samples.X.values.astype(np.float64, copy=False)))
-        objective = make_objective(samples, solver.loss, solver.intercept_scale, as_given=True)
+        objective = solver.plain_objective()
         objective.penalise(penalty.divided(samples.total_weight))
         theta, l1, costs = objective.zeros(), objective.zeros(), list[float]()
         objective.by_output(l1)[:] = objective.lasso

@@ -4,13 +4,15 @@ import numpy as np
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import one_of, real
 from fastclf._estimator.state import Floats, State, expect
+from fastclf._linear.blocks import make_solver
 from fastclf._linear.classifier import LinearClassifier
 from fastclf._linear.losses import log_loss
 from fastclf._linear.objective import FREE_INTERCEPT, NO_INTERCEPT
 from fastclf._linear.penalties import Penalty
-from fastclf._linear.samples import Fit, Samples
+from fastclf._linear.samples import Fit, SampleBlocks, Samples
 from fastclf._linear.solver import Solver
 from fastclf._typing import MatrixLike
 from fastclf._warnings import warn
@@ -42,14 +44,14 @@ class LogisticModel(LinearClassifier):
         for remark in unused:
             warn(f"{remark}; leave one of them out.")
 
-    def _make_solver(self, samples: Samples) -> Solver:
+    def _make_solver(self, samples: Samples | SampleBlocks) -> Solver:
         if samples.n_classes > 2 and self.solver == "liblinear":
             raise ValueError(
                 "Only binary classification is supported. The 'liblinear' solver does not support"
                 " multiclass classification: leave solver out, or use OneVsRestClassifier."
             )
         scale = float(self.intercept_scaling) if self.solver == "liblinear" else FREE_INTERCEPT
-        return Solver(
+        return make_solver(
             samples, log_loss(samples.n_classes), scale if self.fit_intercept else NO_INTERCEPT
         )
 
@@ -60,6 +62,7 @@ class LogisticModel(LinearClassifier):
         else:
             self._standard_errors = standard_errors(solver.objective, found.model)
 
+    @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """The probability of each class, in the order of `classes_`.
 
@@ -73,6 +76,7 @@ class LogisticModel(LinearClassifier):
         """
         return self._probabilities(X)
 
+    @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`, accurate also where that rounds to zero.
 

@@ -9,13 +9,12 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclf._compute import Array, blas
-from fastclf._data import Csr
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import Integers, State
 from fastclf._linear.classifier import LinearClassifier
-from fastclf._linear.samples import Model
+from fastclf._linear.samples import Model, SampleBlocks
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
 from fastclf._warnings import warn
 from fastclf.linear_model._groups import sweep_batches
@@ -91,6 +90,7 @@ class RidgeClassifier(LinearClassifier):
     }
     _state = State(n_iter_=Integers("scores", dtype=np.int32), solver_=_SOLVERS)
     _sweep_parameters = ("alpha",)
+    _fits_on_dask = True
 
     def __init__(
         self,
@@ -139,12 +139,12 @@ class RidgeClassifier(LinearClassifier):
     ) -> Iterator[tuple[Model, Array]]:
         """For each value of alpha, the model and its numbers of steps."""
         samples = self._read_samples(X, y, sample_weight)
-        n_outputs, is_sparse = samples.n_outputs, isinstance(samples.X, Csr)
+        n_outputs, in_blocks = samples.n_outputs, isinstance(samples, SampleBlocks)
         with np.errstate(over="ignore"):
             alphas = (
                 np.array([self._read_alpha(v, n_outputs) for v in values]) / samples.total_weight
             )
-        route = choose_route(samples.X.shape, is_sparse, bool(self.positive))
+        route = choose_route(samples.shape, samples.is_sparse, bool(self.positive), in_blocks)
         self.solver_ = route.name
         options = Options(
             bool(self.fit_intercept), bool(self.positive), float(self.tol), self.max_iter

@@ -7,6 +7,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastclf._compute import Array
 from fastclf._estimator import parameters as rules
+from fastclf._estimator.lazy import blockwise
 from fastclf._typing import ClassWeight, MatrixLike, Seed
 from fastclf.linear_model._kernels.sgd import LOSSES
 from fastclf.linear_model._online import OnlineClassifier
@@ -168,6 +169,7 @@ class SGDClassifier(OnlineClassifier):
         return shares / shares.sum(axis=1, keepdims=True)
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """Each class's probability against the rest, divided by the sum of those.
 
@@ -184,6 +186,7 @@ class SGDClassifier(OnlineClassifier):
         return self._probabilities(X, one_vs_rest=True)
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`; for "log_loss", accurate where that rounds to zero.
 

@@ -21,6 +21,7 @@ from fastclf._estimator import parameters as rules
 from fastclf._estimator.distribute import on_cluster
 from fastclf._estimator.indexing import Data
 from fastclf._estimator.labels import as_labels, encode_labels
+from fastclf._estimator.lazy import refuse_dask
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight
 from fastclf._typing import Seed, VectorLike
@@ -151,6 +152,7 @@ def compare(
     (rules.CALLABLE | rules.instance(str, "a name")).check("scoring", scoring, "compare")
     rules.RANDOM_STATE.check("random_state", random_state, "compare")
     rules.N_JOBS.check("n_jobs", n_jobs, "compare")
+    refuse_dask(X, "compare")
     X, labels = indexable(X, as_labels(y))
     classes, codes = encode_labels(labels)
     if len(classes) < 2:

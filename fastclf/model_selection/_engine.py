@@ -15,6 +15,7 @@ from fastclf._estimator import parameters as rules
 from fastclf._estimator.distribute import count_jobs, is_thread_safe, spread
 from fastclf._estimator.indexing import Data, Params
 from fastclf._estimator.labels import as_array
+from fastclf._estimator.lazy import refuse_dask
 from fastclf._estimator.progress import progress
 from fastclf._warnings import warn
 from fastclf.model_selection._folds import Dataset, Fold, Splitter, make_folds
@@ -58,6 +59,7 @@ def prepare(
     weigh_scores: bool,
 ) -> tuple[Dataset, list[Fold]]:
     """The data and its folds, with `params` shared out among the fits, the splitter and scorers."""
+    refuse_dask(X, owner)
     estimator, scorers = experiment.estimator, experiment.scorers
     if params and is_routing():
         routed = process_routing(make_router(owner, estimator, scorers, cv), "fit", **params)

@@ -15,6 +15,7 @@ from fastclf._compute import Array, clock
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import Estimator, fitting
 from fastclf._estimator.indexing import Data
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.state import DATA, MODEL, NUMBER, Optional, Size, State, expect
 from fastclf.model_selection import _engine
 from fastclf.model_selection._results import tabulate
@@ -34,7 +35,7 @@ def _delegate(method: str) -> Callable[..., Data]:
         return getattr(self.best_estimator_, method)(X)
 
     call.__name__, call.__doc__ = method, f"Call `{method}` of the best estimator."
-    return available_if(is_offered)(call)
+    return available_if(is_offered)(blockwise(call))
 
 
 class BaseSearch(MetaEstimatorMixin, Estimator):

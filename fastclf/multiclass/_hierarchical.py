@@ -10,6 +10,7 @@ from fastclf._compute import Array
 from fastclf._estimator.base import fitting
 from fastclf._estimator.indexing import Data, take_columns
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import NONE, Rule, instance
 from fastclf._estimator.state import DATA, Integers, ListOf, State, expect
 from fastclf._typing import Label
@@ -164,6 +165,7 @@ class HierarchicalClassifier(Wrapper):
         self.pairwise_indices_ = self._class_rows(questions, codes)
         return self
 
+    @blockwise
     def predict_proba(self, X: Data) -> Array:
         """For each class, the product of the probabilities of the turns on the way to it."""
         X = self._read_query(X)
@@ -176,6 +178,7 @@ class HierarchicalClassifier(Wrapper):
             proba[codes] *= self.estimators_[at].predict_proba(own).T[children]
         return proba.T
 
+    @blockwise
     def predict(self, X: Data) -> Array:
         """The most probable class, which need not lie below the most probable first turn."""
         codes = self.predict_proba(X).argmax(axis=1)

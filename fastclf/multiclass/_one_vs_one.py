@@ -12,6 +12,7 @@ from fastclf._compute import Array
 from fastclf._estimator.base import fitting
 from fastclf._estimator.indexing import Data, take_columns, take_rows
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf.multiclass._members import (
     ConstantClassifier,
     Question,
@@ -115,6 +116,7 @@ class OneVsOneClassifier(Wrapper):
             sums[second] += leaning
         return sums / (3 * (np.abs(sums) + 1))
 
+    @blockwise
     def predict(self, X: Data) -> Array:
         """The class with most votes. Confidence is worked out only for the rows that are tied."""
         X = self._read_query(X)
@@ -125,6 +127,7 @@ class OneVsOneClassifier(Wrapper):
             winners[tied] = (votes[:, tied] + self._confidence(take_rows(X, tied))).argmax(axis=0)
         return decode_labels(self.classes_, winners)
 
+    @blockwise
     def decision_function(self, X: Data) -> Array:
         """Votes plus under a third of a vote for confidence; for two classes, the second's only."""
         X = self._read_query(X)

@@ -13,6 +13,7 @@ from fastclf._compute import Array
 from fastclf._estimator.base import fitting
 from fastclf._estimator.indexing import Data
 from fastclf._estimator.labels import as_array, decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG
 from fastclf._estimator.state import State
 from fastclf._typing import Sparse
@@ -121,6 +122,7 @@ class OneVsRestClassifier(Wrapper):
                     row[:] = _HOPELESS
         return table
 
+    @blockwise
     def predict(self, X: Data) -> Array | Sparse:
         """The class that scores highest, the first of equals; or a multilabel matrix."""
         X = self._read_query(X)
@@ -136,6 +138,7 @@ class OneVsRestClassifier(Wrapper):
         return decode_labels(self.classes_, scores.argmax(axis=0))
 
     @available_if(members_have("predict_proba"))
+    @blockwise
     def predict_proba(self, X: Data) -> Array:
         """Each member's probability of its class, scaled to sum to one unless multilabel.
 
@@ -151,6 +154,7 @@ class OneVsRestClassifier(Wrapper):
         return proba / proba.sum(axis=1, keepdims=True)
 
     @available_if(members_have("decision_function"))
+    @blockwise
     def decision_function(self, X: Data) -> Array:
         """Each member's decision value, a column per class; a vector if there is one member."""
         X = self._read_query(X)

@@ -1,7 +1,8 @@
 """The methods that every naive Bayes classifier has."""
 
+import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from sklearn.base import clone
 
@@ -9,6 +10,8 @@ from fastclf._compute import Array
 from fastclf._compute.softmax import SCORES
 from fastclf._data import Rows
 from fastclf._estimator.base import fitting
+from fastclf._estimator.blocks import Blocks, read_blocks
+from fastclf._estimator.lazy import blockwise, is_dask, snapshot
 from fastclf._estimator.progress import Report, progress
 from fastclf._estimator.state import Floats, State
 from fastclf._estimator.weights import as_sample_weight
@@ -29,6 +32,7 @@ class NaiveBayes(PosteriorClassifier):
     """`fit` is `partial_fit` on an empty model, so the two cannot disagree."""
 
     _state = State(class_count_=Floats("classes", least=0))
+    _fits_on_dask = True
     n_jobs: int | None
     verbose: int
     class_count_: Array
@@ -38,6 +42,10 @@ class NaiveBayes(PosteriorClassifier):
 
     def _absorb(self, batch: Batch) -> None:
         """Add a batch to the counts or moments."""
+        raise NotImplementedError
+
+    def _merge(self, other: Self) -> None:
+        """Add what another model has absorbed, and not yet smoothed."""
         raise NotImplementedError
 
     def _smooth(self) -> None:
@@ -54,6 +62,9 @@ class NaiveBayes(PosteriorClassifier):
         is_first = "classes_" not in self.__dict__
         if not is_first:
             self._check_state()
+        if is_dask(X):
+            self._learn_blocks(read_blocks(X, y, sample_weight, classes), is_first)
+            return
         rows = self._read_batch(X, is_first)
         n_rows = rows.shape[0]
         codes = self._read_labels(y, n_rows, classes)
@@ -61,6 +72,28 @@ class NaiveBayes(PosteriorClassifier):
         weights = UNWEIGHTED if weights is None else weights
         with progress(self.verbose, type(self).__name__, n_rows, "row") as report:
             self._absorb(Batch(rows, codes, weights, is_first, report if self.verbose else None))
+
+    def _learn_blocks(self, blocks: Blocks, is_first: bool) -> None:
+        """Each block is absorbed by a model of its own, and those are merged."""
+        self._read_batch(blocks.head, is_first)
+        blank = snapshot(clone(self))
+        blank.classes_ = self.classes_ = blocks.classes
+
+        def absorb(X: MatrixLike, codes: Array, weights: Array) -> NaiveBayes:
+            model = copy.copy(blank)
+            model._absorb(Batch(model._read_batch(X, True), codes, weights, True, None))
+            return model
+
+        def merged(first: NaiveBayes, second: NaiveBayes) -> NaiveBayes:
+            model = copy.copy(first)
+            model._merge(second)
+            return model
+
+        whole = blocks.reduce(absorb, merged)
+        if is_first:
+            self.__dict__.update(vars(whole) | self.get_params(), _derived={})
+        else:
+            self._merge(cast("Self", whole))
 
     def _sweep(
         self,
@@ -127,6 +160,7 @@ class NaiveBayes(PosteriorClassifier):
         self._smooth()
         return self
 
+    @blockwise
     def predict_joint_log_proba(self, X: MatrixLike) -> Array:
         """log P(class) + log P(row | class), for each class.
 

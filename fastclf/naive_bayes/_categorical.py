@@ -1,7 +1,7 @@
 """Naive Bayes for categories."""
 
 import itertools
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -13,6 +13,7 @@ from fastclf._compute.threads import map_rows, reduce_rows, row_parts
 from fastclf._data import Dense, Rows
 from fastclf._data.checks import column_title
 from fastclf._data.rows import contiguous
+from fastclf._estimator.categories import as_categories
 from fastclf._estimator.parameters import ARRAY_LIKE, NONE, Rule, integer, real
 from fastclf._estimator.state import Floats, Integers, ListOf, State, expect
 from fastclf._estimator.tables import TableEstimator
@@ -235,6 +236,44 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             self._forget_weightless(tables)
         self.category_count_ = tables
         self.n_categories_ = np.array([table.shape[1] for table in tables], np.int64)
+
+    def _merge(self, other: Self) -> None:
+        self._start_learning("from_dtype", reset=False)
+        self._count_classes(other.class_count_, False)
+        self._is_abridged = self._is_abridged | other._is_abridged
+        tables = [self._merge_column(at, other) for at in range(self.n_features_in_)]
+        self.category_count_ = tables
+        self.n_categories_ = np.array([table.shape[1] for table in tables], np.int64)
+
+    def _merge_column(self, at: int, other: Self) -> Array:
+        """Unite the categories, and return the sum of both tables."""
+        ours, theirs = self.category_count_[at], other.category_count_[at]
+        known, new = self.categories_[at], other.categories_[at]
+        if not theirs.any():
+            return ours
+        if not ours.any():  # a column of missing cells has no type yet
+            self.categories_[at], self._kinds[at] = new, other._kinds[at]
+            self.is_categorical_[at] = new is not None
+            return theirs
+        if (known is None) != (new is None) or self._kinds[at] != other._kinds[at]:
+            raise ValueError(
+                f"The blocks of X differ in the type of {self._title(at)}; give it one."
+            )
+        places = [np.arange(ours.shape[1]), np.arange(theirs.shape[1])]
+        length = max(map(len, places))
+        if known is not None and new is not None:
+            values = sorted({*known.tolist(), *new.tolist()})
+            self.categories_[at] = united = as_categories(
+                values, self._title(at), self._max_categories
+            )
+            places, length = (
+                [united.searchsorted(own) for own in (known, new)],
+                max(length, len(values)),
+            )
+        table = np.zeros((len(ours), length))
+        for own, counts in zip(places, (ours, theirs), strict=True):
+            table[:, own] += counts[:, : len(own)]
+        return table
 
     def _forget_weightless(self, tables: list[Array]) -> None:
         """Drop the values that only rows of weight zero had, from `categories_` and `tables`."""

@@ -1,7 +1,7 @@
 """The models whose scores are linear in X: counting, and applying their coefficients."""
 
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -99,6 +99,11 @@ class CountingNaiveBayes(DiscreteNaiveBayes):
                 counts = self.feature_count_ + counts
             self.feature_count_ = counts if counts.flags.forc else counts.copy()
             self._count_classes(sums[:, -1], batch.is_first)
+
+    def _merge(self, other: Self) -> None:
+        with np.errstate(over="ignore"):
+            self.feature_count_ = self.feature_count_ + other.feature_count_
+            self._count_classes(other.class_count_, False)
 
     def _find_fault(self, X: Rows, reading: Reading) -> str:
         self._check_finite(X)

@@ -1,6 +1,6 @@
 """Naive Bayes for continuous features."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -108,19 +108,27 @@ class GaussianNB(NaiveBayes):
         X, codes, weights, is_first, report = batch
         assert isinstance(X, Dense)
         n_classes = len(self.classes_)
+        if not weights.all():  # such rows go unread
+            self._check_finite(X)
+        seen = Moments.zeros(n_classes, X.shape[1]) if is_first else self._seen()
+        moments.add_rows(seen, X, codes, weights, self.n_jobs, report)
+        moments.check_not_huge(seen, X, self._names)
+        self._set_seen(seen)
+
+    def _merge(self, other: Self) -> None:
+        self._set_seen(self._seen().merged(other._seen()))
+
+    def _seen(self) -> Moments:
+        """A copy of the moments so far, without the smoothing."""
+        variances = np.maximum(self.var_ - self.epsilon_, 0, order="C")
+        return Moments(self.class_count_.copy(), self.theta_.copy(), variances)
+
+    def _set_seen(self, seen: Moments) -> None:
+        n_classes = len(self.classes_)
         priors = None if self.priors is None else read_priors(self.priors, "priors", n_classes)
         if priors is not None and abs(priors.sum() - 1) > 1e-5:
             raise ValueError(f"The sum of the priors should be 1. It is {priors.sum():g}.")
-        if not weights.all():  # such rows go unread
-            self._check_finite(X)
-        if is_first:
-            seen = Moments.zeros(n_classes, X.shape[1])
-        else:
-            variances = np.maximum(self.var_ - self.epsilon_, 0, order="C")
-            seen = Moments(self.class_count_.copy(), self.theta_.copy(), variances)
-        moments.add_rows(seen, X, codes, weights, self.n_jobs, report)
-        moments.check_not_huge(seen, X, self._names)
-        self.class_count_, self.theta_, self.var_ = seen
+        (self.class_count_, self.theta_, self.var_), self.epsilon_ = seen, 0.0
         self.class_prior_ = seen.weights / seen.weights.sum() if priors is None else priors
 
     def _smooth(self) -> None:

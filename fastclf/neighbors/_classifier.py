@@ -13,6 +13,7 @@ from fastclf._compute.threads import map_rows
 from fastclf._estimator import parameters
 from fastclf._estimator.base import Classifier, fitting
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.state import Floats, Integers, State, expect
 from fastclf._estimator.weights import as_sample_weight
 from fastclf._typing import MatrixLike, VectorLike
@@ -194,6 +195,7 @@ class KNeighborsClassifier(NeighborsBase, Classifier):
         map_rows(count, len(rows), 3.0 * k, self.n_jobs)
         return tally.result
 
+    @blockwise
     def predict(self, X: MatrixLike | None) -> Array:
         """Give each query the class with the most votes.
 
@@ -209,6 +211,7 @@ class KNeighborsClassifier(NeighborsBase, Classifier):
         codes = self._vote(X, shares=False)
         return decode_labels(self.classes_, codes)
 
+    @blockwise
     def predict_proba(self, X: MatrixLike | None) -> Array:
         """Give each class's share of the votes.
 

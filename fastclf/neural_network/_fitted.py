@@ -11,6 +11,7 @@ from fastclf._compute import Array
 from fastclf._compute.softmax import LABELS, PROBABILITIES
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import one_of
 from fastclf._estimator.state import ListOf, State, Values, expect
 from fastclf._typing import MatrixLike
@@ -85,6 +86,7 @@ class FittedNetwork(Classifier):
             )
         return out
 
+    @blockwise
     def predict(self, X: MatrixLike) -> Array:
         """Predict the most probable class of each row.
 
@@ -101,6 +103,7 @@ class FittedNetwork(Classifier):
         codes = self._answer(X, LABELS)
         return decode_labels(self.classes_, codes)
 
+    @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """Estimate the probability of each class.
 
@@ -116,6 +119,7 @@ class FittedNetwork(Classifier):
         """
         return self._answer(X, PROBABILITIES)
 
+    @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """Estimate the logarithm of each class's probability.
 

@@ -17,6 +17,7 @@ from fastclf._estimator import features
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.state import (
     DATA,
     INDICES,
@@ -233,6 +234,7 @@ class FittedSVC(Classifier):
             )
         return out
 
+    @blockwise
     def decision_function(self, X: MatrixLike) -> Array:
         """Signed scores of the rows of X.
 
@@ -256,6 +258,7 @@ class FittedSVC(Classifier):
             )
         return self._map_values(X, decider.n_classes, votes.score_classes)
 
+    @blockwise
     def predict(self, X: MatrixLike) -> Array:
         """The class that wins the most pairs, for each row of X.
 
@@ -285,6 +288,7 @@ class FittedSVC(Classifier):
         return decode_labels(self.classes_, decider.labels(rows, intercepts, self.n_jobs))
 
     @available_if(_wants_probability)
+    @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """Calibrated class probabilities; their largest need not be the class of `predict`.
 
@@ -307,6 +311,7 @@ class FittedSVC(Classifier):
         )
 
     @available_if(_wants_probability)
+    @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`.
 

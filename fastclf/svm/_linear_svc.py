@@ -8,13 +8,13 @@ from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import State
+from fastclf._linear.blocks import make_solver
 from fastclf._linear.classifier import LinearClassifier
 from fastclf._linear.losses import SquaredHinge
 from fastclf._linear.machines import Machine
 from fastclf._linear.objective import NO_INTERCEPT
 from fastclf._linear.penalties import Penalty
-from fastclf._linear.samples import Fit, Samples
-from fastclf._linear.solver import Solver
+from fastclf._linear.samples import Fit, SampleBlocks, Samples
 from fastclf._optimize.objective import Limits
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
 from fastclf._warnings import warn
@@ -100,6 +100,7 @@ class LinearSVC(LinearClassifier):
     }
     _state = State(n_iter_=rules.integer(0))
     _sweep_parameters = ("C",)
+    _fits_on_dask = True
 
     def __init__(
         self,
@@ -168,19 +169,24 @@ class LinearSVC(LinearClassifier):
             model._fit_by(solve)
             yield position, model
 
-    def _choose_method(self, samples: Samples, resumes: bool) -> Solve:
+    def _choose_method(self, samples: Samples | SampleBlocks, resumes: bool) -> Solve:
         scale = float(self.intercept_scaling) if self.fit_intercept else NO_INTERCEPT
         is_joint, is_squared = self.multi_class != "ovr", self.loss == "squared_hinge"
         if self.penalty == "l1" and is_joint:
             warn("multi_class='crammer_singer' overrides penalty='l1'; leave one of them out.")
-        elif self.penalty == "l1":
-            if not is_squared:
+        elif self.penalty == "l1" and not is_squared:
+            raise ValueError(
+                "The combination of penalty='l1' and loss='hinge' is not supported; use"
+                " loss='squared_hinge', or SGDClassifier."
+            )
+        if isinstance(samples, SampleBlocks) or (self.penalty == "l1" and not is_joint):
+            if is_joint or not is_squared:
                 raise ValueError(
-                    "The combination of penalty='l1' and loss='hinge' is not supported; use"
-                    " loss='squared_hinge', or SGDClassifier."
+                    "On a Dask collection, LinearSVC needs loss='squared_hinge' and"
+                    " multi_class='ovr'. Use those, or pass X.compute()."
                 )
-            solver = Solver(samples, SquaredHinge(), scale)
-            return lambda C, limits: solver.solve(Penalty.mixed(1 / C, 1.0), limits)
+            solver, l1_ratio = make_solver(samples, SquaredHinge(), scale), self.penalty == "l1"
+            return lambda C, limits: solver.solve(Penalty.mixed(1 / C, float(l1_ratio)), limits)
         seed = rules.draw_seed(self.random_state)
         machine = Machine(samples, is_squared and not is_joint, scale, seed, resumes)
         return machine.solve_jointly if is_joint else machine.solve

@@ -18,6 +18,7 @@ from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.features import is_ready
 from fastclf._estimator.labels import decode_labels
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, NONE, fraction, integer, one_of, real
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import (
@@ -301,6 +302,7 @@ class BaseTrees(ShapMixin, TableEstimator):
         codes = self._walk(Predictor.classes, X)
         return decode_labels(self.classes_, codes)
 
+    @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`; minus infinity for a class that got no vote."""
         with np.errstate(divide="ignore"):

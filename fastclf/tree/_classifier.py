@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
 from fastclf._estimator.categories import ColumnChoice
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import draw_seed, integer, one_of
 from fastclf._estimator.state import State, expect
 from fastclf._estimator.weights import as_sample_weight, row_weights
@@ -160,10 +161,12 @@ class DecisionTreeClassifier(BaseTrees):
         self.max_features_ = self._n_candidates
         return data
 
+    @blockwise
     def predict(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The heaviest class in each row's leaf."""
         return self._predict(X)
 
+    @blockwise
     def predict_proba(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The share of each class in each row's leaf, in the order of `classes_`."""
         return self._walk(Predictor.shares, X)

@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._data import Dense, Rows
+from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, integer
 from fastclf._estimator.state import DATA, Floats, ListOf, Record, Size, State, expect
 from fastclf._estimator.tables import TableEstimator
@@ -103,14 +104,17 @@ class BoostedClassifier(ShapMixin, TableEstimator):
     def _staged_scores(self, X: MatrixLike) -> Iterator[Array]:
         return self._predictor().staged_scores(self._tree_rows(X), self.n_jobs)
 
+    @blockwise
     def predict(self, X: MatrixLike) -> Array:
         """The likeliest class of each row."""
         return as_labels(self._scores(X), self.classes_)
 
+    @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """Each class's probability, in the order of `classes_`."""
         return as_probabilities(self._scores(X), len(self.classes_), self.n_jobs)
 
+    @blockwise
     def decision_function(self, X: MatrixLike) -> Array:
         """The log odds of the second of two classes, or a score for each of several."""
         return as_decisions(self._scores(X))

@@ -124,6 +124,9 @@ class Solver:
             theta, n_iter, is_converged = self._minimise(route, place, limits, start)
             theta = objective.centred(theta.copy()) if penalty.l1 else theta
             found = Fit(objective.to_model(theta), n_iter, is_converged)
+            if penalty.l1 and self.intercept_scale == FREE_INTERCEPT and self.samples.n_outputs > 1:
+                with np.errstate(invalid="ignore"):  # as under L2, they sum to zero
+                    found.model.intercept[:] -= found.model.intercept.mean()
         self._path = [*self._path[-2:], (place, found.model)]
         return found
 

@@ -46,6 +46,7 @@ def minimise(
     """`n_taken` iterations have led to `theta`."""
     model, damping, slope = expand(theta), 0.0, 0.0
     for n_iter in range(n_taken + 1, limits.max_iter + 1):
+        limits.report(n_iter, objective=model.value)
         step = model.step(damping, slope, limits)
         if step.is_last:
             is_better = step.square < SAFE_STEP or expand(step.target).value <= model.value
@@ -62,6 +63,5 @@ def minimise(
         theta, model, slope, damping = step.target, found, step.slope, step.damping
         if decrease > 0.35 * slope:
             damping *= _LOOSENING
-        limits.report(n_iter, objective=model.value)
         raise_if_cancelled()
     return Solution(theta, limits.max_iter, False)

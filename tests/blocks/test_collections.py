@@ -238,7 +238,7 @@ def test_no_tool_gathers_a_collection():
         lambda X: fastclf.compare(X, y),
         lambda X: fastclf.model_selection.cross_val_score(tree, X, y),
     ):
-        with dask.config.set(scheduler=forbidden), pytest.raises(TypeError, match="X.compute"):
+        with dask.config.set(scheduler=forbidden), pytest.raises(TypeError, match="Pass X"):
             call(in_blocks(X))
 
 

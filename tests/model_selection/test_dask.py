@@ -2,8 +2,10 @@
 
 import os
 
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 
@@ -76,3 +78,27 @@ def test_a_worker_that_dies_midway_changes_nothing(client, tmp_path):
         scores = searched(scorer_that_dies_once)
     assert marker.exists()
     np.testing.assert_array_equal(scores, searched())
+
+
+def test_a_fit_from_files_survives_a_worker(client, tmp_path):
+    marker, names, reads = tmp_path / "died", list("abcde"), tmp_path / "reads"
+    table = pd.DataFrame(X, columns=names).assign(label=np.roll(y, 1) == y[0])
+    dd.from_pandas(table, 5).to_parquet(tmp_path / "table")
+
+    def die_in_the_fourth_pass(block):
+        with reads.open("a") as log:
+            log.write(".")
+        if reads.stat().st_size > 17 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block
+
+    frame = dd.read_parquet(tmp_path / "table")
+    calm = fastclf.LogisticRegression().fit(frame[names], frame.label)
+    frame = frame.map_partitions(die_in_the_fourth_pass, meta=frame._meta)
+    model = fastclf.LogisticRegression().fit(frame[names], frame.label)
+    assert marker.exists()
+    np.testing.assert_array_equal(model.coef_, calm.coef_)
+    expected = fastclf.LogisticRegression().fit(table[names], table.label)
+    found = model.predict_proba(frame[names]).compute()
+    np.testing.assert_allclose(found, expected.predict_proba(table[names]), atol=1e-8)

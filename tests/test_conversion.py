@@ -146,3 +146,9 @@ def test_onnx_runs_a_converted_model(name):
     graph = skl2onnx.to_onnx(model.to_sklearn(), rows[:1], options={"zipmap": False})
     _, probabilities = runtime.InferenceSession(graph.SerializeToString()).run(None, {"X": rows})
     np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)
+
+
+def test_a_twin_routes_decimals_that_lie_on_a_midpoint_alike():
+    X = np.arange(-200, 200)[:, None] / 100
+    tree = fastclf.DecisionTreeClassifier().fit(X[::2], np.arange(200) % 2)
+    np.testing.assert_array_equal(tree.to_sklearn().predict(X), tree.predict(X))

@@ -68,6 +68,10 @@ def _float32_thresholds(model: DecisionTreeClassifier, thresholds: Array) -> Arr
         nearest = thresholds.astype(np.float32)
     if (np.isinf(nearest) != np.isinf(thresholds)).any():
         raise refusal(model, "a threshold is too large for float32. Scale X, and fit again.")
+    # A short decimal, such as 0.15, may lie a rounding error above the midpoint of its neighbours.
+    excess = nearest.astype(str).astype(np.float64) - np.nan_to_num(thresholds)
+    is_below_decimal = (excess > 0) & (excess < 1e-12 * abs(thresholds))
+    nearest = np.where(is_below_decimal, np.nextafter(nearest, -np.inf), nearest)
     # A midpoint of two float32 values ends in many zero bits.
     return np.where(thresholds.view(np.int64) & 0xFFFFF, nearest, thresholds)
 

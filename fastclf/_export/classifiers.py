@@ -56,8 +56,12 @@ def _linear(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
         return answers._replace(probabilities=None)
     if loss == "modified_huber":
         own = graph("Clip", graph("Div", graph("Add", scores, 1.0), 2.0), 0.0, 1.0)
-        shares = graph.with_complement(own) if len(coef) == 1 else graph.normalised(own, len(coef))
-        return answers._replace(probabilities=shares)
+        if len(coef) == 1:
+            return answers._replace(probabilities=graph.with_complement(own))
+        highest = graph("ReduceMax", scores, [1])
+        leaders = graph("Where", graph("Equal", scores, highest), 1.0, 0.0)
+        own = graph("Where", graph("Greater", highest, -1.0), own, leaders)
+        return answers._replace(probabilities=graph.normalised(own, len(coef)))
     if len(coef) > 1 and (loss == "log_loss" or getattr(model, "_is_one_vs_rest", False)):
         # Normalised sigmoids, from their logarithms so that they cannot all underflow.
         small = graph("Exp", graph("Neg", graph("Abs", scores)))

@@ -200,7 +200,7 @@ class DenseObjective(LinearObjective):
             self.targets,
             self.loss,
             self.scaling,
-            limits.tol**2 * 1e-5,
+            limits.tol * limits.tol * 1e-5,
             min(limits.max_iter - 1, _MOST_FULL_STEPS),
             theta,
             sums,

@@ -95,7 +95,8 @@ class _Tally:
 
     def __init__(self, records: _Records, n_classes: int) -> None:
         level, label, fold, weight, unit = records
-        scale = unit.max()  # so that no square overflows
+        # No square then overflows, and whole weights add up exactly in any order.
+        scale = np.ldexp(0.5, np.frexp(unit.max())[1])
         weight, unit = weight / scale, np.maximum(unit / scale, 1e-60)
         weight = np.maximum(weight, unit)
         pairs, pair = _distinct(level * n_classes + label)
@@ -114,7 +115,9 @@ class _Tally:
         self.sizes = _ratio(self.by_level**2, squares)  # Kish's effective number of rows
         self._squares, self._fourths = squares[0], np.bincount(level, weight * unit**3)
         misses = 1 - 2 * self.prior + self.prior @ self.prior
-        self._own_products = np.bincount(level, weight * unit * misses[label])
+        self._own_products = np.bincount(
+            self.owner, np.bincount(pair, weight * unit) * misses[self.label]
+        )
 
     def agreement(self) -> float:
         """The correlation between the labels of two rows of a level; 0 if chance explains it."""

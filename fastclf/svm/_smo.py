@@ -26,6 +26,7 @@ _BATCH_ROWS = 24
 _FEW_ROWS = 200  # too few to gain from shrinking or from float32
 _FEW_ROWS_ON_PATH = 1000  # kernel rows then serve many fits, and float32 needs a check in each
 _SLICE_CELLS = 20_000_000  # about 30 ms of steps
+_LEAST_TOL = 1e-14  # residuals are of order one, and steps below this only trade roundings
 _NO_ERRORS = np.empty(0)
 
 
@@ -123,7 +124,7 @@ class Solver:
 
     def solve(self, problem: DualProblem, signs: Array) -> Outcome:
         """Step until the optimality conditions provably hold on every row, or steps run out."""
-        tol, descents = self.options.tol, 0
+        tol, descents = max(self.options.tol, _LEAST_TOL), 0
         while True:
             high, low, intercept, n_free = smo.extremes(problem.dual, problem.errors)
             if math.isnan(intercept):

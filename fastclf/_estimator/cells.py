@@ -216,7 +216,7 @@ class NumberReader(NamedTuple):
         kind = kind_of(type(cell), self.title)
         if kind is Kind.TEXT and not self.kind:
             try:
-                return float(level_text(cell))
+                return float(cell if isinstance(cell, bytes) else level_text(cell))
             except ValueError as error:
                 raise ValueError(f"X has text in {self.title} ({error}). {self.cure}") from None
         if kind is not self.kind:

@@ -1,6 +1,6 @@
 """From any matrix of numbers to the rows that kernels take."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeGuard
 
 import numpy as np
@@ -65,6 +65,11 @@ def _as_dense(X: Array, n_jobs: int | None) -> Dense:
     return Dense(out)
 
 
+def _is_texts(X: object) -> bool:
+    is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
+    return is_flat and isinstance(X, Iterable) and isinstance(next(iter(X), None), str)
+
+
 def read_rows(
     X: MatrixLike,
     owner: str,
@@ -86,6 +91,12 @@ def read_rows(
         return Dense(np.asarray(X)) if is_left else _as_dense(X, n_jobs)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.result_type(X, np.float32)), np.nan)
+    if _is_texts(X):
+        raise ValueError(
+            f"X is one text for each row, and {owner} needs columns. Put scikit-learn's"
+            " TfidfVectorizer in front of it; or, for categories or for compare, make the texts a"
+            " column of a data frame."
+        )
     matrix = check_array(
         X,
         accept_sparse=accept_sparse and "csr",

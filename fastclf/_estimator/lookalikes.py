@@ -2,7 +2,7 @@
 
 import re
 
-from fastclf._estimator.cells import EXACT_INTEGERS, Column, Kind, kind_of, level_text
+from fastclf._estimator.cells import EXACT_INTEGERS, Cell, Column, Kind, kind_of, level_text
 from fastclf._warnings import warn
 
 _CURRENCY = r"([$€£¥₹]|USD|EUR|GBP|CHF|JPY)"
@@ -16,6 +16,7 @@ _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m)?"
 _NUMBER_LIKE = re.compile(_NUMBER)
 _DATE_LIKE = re.compile(
     rf"(\d{{4}}(?P<a>[-/._ ])(\d\d?|{_MONTH})(?P=a)\d\d?|[a-z]+ {_MONTH} +\d\d? {_CLOCK}.*"
+    r"|\d{4}[年년] ?\d\d?[月월] ?\d\d?[日일]"
     r"|\d\d?(?P<b>[-/.])\d\d?(?P=b)(\d\d|\d{4})"
     rf"|([a-z]+,? )?({_DAY}[ -]?{_MONTH}|{_MONTH} {_DAY}),?[ -]?(\d\d|\d{{4}}))(,?[ T]\d.*)?",
     re.IGNORECASE,
@@ -35,6 +36,11 @@ _IF_MEANT = (
     "If they are meant as categories, list the column in categorical_features or give it a"
     " categorical dtype."
 )
+
+
+def _text(level: Cell) -> str:
+    """ARFF and HDF5 readers give text as bytes."""
+    return level.decode("latin-1") if isinstance(level, bytes) else level_text(level)
 
 
 def _example(pattern: re.Pattern[str], texts: list[str]) -> str | None:
@@ -72,7 +78,7 @@ def holds_categories(column: Column) -> bool:
     if column.declared_categorical or column.kind not in (Kind.TEXT, Kind.MIXED):
         return column.declared_categorical
     title, present = column.title, column.present
-    sample = (level_text(level).strip() for level in present[:: len(present) // _SAMPLE + 1])
+    sample = (_text(level).strip() for level in present[:: len(present) // _SAMPLE + 1])
     texts = [text for text in sample if text.lower() not in _MISSING_MARKS]
     is_many = len(texts) > _FEW_LEVELS
     if column.kind is Kind.MIXED and any(
@@ -90,7 +96,7 @@ def holds_categories(column: Column) -> bool:
         )
     if not (_example(_NUMBER_LIKE, texts) or (is_many and _example_with_unit(texts))):
         return True
-    texts = list(map(level_text, present))
+    texts = list(map(_text, present))
     if (odd := next((text for text in texts if not _is_float(text)), None)) is not None:
         raise ValueError(
             f"X has what look like numbers in {title}, but text such as {odd!r} is not one. Convert"

@@ -315,6 +315,27 @@ def test_a_column_of_nothing_but_unseen_values_gets_a_warning():
         reader.read(pd.DataFrame({"vote": ["yes", "no"] * 10}))
 
 
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [([b"1.5", b"2.5", b"?"], "numbers"), (["2024年1月5日", "2024年12月25日"], "dates")],
+)
+def test_lookalikes_in_bytes_or_other_scripts_are_refused(cells, kind):
+    with pytest.raises(ValueError, match=f"{kind}.* in column 'a'"):
+        Reader().fit(pd.DataFrame({"a": cells}))
+
+
+def test_digits_in_bytes_are_numbers():
+    X = pd.DataFrame({"a": [b"1.5", b"2.5"]})
+    with pytest.warns(UserWarning, match="digits as text"):
+        assert Reader().fit(X).read(X).tolist() == [[1.5], [2.5]]
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series])
+def test_raw_texts_get_the_cure(container):
+    with pytest.raises(ValueError, match="TfidfVectorizer"):
+        Reader().fit(container(["good film", "bad film"]))
+
+
 def test_limit_on_categories():
     with pytest.raises(ValueError, match="column 'id', over the limit"):
         Reader().fit(pd.DataFrame({"id": [f"u{i}" for i in range(MAX_CATEGORIES + 1)]}))

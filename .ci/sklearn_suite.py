@@ -2,7 +2,7 @@
 
     python .ci/sklearn_suite.py sklearn.tree.tests.test_tree [pytest options]
 
-Only tests that used something of ours count. Many of those fail by design, since they reach for
+A test counts for each of our names that it used. Many fail by design, since they reach for
 private attributes or expect a listed difference, so the output is for reading and not a gate.
 """
 
@@ -16,24 +16,29 @@ import sys
 import pytest
 
 import fastclf
+from fastclf._estimator.base import Estimator
+from fastclf._estimator.stored import exported_name
 
 PACKAGES = fastclf._SUBPACKAGES - {"plot"}
 
 
 class Substitution:
     def __init__(self, modules):
-        self.used = False
-        self.counts = collections.Counter()
+        self.used, self.own = set(), set()
+        self.counts = collections.defaultdict(collections.Counter)
+        self.failures = []
         # All are imported first, since some build on the classes of others.
         packages = {name: importlib.import_module(f"sklearn.{name}") for name in PACKAGES}
         for name, theirs in packages.items():
             if any(name in module for module in modules):
                 self.substitute(getattr(fastclf, name), theirs)
+        # Every `fit` and `partial_fit` begins with this.
+        Estimator._check_parameters = self.noting(Estimator._check_parameters)
 
-    def noting(self, function):
+    def noting(self, function, name=None):
         @functools.wraps(function)
         def noted(*args, **kwargs):
-            self.used = True
+            self.used.add(name or exported_name(type(args[0])))
             return function(*args, **kwargs)
 
         return noted
@@ -41,30 +46,36 @@ class Substitution:
     def substitute(self, ours, theirs):
         for name in set(ours.__all__) & set(dir(theirs)):
             replacement = getattr(ours, name)
-            if inspect.isclass(replacement):
-                replacement.fit = self.noting(replacement.fit)
-                if "partial_fit" in vars(replacement) and name.endswith("NB"):
-                    replacement.partial_fit = self.noting(replacement.partial_fit)
-            else:
-                replacement = self.noting(replacement)
+            if not inspect.isclass(replacement):
+                replacement = self.noting(replacement, name)
             # Some tests import from the defining module, such as `sklearn.metrics.pairwise`.
             home = getattr(theirs, name).__module__
             if not home.rpartition(".")[2].startswith("_"):
                 setattr(sys.modules[home], name, replacement)
             setattr(theirs, name, replacement)
+            self.own.add(name)
 
     def pytest_runtest_setup(self):
-        self.used = False
+        self.used = set()
 
     def pytest_runtest_logreport(self, report):
-        if report.when == "call" and (self.used or report.failed):
-            self.counts[report.outcome] += 1
+        if report.when != "call" or report.skipped:
+            return
+        names = sorted(self.used & self.own)
+        for name in names:
+            self.counts[name][report.outcome] += 1
+        if report.failed:
+            reason = " ".join(report.longrepr.reprcrash.message.split())[:200]
+            self.failures.append(f"{report.head_line} ({', '.join(names)}): {reason}")
 
     def pytest_terminal_summary(self, terminalreporter):
-        terminalreporter.write_line(f"tests that reached fastclf: {dict(self.counts)}")
+        for failure in self.failures:
+            terminalreporter.write_line(f"FAILED {failure}")
+        for name, count in sorted(self.counts.items()):
+            terminalreporter.write_line(f"{name}: {count['passed']} of {count.total()} pass")
 
 
 if __name__ == "__main__":
-    options = ["--pyargs", "-q", "--tb=line", "-p", "no:cacheprovider", "-c", os.devnull]
+    options = ["--pyargs", "-q", "--tb=no", "-rN", "-p", "no:cacheprovider", "-c", os.devnull]
     modules = [argument for argument in sys.argv[1:] if argument.startswith("sklearn.")]
     sys.exit(pytest.main([*options, *sys.argv[1:]], plugins=[Substitution(modules)]))

@@ -79,7 +79,8 @@ def from_files(client, kind, worker_bytes, models):
         killer.start()
         seconds = timed_fit(again := type(model)(), X, y)
         killer.join()
-        is_same = np.array_equal(*(m.predict_proba(X.partitions[0]) for m in (model, again)))
+        first = X.partitions[0].compute()
+        is_same = np.array_equal(model.predict_proba(first), again.predict_proba(first))
         print(f"{'Again, losing a worker':30} {seconds:6.1f} s; the same bits: {is_same}")
 
 

@@ -48,7 +48,7 @@ def test_bad_sizes_are_refused(capsys):
 def test_compiling_is_announced_once_and_info_names_the_cache(tmp_path):
     def run(*arguments):
         command = [sys.executable, "-m", "fastclf", *arguments]
-        environment = os.environ | {"FASTCLF_CACHE_DIR": str(tmp_path)}
+        environment = os.environ | {"FASTCLF_CACHE_DIR": str(tmp_path), "FASTCLF_NO_COMPILE": "0"}
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
 
     study = "scaling", "--models", "multinomial-nb", "--rows", "100"

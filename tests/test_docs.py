@@ -24,6 +24,8 @@ PUBLIC = {
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
+    if page == "architecture.md":  # it adds a loss, for which no kernel can be declared
+        monkeypatch.setenv("FASTCLF_NO_COMPILE", "0")
     namespace = {"__name__": "example"}
     for block in EXAMPLES[page]:
         exec(compile(block, page, "exec"), namespace)

@@ -71,7 +71,7 @@ def test_four_cold_processes_share_a_cache(tmp_path):
         "X = np.eye(2, dtype=sys.argv[1]);"
         "print(*fastclf.MultinomialNB().fit(X, [3, 4]).predict(X))"
     )
-    environment = os.environ | {"FASTCLF_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | {"FASTCLF_CACHE_DIR": str(tmp_path), "FASTCLF_NO_COMPILE": "0"}
     children = [
         subprocess.Popen(
             [sys.executable, "-c", program, dtype], env=environment, stdout=subprocess.PIPE

@@ -154,7 +154,7 @@ class Estimator(BaseEstimator):
         """
         state = self.__dict__
         if features.is_ready(X):
-            rows: Rows = Dense(X)
+            rows: Rows = tuple.__new__(Dense, (X,))  # Dense(X) would be a tenth of one row's time
             if reset or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
                 if not reset:
                     self._check_fitted()

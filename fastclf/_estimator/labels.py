@@ -183,6 +183,5 @@ def codes_among(classes: Array, labels: Array, name: str = "y") -> Array:
 
 def decode_labels(classes: Array, codes: Array) -> Array:
     """The labels for `codes`, which it may return: int64 codes of labels 0, 1, ... cost nothing."""
-    if classes.dtype == codes.dtype and classes[0] == 0 and classes[-1] == len(classes) - 1:
-        return codes
-    return classes.take(codes)
+    is_counting = classes.dtype == codes.dtype and classes.item(0) == 0
+    return codes if is_counting and classes.item(-1) == len(classes) - 1 else classes.take(codes)

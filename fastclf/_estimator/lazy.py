@@ -102,7 +102,8 @@ def blockwise(method: Method) -> Method:
     @functools.wraps(method)
     def either(self: BaseEstimator, X: Data, *args: object, **kwargs: object) -> object:
         if type(X) is np.ndarray or not is_dask(X):
-            return method(self, X, *args, **kwargs)
+            # Unpacking even no arguments shows in one row's time.
+            return method(self, X, *args, **kwargs) if args or kwargs else method(self, X)
         self._check_fitted()
         return _map_blocks(self, method.__name__, X)
 

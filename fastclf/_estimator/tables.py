@@ -120,7 +120,7 @@ class TableEstimator(Estimator):
     def _convert_table(
         self, table: Table, learn: bool, untyped: Array | None, by_dtype: bool
     ) -> Rows:
-        has_times = int(self._kinds.max()) >= Kind.DATES
+        has_times = self._kinds.item(self._kinds.argmax()) >= Kind.DATES  # max is much slower
         if not has_times and not np.count_nonzero(self.is_categorical_):
             numbers = table.numbers()
             if numbers is not None:

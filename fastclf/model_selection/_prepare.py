@@ -1,5 +1,6 @@
 """One step that turns a table into the complete, scaled numbers that most families need."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
@@ -23,6 +24,7 @@ from fastclf.model_selection._words import Lexicon, learn_lexicon, vectorize
 
 _MISSING, _RARE = -1, -2
 _FEW_VALUES = 20
+_MOST_RECORD_CELLS = 64
 
 
 class _Layout(NamedTuple):
@@ -219,6 +221,9 @@ class TablePreparer(TransformerMixin, TableEstimator):
                 return scaled
             matrix = matrix.toarray()
         layout = self._layout()
+        is_record = len(matrix) == 1 and matrix.size <= _MOST_RECORD_CELLS
+        if is_record and not (self.sparse_output or self._lexicons):
+            return self._transform_record(matrix, layout)
         numbers = matrix.take(layout.numeric, axis=1)
         numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.offset_) / self.scale_
         if not len(layout.categorical) and not self.sparse_output:
@@ -239,6 +244,22 @@ class TablePreparer(TransformerMixin, TableEstimator):
         prepared = np.zeros((len(matrix), layout.width), matrix.dtype)
         prepared[:, :n_numeric], prepared[rows, slots] = numbers, 1
         return np.hstack([prepared, *(part.toarray() for part in words)]) if words else prepared
+
+    def _transform_record(self, matrix: Array, layout: _Layout) -> Array:
+        """One short row, cell by cell: NumPy's calls would take several times as long."""
+        cells, prepared = matrix.tolist()[0], np.zeros((1, layout.width), matrix.dtype)
+        numeric = (
+            part.tolist() for part in (layout.numeric, self.fill_, self.offset_, self.scale_)
+        )
+        prepared[0, : len(self.fill_)] = [
+            ((fill if math.isnan(cells[at]) else cells[at]) - offset) / scale
+            for at, fill, offset, scale in zip(*numeric, strict=True)
+        ]
+        for at, start in zip(layout.categorical.tolist(), layout.starts.tolist(), strict=True):
+            code = _MISSING if math.isnan(cells[at]) else int(cells[at])
+            if (slot := layout.slots.item(start + code)) >= 0:
+                prepared[0, slot] = 1
+        return prepared
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The numeric columns' names, "column=value" for indicators, "column:word" for words."""

@@ -94,7 +94,7 @@ class BernoulliNB(CountingNaiveBayes):
 
     def _threshold_for(self, dtype: np.dtype) -> float | None:
         """The fit's threshold in X's own precision: float32's 0.1 is not above 0.1."""
-        if self._threshold is None or dtype != np.float32:
+        if self._threshold is None or dtype.type is not np.float32:
             return self._threshold
         return float(np.float32(min(self._threshold, float(np.finfo(np.float32).max))))
 
@@ -161,4 +161,4 @@ class BernoulliNB(CountingNaiveBayes):
         cells = np.empty(values.size + _PADDING, np.float32)
         if not binarise(values, self._threshold_for(values.dtype), cells):
             self._check_finite(X)
-        return np.ndarray(values.shape, np.float32, cells)
+        return cells[:-_PADDING].reshape(values.shape)

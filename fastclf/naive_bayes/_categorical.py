@@ -14,6 +14,7 @@ from fastclf._data import Dense, Rows
 from fastclf._data.checks import column_title
 from fastclf._data.rows import contiguous
 from fastclf._estimator.categories import as_categories
+from fastclf._estimator.features import is_ready
 from fastclf._estimator.parameters import ARRAY_LIKE, NONE, Rule, integer, real
 from fastclf._estimator.state import Floats, Integers, ListOf, State, expect
 from fastclf._estimator.tables import TableEstimator
@@ -164,6 +165,8 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
         return self._read_codes(X, extend=True, blank=is_blank)
 
     def _read_queries(self, X: MatrixLike) -> Rows:
+        if is_ready(X) and not np.count_nonzero(self.__dict__.get("is_categorical_", ())):
+            return self._read_rows(X, check_finite=False)
         return self._read_codes(X)
 
     def _refuse_faults(self, X: Array, faults: list[int]) -> None:
@@ -334,8 +337,10 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             places = np.empty(n_features, np.int64)
             return kernels.score(codes[start:stop], starts, *terms, places, out[start:stop])
 
-        faults = map_rows(
-            score, n_rows, (2 + n_features) * (1 + 0.05 * table.shape[1]), self.n_jobs
-        )
+        if n_rows == 1:  # whose latency is mostly Python's
+            faults = [kernels.score(codes, starts, *terms, np.empty(n_features, np.int64), out)]
+        else:
+            row_ns = (2 + n_features) * (1 + 0.05 * table.shape[1])
+            faults = map_rows(score, n_rows, row_ns, self.n_jobs)
         self._refuse_faults(codes, faults)
         return out if form == LABELS else self._in_form(out, form)

@@ -22,6 +22,17 @@ def test_the_preparer_fills_scales_and_encodes():
     np.testing.assert_array_equal(counts.toarray(), [[0, 1], [1, 0.5]])
 
 
+@pytest.mark.parametrize("scale", [True, False])
+def test_one_record_is_prepared_as_among_others(scale):
+    table = pd.DataFrame(
+        {"c": ["a", "a", None, None, "rare"], "n": [1.0, None, 3, 8, 0.1], "d": list("xyxyx")}
+    )
+    preparer = fastclf.TablePreparer(scale=scale, max_categories=2).fit(table)
+    records = [*table.to_dict("records"), {"c": "unseen", "n": None, "d": None}]
+    alone = np.vstack([preparer.transform([record]) for record in records])
+    np.testing.assert_array_equal(alone, preparer.transform(records))
+
+
 @parametrize_with_checks([fastclf.TablePreparer()])
 def test_the_preparer_passes_the_estimator_checks(estimator, check):
     check(estimator)

@@ -14,6 +14,7 @@ from fastclf._linear._kernels import apply
 from fastclf._linear._kernels.apply import BLOCK, SPARE_ROWS
 
 _MOST_NARROW = 64  # up to here, transposing a block costs less than summing lanes
+_MOST_NARROW_ALONE = 20  # the same for one output
 
 
 def _fill(
@@ -73,7 +74,8 @@ def apply_linear(
         if n_outputs > 1 and (coef.flags.f_contiguous or len(X.data) > n_features):
             kernel, coef = apply.sparse_by_feature, coef.T
     else:
-        kernel = apply.narrow if n_features <= _MOST_NARROW else apply.wide
+        most_narrow = _MOST_NARROW if n_outputs > 1 else _MOST_NARROW_ALONE
+        kernel = apply.narrow if n_features <= most_narrow else apply.wide
         matrix, cell_ns = X.values, 0.04 * (n_outputs + 4)
     coef = np.ascontiguousarray(coef)
     room = (n_outputs + SPARE_ROWS + n_features * (kernel is apply.narrow)) * BLOCK

@@ -29,15 +29,22 @@ _OFFSETS = range(0, BLOCK, LANES)
 
 
 def _write_argmax(
-    scores: Memory, at: Value, intercept: Memory, out: Memory, row: Value, count: Value
+    scores: Memory,
+    at: Value,
+    intercept: Memory,
+    out: Memory,
+    row: Value,
+    count: Value,
+    poison: list[Variable],
 ) -> None:
     """One output competes with an implied score of zero."""
     implied = simd.convert(intercept.size == 1, types.int64)
     floor = simd.splat(scores, simd.select(implied == 1, 0.0, -math.inf))
     best = [(Variable(floor), Variable(simd.splat(out, 0))) for _ in _OFFSETS]
     for output in loop(0, intercept.size):
-        for offset, (top, code) in zip(_OFFSETS, best, strict=True):
-            score = simd.load(scores, at + output * BLOCK + offset) + intercept[output]
+        for offset, (top, code), total in zip(_OFFSETS, best, poison, strict=True):
+            product = simd.load(scores, at + output * BLOCK + offset)
+            score, total.value = product + intercept[output], simd.fma(product, 0.0, total.value)
             code.value = simd.select(
                 score > top.value, simd.splat(out, output + implied), code.value
             )
@@ -88,13 +95,13 @@ def _apply(
     for row in loop(start, stop, BLOCK):
         count = simd.minimum(stop - row, BLOCK)
         multiply(row, count, at)
+        if out.dtype == types.int64:
+            _write_argmax(scratch, at, intercept, out, row, count, poison)
+            continue
         for place in loop(at, end, BLOCK):
             for offset, total in zip(_OFFSETS, poison, strict=True):
                 total.value = simd.fma(simd.load(scratch, place + offset), 0.0, total.value)
-        if out.dtype == types.int64:
-            _write_argmax(scratch, at, intercept, out, row, count)
-        else:
-            _write_matrix(scratch, at, intercept, out, row, count, form)
+        _write_matrix(scratch, at, intercept, out, row, count, form)
     return simd.sum_lanes(sum(total.value for total in poison)) == 0.0
 
 
@@ -112,35 +119,67 @@ def narrow(
     """For few columns: each block is transposed, into the scratch that follows its products."""
     n_outputs, width = coef.shape
 
-    def multiply_one(row: Value, at: Value) -> None:
-        totals = [Variable(simd.splat(scratch, 0)) for _ in _OFFSETS]
-        for column in loop(0, width, tile.COLUMN_GROUP):
-            found = [tile.column_group(X, (row + offset) * width + column) for offset in _OFFSETS]
-            for j in range(tile.COLUMN_GROUP):
-                with when(column + j < width):
-                    for total, group in zip(totals, found, strict=True):
-                        cells = simd.convert(group[j], scratch)
-                        total.value = simd.fma(coef[column + j], cells, total.value)
-        for offset, total in zip(_OFFSETS, totals, strict=True):
-            simd.store(scratch, at + offset, total.value)
-
     def multiply(row: Value, count: Value, at: Value) -> None:
         panel = at + n_outputs * BLOCK
         # A column group overhangs into the next row, so the array's last rows go cell by cell.
         is_inner = (row + BLOCK) * width + tile.COLUMN_GROUP <= X.size
         with either(is_inner & (n_outputs == 1)) as (in_registers, through_panel):
             with in_registers:
-                multiply_one(row, at)
+                for offset, total in zip(_OFFSETS, _few_products(X, coef, 1, row)[0], strict=True):
+                    simd.store(scratch, at + offset, total)
             with through_panel:
                 _fill_panel(X, row, count, is_inner, scratch, panel)
-                for outputs in products.groups(n_outputs, 4, 1):
+                for outputs in products.groups(n_outputs, tile.TILE_ROWS, 2, 1):
                     starts = [k * width for k in outputs]
                     sums = tile.multiply(coef, starts, 1, scratch, panel, BLOCK, width)
                     for output, vectors in zip(outputs, sums, strict=True):
                         for offset, total in zip(_OFFSETS, vectors, strict=True):
                             simd.store(scratch, at + output * BLOCK + offset, total)
 
-    return _apply(multiply, intercept, start, stop, scratch, form, out)
+    first, is_finite = Variable(start), Variable(True)
+    if out.dtype == types.int64:
+        n_inner = simd.maximum(simd.minimum(stop, X.shape[0] - tile.COLUMN_GROUP) - start, 0)
+        for n in (1, 2):
+            with when(n_outputs == n):
+                first.value = start + n_inner // BLOCK * BLOCK
+                is_finite.value = _decide_two(X, coef, intercept, n, start, first.value, out)
+    return _apply(multiply, intercept, first.value, stop, scratch, form, out) & is_finite.value
+
+
+def _few_products(X: Memory, coef: Memory, n_outputs: int, row: Value) -> list[list[Value]]:
+    """Those of a block that is not among X's last rows, without leaving the registers."""
+    width = coef.shape[1]
+    sums = [[Variable(simd.splat(coef, 0)) for _ in _OFFSETS] for _ in range(n_outputs)]
+    for column in loop(0, width, tile.COLUMN_GROUP):
+        found = [tile.column_group(X, (row + offset) * width + column) for offset in _OFFSETS]
+        for j in range(tile.COLUMN_GROUP):
+            with when(column + j < width):
+                for k, totals in enumerate(sums):
+                    for total, group in zip(totals, found, strict=True):
+                        cells = simd.convert(group[j], coef)
+                        total.value = simd.fma(coef[k, column + j], cells, total.value)
+    return [[total.value for total in totals] for totals in sums]
+
+
+def _decide_two(
+    X: Memory,
+    coef: Memory,
+    intercept: Memory,
+    n_outputs: int,
+    start: Value,
+    stop: Value,
+    out: Memory,
+) -> Value:
+    """Between two classes, where going through the scratch would take most of the time."""
+    poison, constants = Variable(simd.splat(coef, 0)), [intercept[k] for k in range(n_outputs)]
+    for row in loop(start, stop, BLOCK):
+        found = _few_products(X, coef, n_outputs, row)
+        poison.value += sum(vector * 0.0 for vectors in found for vector in vectors)
+        for v, offset in enumerate(_OFFSETS):
+            scores = [vectors[v] + c for vectors, c in zip(found, constants, strict=True)]
+            is_second = scores[-1] > (scores[0] if n_outputs == 2 else 0.0)
+            simd.store(out, row + offset, simd.select(is_second, simd.splat(out, 1), 0))
+    return simd.sum_lanes(poison.value) == 0.0
 
 
 def _fill_panel(

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fastclf._cli.models import CLASSIFIERS, Model
+from fastclf._cli.models import CLASSIFIERS, Contender
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -16,9 +16,9 @@ IS_FULL = {"quick": False, "full": True}[os.environ.get("FASTCLF_BENCH_PROFILE",
 MOST_ROWS, PEER_SECONDS = (1_000_000, 30) if IS_FULL else (10_000, 5)
 
 ESTIMATORS = CLASSIFIERS | {
-    "extra-tree": Model("tree", "ExtraTreeClassifier", {"random_state": 0}),
-    "neighbors": Model("neighbors", "NearestNeighbors", {}),
-    "imputer": Model("impute", "KNNImputer", {}),
+    "extra-tree": Contender("tree", "ExtraTreeClassifier", {"random_state": 0}),
+    "neighbors": Contender("neighbors", "NearestNeighbors", {}),
+    "imputer": Contender("impute", "KNNImputer", {}),
 }
 FAMILIES = ["tree", "forest", "boosting", "knn", "logistic", "gaussian-nb", "qda", "svc", "mlp"]
 
@@ -53,7 +53,7 @@ def is_installed(package: str) -> bool:
     return importlib.util.find_spec(package) is not None
 
 
-def is_offered(library: str, model: Model) -> bool:
+def is_offered(library: str, model: Contender) -> bool:
     if library == "intel":
         return model.name in _INTEL_CLASSES and is_installed("sklearnex")
     if library == "amd":
@@ -63,7 +63,7 @@ def is_offered(library: str, model: Model) -> bool:
     return True
 
 
-def build(library: str, model: Model) -> "BaseEstimator":
+def build(library: str, model: Contender) -> "BaseEstimator":
     if library in _BOOSTERS:
         name, parameters = _BOOSTERS[library]
         return getattr(importlib.import_module(library), name)(**parameters)

@@ -9,7 +9,7 @@ from sklearn.datasets import make_classification
 from sklearn.preprocessing import minmax_scale
 from sklearn.utils import get_tags
 
-from fastclf._cli.models import CATEGORY_LEVELS, Model
+from fastclf._cli.models import CATEGORY_LEVELS, Contender
 from fastclf._cli.samples import documents
 from fastclf._compute.threads import permitted_threads
 
@@ -57,7 +57,7 @@ def sample(shape: Shape) -> tuple[np.ndarray | sparse.csr_matrix, np.ndarray]:
     return np.ascontiguousarray(minmax_scale(X).clip(0, 1)), y
 
 
-def on_shape(model: Model, shape: Shape, library: str) -> Figures:
+def on_shape(model: Contender, shape: Shape, library: str) -> Figures:
     X, y = sample(shape)
     estimator = model.build(library)
     if sparse.issparse(X) and not get_tags(estimator).input_tags.sparse:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 
-class Model(NamedTuple):
+class Contender(NamedTuple):
     """An estimator that fastclf and scikit-learn have under one name."""
 
     module: str
@@ -26,7 +26,7 @@ class Model(NamedTuple):
             estimator.set_params(n_jobs=-1)
         return estimator
 
-    def given(self, **parameters: object) -> "Model":
+    def given(self, **parameters: object) -> "Contender":
         return self._replace(parameters=self.parameters | parameters)
 
 
@@ -34,27 +34,29 @@ _THREADED_BY_CLASS = ("SGDClassifier", "Perceptron")
 _SEEDED: dict[str, object] = {"random_state": 0}
 CATEGORY_LEVELS = 9
 CLASSIFIERS = {
-    "tree": Model("tree", "DecisionTreeClassifier", _SEEDED),
-    "forest": Model("ensemble", "RandomForestClassifier", _SEEDED),
-    "extra-trees": Model("ensemble", "ExtraTreesClassifier", _SEEDED),
+    "tree": Contender("tree", "DecisionTreeClassifier", _SEEDED),
+    "forest": Contender("ensemble", "RandomForestClassifier", _SEEDED),
+    "extra-trees": Contender("ensemble", "ExtraTreesClassifier", _SEEDED),
     # Without early stopping, every library grows the same number of trees at every size.
-    "boosting": Model("ensemble", "HistGradientBoostingClassifier", {"early_stopping": False}),
-    "knn": Model("neighbors", "KNeighborsClassifier", {}),
-    "logistic": Model("linear_model", "LogisticRegression", {}),
-    "logistic-cv": Model("linear_model", "LogisticRegressionCV", {"scoring": "accuracy"}),
-    "ridge": Model("linear_model", "RidgeClassifier", {}),
-    "sgd": Model("linear_model", "SGDClassifier", _SEEDED),
-    "perceptron": Model("linear_model", "Perceptron", {}),
-    "gaussian-nb": Model("naive_bayes", "GaussianNB", {}),
-    "multinomial-nb": Model("naive_bayes", "MultinomialNB", {}),
-    "complement-nb": Model("naive_bayes", "ComplementNB", {}),
-    "bernoulli-nb": Model("naive_bayes", "BernoulliNB", {"binarize": 0.5}),
-    "categorical-nb": Model("naive_bayes", "CategoricalNB", {"min_categories": CATEGORY_LEVELS}),
-    "lda": Model("discriminant_analysis", "LinearDiscriminantAnalysis", {}),
-    "qda": Model("discriminant_analysis", "QuadraticDiscriminantAnalysis", {"reg_param": 0.01}),
-    "linear-svc": Model("svm", "LinearSVC", _SEEDED),
-    "svc": Model("svm", "SVC", {}),
-    "mlp": Model("neural_network", "MLPClassifier", _SEEDED),
+    "boosting": Contender("ensemble", "HistGradientBoostingClassifier", {"early_stopping": False}),
+    "knn": Contender("neighbors", "KNeighborsClassifier", {}),
+    "logistic": Contender("linear_model", "LogisticRegression", {}),
+    "logistic-cv": Contender("linear_model", "LogisticRegressionCV", {"scoring": "accuracy"}),
+    "ridge": Contender("linear_model", "RidgeClassifier", {}),
+    "sgd": Contender("linear_model", "SGDClassifier", _SEEDED),
+    "perceptron": Contender("linear_model", "Perceptron", {}),
+    "gaussian-nb": Contender("naive_bayes", "GaussianNB", {}),
+    "multinomial-nb": Contender("naive_bayes", "MultinomialNB", {}),
+    "complement-nb": Contender("naive_bayes", "ComplementNB", {}),
+    "bernoulli-nb": Contender("naive_bayes", "BernoulliNB", {"binarize": 0.5}),
+    "categorical-nb": Contender(
+        "naive_bayes", "CategoricalNB", {"min_categories": CATEGORY_LEVELS}
+    ),
+    "lda": Contender("discriminant_analysis", "LinearDiscriminantAnalysis", {}),
+    "qda": Contender("discriminant_analysis", "QuadraticDiscriminantAnalysis", {"reg_param": 0.01}),
+    "linear-svc": Contender("svm", "LinearSVC", _SEEDED),
+    "svc": Contender("svm", "SVC", {}),
+    "mlp": Contender("neural_network", "MLPClassifier", _SEEDED),
 }
 
 # The study has the models of S. Herbold, Introduction to Data Science, chapter on classification,

@@ -38,7 +38,7 @@ class InvertedIndex(NamedTuple, Generic[Cells]):
     values: Cells  # of the postings
 
 
-class Terms(NamedTuple, Generic[Cells]):
+class QueryTerms(NamedTuple, Generic[Cells]):
     """Queries as one index reads them: the common cells of each, and from its middle the rare."""
 
     starts: Cells
@@ -88,7 +88,7 @@ def invert(X: Csr, dtype: DTypeLike = np.float64) -> InvertedIndex:
 
 
 @traced_kernel
-def _sort_terms(X: TracedCsr, index: InvertedIndex[Memory], terms: Terms[Memory]) -> None:
+def _sort_terms(X: TracedCsr, index: InvertedIndex[Memory], terms: QueryTerms[Memory]) -> None:
     for row in loop(0, terms.middles.size):
         front, back = Variable(X.indptr[row]), Variable(X.indptr[row + 1])
         for column, value in row_cells(X, row):
@@ -102,11 +102,11 @@ def _sort_terms(X: TracedCsr, index: InvertedIndex[Memory], terms: Terms[Memory]
         terms.middles[row] = front.value
 
 
-def as_terms(index: InvertedIndex, queries: Csr) -> Terms:
+def as_terms(index: InvertedIndex, queries: Csr) -> QueryTerms:
     """The queries must have as many columns as the indexed rows."""
     n_cells = len(queries.data)
     places, values = np.empty(n_cells, np.int32), np.empty(n_cells, index.values.dtype)
-    terms = Terms(queries.indptr, np.empty(queries.shape[0], np.int64), places, values)
+    terms = QueryTerms(queries.indptr, np.empty(queries.shape[0], np.int64), places, values)
     _sort_terms(queries, index, terms)
     return terms
 
@@ -129,7 +129,7 @@ def add_product(total: Value, value: Value, others: Value) -> Value:
 
 def block_products(
     index: InvertedIndex[Memory],
-    terms: Terms[Memory],
+    terms: QueryTerms[Memory],
     queries: tuple[Index, Index],
     rows: tuple[Index, Index],
     out: Memory,
@@ -168,7 +168,7 @@ def block_products(
 
 @traced
 def row_products(
-    index: InvertedIndex[Memory], terms: Terms[Memory], query: Index, out: Memory, at: Index
+    index: InvertedIndex[Memory], terms: QueryTerms[Memory], query: Index, out: Memory, at: Index
 ) -> None:
     """Write one query's products with all rows to `out[at:]`, and zeros up to a whole panel."""
     every_row = 0, index.panels.shape[0] * PANEL

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from fastclf._compute import Array
 from fastclf._estimator import stored
-from fastclf._export.graph import DOUBLE, Block, Graph, Tensor, refusal
+from fastclf._export.graph import DOUBLE, ColumnRun, Graph, Tensor, refusal
 from fastclf._export.trees import ensemble_output
 from fastclf._typing import Sparse
 from fastclf.svm._kernels.platt import LEAST_PROBABILITY
@@ -105,7 +105,7 @@ def _bernoulli_bayes(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
     return _from_likelihoods(graph, graph.affine(X, (present - absent).T, constants))
 
 
-def _categorical_bayes(graph: Graph, model: BaseEstimator, blocks: Sequence[Block]) -> Answers:
+def _categorical_bayes(graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun]) -> Answers:
     total: Tensor | Array = model.class_log_prior_
     for at, (logs, known) in enumerate(
         zip(model.feature_log_prob_, model.categories_, strict=True)
@@ -214,7 +214,7 @@ _ON_NUMBERS: dict[str | None, Callable[[Graph, BaseEstimator, Tensor], Answers]]
 }
 
 
-def classify(graph: Graph, model: BaseEstimator, blocks: Sequence[Block]) -> Answers:
+def classify(graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun]) -> Answers:
     """A new linear or tree model needs no entry: `coef_` or `_ensemble` says all."""
     name = stored.exported_name(type(model))
     if name in _ON_NUMBERS:

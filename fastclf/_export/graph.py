@@ -27,7 +27,7 @@ _ML_OPERATORS = {"LabelEncoder", "TreeEnsemble"}
 Tensor: TypeAlias = str  # its name in the graph
 
 
-class Block(NamedTuple):
+class ColumnRun(NamedTuple):
     """Adjacent columns of one type."""
 
     tensor: Tensor
@@ -87,7 +87,7 @@ class Graph:
     def with_complement(self, second: Tensor) -> Tensor:
         return self.stack([self("Sub", 1.0, second), second])
 
-    def numbers(self, blocks: Sequence[Block]) -> Tensor:
+    def numbers(self, blocks: Sequence[ColumnRun]) -> Tensor:
         """The columns as one float64 matrix."""
         if any(block.kind == STRING for block in blocks):
             raise ValueError("example_rows has text in a column that the model reads as numbers.")
@@ -96,17 +96,19 @@ class Graph:
         ]
         return parts[0] if len(parts) == 1 else self.stack(parts)
 
-    def select(self, blocks: Sequence[Block], columns: Iterable[int]) -> list[Block]:
+    def select(self, blocks: Sequence[ColumnRun], columns: Iterable[int]) -> list[ColumnRun]:
         starts = np.cumsum([0, *(block.width for block in blocks)])
         chosen = []
         for at, group in itertools.groupby(columns, lambda c: starts.searchsorted(c, "right") - 1):
             block, places = blocks[at], [int(column - starts[at]) for column in group]
             if places != list(range(block.width)):
-                block = Block(self("Gather", block.tensor, places, axis=1), block.kind, len(places))
+                block = ColumnRun(
+                    self("Gather", block.tensor, places, axis=1), block.kind, len(places)
+                )
             chosen.append(block)
         return chosen
 
-    def codes(self, column: Block, known: Array) -> Tensor:
+    def codes(self, column: ColumnRun, known: Array) -> Tensor:
         """A vector of each cell's position among the known values, or UNLISTED or MISSING."""
         table = dict(zip(known.tolist(), itertools.count()))
         if any(isinstance(value, str) != (column.kind == STRING) for value in table):
@@ -142,7 +144,7 @@ class Graph:
         return graph.output[0].name
 
     def finish(
-        self, inputs: Sequence[Block], outputs: Sequence[tuple[Tensor, onnx.ValueInfoProto]]
+        self, inputs: Sequence[ColumnRun], outputs: Sequence[tuple[Tensor, onnx.ValueInfoProto]]
     ) -> onnx.ModelProto:
         ends = [helper.make_node("Identity", [tensor], [info.name]) for tensor, info in outputs]
         nodes, needed = [], {info.name for _, info in outputs}

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from fastclf._compute import Array
 from fastclf._estimator import cells, columns
 from fastclf._export.classifiers import Answers, classify, likeliest
-from fastclf._export.graph import DOUBLE, INT64, Block, Graph, Tensor, refusal, session
+from fastclf._export.graph import DOUBLE, INT64, ColumnRun, Graph, Tensor, refusal, session
 from fastclf._export.steps import transform
 from fastclf._typing import MatrixLike
 
@@ -68,7 +68,7 @@ def _calibrate(graph: Graph, calibrator: BaseEstimator, response: Tensor) -> Ten
     return graph.affine(ramps, rises[:, None], heights[0])
 
 
-def _calibrated(graph: Graph, model: CalibratedClassifierCV, blocks: list[Block]) -> Answers:
+def _calibrated(graph: Graph, model: CalibratedClassifierCV, blocks: list[ColumnRun]) -> Answers:
     if model.method not in ("sigmoid", "isotonic"):
         raise refusal(model, "only the methods 'sigmoid' and 'isotonic' are translated.")
     n_classes, shares = len(model.classes_), []
@@ -90,7 +90,7 @@ def _calibrated(graph: Graph, model: CalibratedClassifierCV, blocks: list[Block]
     return likeliest(graph, graph("Div", graph("Sum", *shares), float(len(shares))))
 
 
-def _thresholded(graph: Graph, model: BaseEstimator, blocks: list[Block]) -> Answers:
+def _thresholded(graph: Graph, model: BaseEstimator, blocks: list[ColumnRun]) -> Answers:
     answers = _answer(graph, getattr(model, "estimator_", model.estimator), blocks)
     if isinstance(model, TunedThresholdClassifierCV):
         threshold, label = model.best_threshold_, model._curve_scorer._get_pos_label()
@@ -108,7 +108,7 @@ def _thresholded(graph: Graph, model: BaseEstimator, blocks: list[Block]) -> Ans
     return answers._replace(codes=graph("Cast", is_second, to=INT64))
 
 
-def _answer(graph: Graph, model: BaseEstimator, blocks: list[Block]) -> Answers:
+def _answer(graph: Graph, model: BaseEstimator, blocks: list[ColumnRun]) -> Answers:
     if isinstance(model, FrozenEstimator):
         return _answer(graph, model.estimator, blocks)
     if isinstance(model, Pipeline):
@@ -144,7 +144,7 @@ def export(model: BaseEstimator, rows: MatrixLike) -> onnx.ModelProto:
     labels, graph = model.predict(rows), Graph()
     feeds = _feeds(rows, getattr(model, "feature_names_in_", None))
     inputs = [
-        Block(name, helper.np_dtype_to_tensor_dtype(feed.dtype), feed.shape[1])
+        ColumnRun(name, helper.np_dtype_to_tensor_dtype(feed.dtype), feed.shape[1])
         for name, feed in feeds.items()
     ]
     answers = _answer(graph, model, inputs)
@@ -162,7 +162,7 @@ def export(model: BaseEstimator, rows: MatrixLike) -> onnx.ModelProto:
     label_type = helper.np_dtype_to_tensor_dtype(classes.dtype)
     outputs = [
         (label, helper.make_tensor_value_info("label", label_type, [None])),
-        (tensor, Block(name, DOUBLE, values.size // len(values)).declared()),
+        (tensor, ColumnRun(name, DOUBLE, values.size // len(values)).declared()),
     ]
     exported = graph.finish(inputs, outputs)
     _check_alike(model, [labels, values], session(exported).run(None, feeds))

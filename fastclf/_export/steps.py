@@ -24,7 +24,7 @@ from fastclf._export.graph import (
     OPSETS,
     STRING,
     UNLISTED,
-    Block,
+    ColumnRun,
     Graph,
     refusal,
     session,
@@ -41,7 +41,7 @@ _TENSOR_TYPES: dict[int, type] = {
 _WORDS = r"[\p{L}\p{N}_][\p{L}\p{N}_]+"
 
 
-def _prepare(graph: Graph, step: TablePreparer, blocks: Sequence[Block]) -> list[Block]:
+def _prepare(graph: Graph, step: TablePreparer, blocks: Sequence[ColumnRun]) -> list[ColumnRun]:
     if step._lexicons:
         raise refusal(step, "text_features is not translated; use a TfidfVectorizer.")
     prepared = []
@@ -49,7 +49,7 @@ def _prepare(graph: Graph, step: TablePreparer, blocks: Sequence[Block]) -> list
         X = graph.numbers(graph.select(blocks, np.flatnonzero(~step.is_categorical_)))
         filled = graph("Where", graph("IsNaN", X), step.fill_, X)
         scaled = graph("Div", graph("Sub", filled, step.offset_), step.scale_)
-        prepared.append(Block(scaled, DOUBLE, len(step.fill_)))
+        prepared.append(ColumnRun(scaled, DOUBLE, len(step.fill_)))
     for at, indicated in zip(
         np.flatnonzero(step.is_categorical_).tolist(), step._indicated, strict=True
     ):
@@ -58,11 +58,11 @@ def _prepare(graph: Graph, step: TablePreparer, blocks: Sequence[Block]) -> list
             codes = [*range(len(known)), UNLISTED if step._is_abridged[at] else MISSING, MISSING]
             table = np.equal.outer(codes, indicated).astype(np.float64)
             rows = graph("Gather", table, graph.codes(graph.select(blocks, [at])[0], known))
-            prepared.append(Block(rows, DOUBLE, len(indicated)))
+            prepared.append(ColumnRun(rows, DOUBLE, len(indicated)))
     return prepared
 
 
-def _impute(graph: Graph, step: SimpleImputer, blocks: Sequence[Block]) -> list[Block]:
+def _impute(graph: Graph, step: SimpleImputer, blocks: Sequence[ColumnRun]) -> list[ColumnRun]:
     """skl2onnx's version takes neither float64 nor text with None or NaN in it."""
     filled, gaps = [], []
     for at, value in enumerate(step.statistics_):
@@ -75,12 +75,14 @@ def _impute(graph: Graph, step: SimpleImputer, blocks: Sequence[Block]) -> list[
             gaps.append(graph("IsNaN", cells))
         if not is_missing(value):  # a column without any value is dropped
             kind = STRING if column.kind == STRING else DOUBLE
-            filled.append(Block(graph("Where", gaps[-1], fill, cells), kind, 1))
+            filled.append(ColumnRun(graph("Where", gaps[-1], fill, cells), kind, 1))
     marked = step.indicator_.features_ if step.add_indicator else ()
-    return filled + [Block(graph("Cast", gaps[at], to=DOUBLE), DOUBLE, 1) for at in marked]
+    return filled + [ColumnRun(graph("Cast", gaps[at], to=DOUBLE), DOUBLE, 1) for at in marked]
 
 
-def _translate(graph: Graph, step: BaseEstimator, blocks: Sequence[Block], real: int) -> Block:
+def _translate(
+    graph: Graph, step: BaseEstimator, blocks: Sequence[ColumnRun], real: int
+) -> ColumnRun:
     """By skl2onnx, with numbers of the type `real`."""
     options = {}
     if isinstance(step, OneHotEncoder | OrdinalEncoder):
@@ -97,7 +99,7 @@ def _translate(graph: Graph, step: BaseEstimator, blocks: Sequence[Block], real:
         if step.token_pattern == CountVectorizer().token_pattern:
             options["tokenexp"] = _WORDS
     else:
-        blocks = [Block(graph.numbers(blocks), DOUBLE, sum(block.width for block in blocks))]
+        blocks = [ColumnRun(graph.numbers(blocks), DOUBLE, sum(block.width for block in blocks))]
     inputs, types = {}, []
     for at, (tensor, kind, width) in enumerate(blocks):
         kind = kind if kind in (STRING, INT64) else real
@@ -115,10 +117,10 @@ def _translate(graph: Graph, step: BaseEstimator, blocks: Sequence[Block], real:
         if hasattr(step, "get_feature_names_out")
         else blocks[0].width
     )
-    return Block(graph("Cast", graph.inline(translated, inputs), to=DOUBLE), DOUBLE, width)
+    return ColumnRun(graph("Cast", graph.inline(translated, inputs), to=DOUBLE), DOUBLE, width)
 
 
-def _foreign(graph: Graph, step: BaseEstimator, blocks: Sequence[Block]) -> Block:
+def _foreign(graph: Graph, step: BaseEstimator, blocks: Sequence[ColumnRun]) -> ColumnRun:
     for real in (DOUBLE, FLOAT):  # some operators exist only for float32
         try:
             return _translate(graph, step, blocks, real)
@@ -127,7 +129,7 @@ def _foreign(graph: Graph, step: BaseEstimator, blocks: Sequence[Block]) -> Bloc
     raise refusal(step, f"skl2onnx fails on it ({failure}).") from failure
 
 
-def transform(graph: Graph, step: BaseEstimator, blocks: list[Block]) -> list[Block]:
+def transform(graph: Graph, step: BaseEstimator, blocks: list[ColumnRun]) -> list[ColumnRun]:
     """The columns that a fitted step, or one of a pipeline's keywords, makes of these."""
     if step in (None, "passthrough") or (type(step) is FunctionTransformer and step.func is None):
         return blocks

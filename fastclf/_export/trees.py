@@ -9,14 +9,16 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fastclf._compute import Array
-from fastclf._export.graph import INT64, Block, Graph, Tensor
+from fastclf._export.graph import INT64, ColumnRun, Graph, Tensor
 from fastclf._trees.model import Ensemble
 from fastclf._trees.topology import Links, Topology, starts_of
 
 _AT_MOST, _MEMBER = 0, 6  # the operator's modes of comparison
 
 
-def _features(graph: Graph, model: BaseEstimator, blocks: Sequence[Block], width: int) -> Tensor:
+def _features(
+    graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun], width: int
+) -> Tensor:
     """The matrix that the splits refer to: with codes or scores for categories."""
     if not model.is_categorical_.any():
         return graph.numbers(blocks)
@@ -81,7 +83,7 @@ def _walk(
     )
 
 
-def ensemble_output(graph: Graph, model: BaseEstimator, blocks: Sequence[Block]) -> Tensor:
+def ensemble_output(graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun]) -> Tensor:
     model = copy.copy(model)  # as it is stored, without the categories that no split needs
     ensemble: Ensemble = model._ensemble()
     X, topology, leaves = (

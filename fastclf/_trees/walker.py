@@ -12,7 +12,7 @@ from fastclf._compute.threads import map_rows, run_tasks, thread_count
 from fastclf._data import Csr, Rows
 from fastclf._trees._kernels import packing, walking, walks
 from fastclf._trees._kernels import table as layout
-from fastclf._trees._kernels.table import Table
+from fastclf._trees._kernels.table import NodeTable
 from fastclf._trees._kernels.walks import SET_ROWS, WALKS
 from fastclf._trees.model import LeafValues
 from fastclf._trees.topology import LEAF, Topology, starts_of
@@ -36,7 +36,7 @@ _LEAST_SET_COLUMNS, _LEAST_SET_ROWS = 1024, 4
 # that neighbours find their paths in the cache. Wide rows are read in place, or as sets if sparse.
 COPIED, ORDERED, IN_PLACE, SETS = "copied", "ordered", "in place", "sets"
 
-_Scratch: TypeAlias = tuple[object, ...]  # the fields of `walks.Scratch`
+_Scratch: TypeAlias = tuple[object, ...]  # the fields of `walks.WalkScratch`
 
 
 class InfiniteCell(Exception):
@@ -59,7 +59,7 @@ def choose_route(n_rows: int, n_columns: int, is_sparse: bool, trees: TreeShape)
     return IN_PLACE if is_wide and not is_sparse else COPIED
 
 
-def _pack_categories(trees: Topology, table: Table, places: Array, first_listed: int) -> None:
+def _pack_categories(trees: Topology, table: NodeTable, places: Array, first_listed: int) -> None:
     """Put in place of its threshold each split's categories, as bits or as a sorted list."""
     assert table.flags is not None
     on_categories = trees.n_listed > 0
@@ -98,7 +98,7 @@ class Walker:
         )
         self._node_numbers: Array | None = None
 
-    def _pack(self, n_jobs: int | None, node_numbers: Array | None = None) -> Table:
+    def _pack(self, n_jobs: int | None, node_numbers: Array | None = None) -> NodeTable:
         """`node_numbers` gets, at each place, its node's number in its tree."""
         topology, (n_entries, output, value) = self._topology, self._leaves
         n_words = _WORDS_PER_LEAF * len(n_entries)
@@ -109,7 +109,7 @@ class Walker:
         entries = np.cumsum([0, *(part.sum(dtype=np.int64) for part in counts)])
         values = np.cumsum([0, *(np.count_nonzero(part > int(self._are_votes)) for part in counts)])
         listed = np.cumsum([0, *(len(batch.listed) for batch in batches)])
-        table = Table(
+        table = NodeTable(
             np.empty(n_words, np.uint64),
             _WORDS_PER_LEAF * first_leaves[:-1],
             np.zeros((values[-1], self._n_outputs if self._are_votes else 1)),
@@ -181,7 +181,7 @@ class Walker:
         places[:] = self._node_numbers[places]
         return places.reshape(-1, self._shape.n_trees)
 
-    def _order(self, X: Rows, table: Table, n_jobs: int | None) -> Array:
+    def _order(self, X: Rows, table: NodeTable, n_jobs: int | None) -> Array:
         keys = np.empty(X.shape[0], np.int64)
         first = table._replace(roots=table.roots[:1])
         self._run(first, X, walking.PLACES, (keys, _NO_REAL, None), n_jobs, COPIED, True)
@@ -216,7 +216,7 @@ class Walker:
 
     def _run(
         self,
-        table: Table,
+        table: NodeTable,
         X: Rows,
         goal: int,
         outputs: tuple[Array, Array, Array | None],

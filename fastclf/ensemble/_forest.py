@@ -18,7 +18,7 @@ from fastclf._estimator.weights import as_sample_weight, row_weights
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf._warnings import warn
 from fastclf.ensemble import _out_of_bag
-from fastclf.ensemble._samples import STORED_SAMPLES, Samples, draw_count
+from fastclf.ensemble._samples import STORED_SAMPLES, TreeSamples, draw_count
 from fastclf.tree import DecisionTreeClassifier, _categories
 from fastclf.tree._base import FEATURE_COUNT, BaseTrees, TrainingSet
 from fastclf.tree._predict import Predictor
@@ -61,7 +61,7 @@ class BaseForest(BaseTrees):
     )
     _sweep_parameters = ("n_estimators", *BaseTrees._sweep_parameters)
     _member_class: ClassVar[type[DecisionTreeClassifier]]
-    _samples: Samples
+    _samples: TreeSamples
 
     @fitting
     def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
@@ -92,7 +92,7 @@ class BaseForest(BaseTrees):
         sequence = np.random.SeedSequence(draw_seed(self.random_state))
         seeds = sequence.generate_state(int(self.n_estimators))[n_kept:].astype(np.int64)
         self._grow(data, settings, seeds)
-        self._samples = Samples.of(seeds, data.sampling)
+        self._samples = TreeSamples.of(seeds, data.sampling)
         if earlier is not None:
             self._join([earlier, self], [earlier._samples, self._samples])
         return data
@@ -152,12 +152,12 @@ class BaseForest(BaseTrees):
                 " or fit anew with warm_start=False."
             )
 
-    def _join(self, models: Sequence[BaseTrees], samples: Sequence[Samples]) -> None:
+    def _join(self, models: Sequence[BaseTrees], samples: Sequence[TreeSamples]) -> None:
         """Take the trees of these models for its own."""
         categories = _categories.united([model.categories_ for model in models])
         self._keep_coded(_categories.merged([model._coded() for model in models], categories))
         self._had_missing = np.any([model._had_missing for model in models], axis=0)
-        self._samples = Samples.joined(samples)
+        self._samples = TreeSamples.joined(samples)
 
     def _as_trained_on(self, data: TrainingSet) -> Rows:
         """The training rows with their out-of-fold scores, which owe nothing to their labels."""
@@ -244,7 +244,7 @@ class BaseForest(BaseTrees):
             )
         samples = [
             member._derived.get("sample")
-            or Samples.of(np.array([draw_seed(member.random_state)]), None)
+            or TreeSamples.of(np.array([draw_seed(member.random_state)]), None)
             for member in members
         ]
         self._join(members, samples)

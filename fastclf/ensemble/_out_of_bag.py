@@ -10,7 +10,7 @@ from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks, thread_count
 from fastclf._data import Rows
 from fastclf._warnings import warn
-from fastclf.tree._nodes import Model, Nodes
+from fastclf.tree._nodes import FittedTrees, Nodes
 from fastclf.tree._predict import Predictor
 from fastclf.tree._sampling import Bootstrap
 from fastclf.tree._trees import some_trees
@@ -30,7 +30,7 @@ def drawn_bits(draws: Bootstrap, seeds: Array, n_jobs: int | None) -> Array:
     return bits
 
 
-def grew_on(model: Model, X: Rows, drawn: Array, n_jobs: int | None) -> bool:
+def grew_on(model: FittedTrees, X: Rows, drawn: Array, n_jobs: int | None) -> bool:
     """Whether the rows marked as drawn fill each leaf just as its training rows did."""
     bounds = [*range(0, len(drawn), max(_LEAVES_AT_ONCE // X.shape[0], 1)), len(drawn)]
     parts = zip(some_trees(model.trees, bounds), itertools.pairwise(bounds), strict=True)

@@ -39,7 +39,7 @@ def draw_count(
     return int(count)
 
 
-class Samples(NamedTuple):
+class TreeSamples(NamedTuple):
     """What it takes to draw each tree's rows again."""
 
     seeds: Array
@@ -48,7 +48,7 @@ class Samples(NamedTuple):
     weighted: dict[int, Bootstrap]  # by seed; never stored, since weights can tell the labels
 
     @classmethod
-    def of(cls, seeds: Array, sampling: Sampling | None) -> "Samples":
+    def of(cls, seeds: Array, sampling: Sampling | None) -> "TreeSamples":
         """`sampling` is None for trees that grew outside a forest."""
         sizes, weighted = np.zeros((2, len(seeds)), np.int64), {}
         draws = sampling and sampling.draws
@@ -59,15 +59,15 @@ class Samples(NamedTuple):
         return cls(seeds, sizes[0], sizes[1], weighted)
 
     @classmethod
-    def joined(cls, parts: Sequence["Samples"]) -> "Samples":
+    def joined(cls, parts: Sequence["TreeSamples"]) -> "TreeSamples":
         seeds, n_rows, n_draws = (np.concatenate([part[at] for part in parts]) for at in range(3))
         weighted = {seed: draws for part in parts for seed, draws in part.weighted.items()}
         return cls(seeds, n_rows, n_draws, weighted)
 
-    def part(self, start: int, stop: int) -> "Samples":
+    def part(self, start: int, stop: int) -> "TreeSamples":
         seeds = self.seeds[start:stop]
         weighted = {seed: self.weighted[seed] for seed in seeds.tolist() if seed in self.weighted}
-        return Samples(seeds, self.n_rows[start:stop], self.n_draws[start:stop], weighted)
+        return TreeSamples(seeds, self.n_rows[start:stop], self.n_draws[start:stop], weighted)
 
     def rows(self, tree: int) -> Array:
         seed, n_rows, n_draws = int(self.seeds[tree]), int(self.n_rows[tree]), self.n_draws[tree]
@@ -83,7 +83,7 @@ class Samples(NamedTuple):
 
 
 STORED_SAMPLES = Record(
-    Samples,
+    TreeSamples,
     seeds=Integers("trees"),
     n_rows=Integers("trees", most=MAX_LENGTH),
     n_draws=Integers("trees", most=MAX_LENGTH),

@@ -74,7 +74,7 @@ class Donors:
         needy = np.flatnonzero(counts)
         starts = np.concatenate([[0], np.cumsum(counts[needy])])
         values, k = np.empty(starts[-1]), min(k, len(self._X))
-        table: _tables.Table
+        table: _tables.DistanceTable
         if function is not None:
             metric = _metric.Metric("callable", function=function)
             table = _tables.FunctionTable(Dense(self._X), function, allow_nan=True)

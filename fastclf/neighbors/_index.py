@@ -16,7 +16,7 @@ from fastclf.neighbors._requests import Found, Nearest, Neighbors, Request, Resu
 from fastclf.neighbors._screen import ScreenSearch, can_screen, screening_cost
 from fastclf.neighbors._tree import TreeSearch, tree_cost
 
-Search = TreeSearch | ScreenSearch | _tables.Table | _tables.GraphSearch
+Search = TreeSearch | ScreenSearch | _tables.DistanceTable | _tables.GraphSearch
 
 _BRIEF_CELLS = 2**17  # queries times training cells: less work than planning a search
 _UNWATCHED_CELLS = 2**24  # training cells, over which one query cannot delay Ctrl-C
@@ -81,7 +81,9 @@ class Index:
         if not metric.is_built_in:
             function = metric.function
             self.route = (
-                _tables.FunctionTable(X, function) if function else _tables.Table(self.n_rows)
+                _tables.FunctionTable(X, function)
+                if function
+                else _tables.DistanceTable(self.n_rows)
             )
             return
         X = metric.prepare(X, are_queries=False)

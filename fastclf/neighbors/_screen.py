@@ -26,7 +26,7 @@ from fastclf.neighbors._kernels.measures import Measure
 from fastclf.neighbors._kernels.shortlist import Shortlists
 from fastclf.neighbors._metric import cells
 from fastclf.neighbors._requests import Cost, Found, Nearest, Request, insertion_ns, n_insertions
-from fastclf.neighbors._tables import Table, dense_pair_ns
+from fastclf.neighbors._tables import DistanceTable, dense_pair_ns
 
 _SAMPLE, _PROBES = 64, 2 * GROUP
 _WORDS = {BallCoding: (np.int32, 2), ByteCoding: (np.int32, 4), BoxCoding: (np.int64, 8)}
@@ -98,14 +98,16 @@ class ScreenSearch:
         X: Array,
         measure: Measure,
         k: int,
-        unscreened: Callable[[], Table],
+        unscreened: Callable[[], DistanceTable],
         n_jobs: int | None,
     ) -> None:
         self._measure, self._unscreened = measure, unscreened
-        kind = choose_coding(measure, *X.shape, 0)
+        n_rows, n_columns = X.shape
+        kind = choose_coding(measure, n_rows, n_columns, 0)
         self._build(X, kind, n_jobs)
-        if kind is ByteCoding and choose_coding(measure, *X.shape, self._probe(k)) is not kind:
-            self._build(X, BallCoding, n_jobs)
+        n_measured = self._probe(k) if kind is ByteCoding else 0
+        if (better := choose_coding(measure, n_rows, n_columns, n_measured)) is not kind:
+            self._build(X, better, n_jobs)
 
     def _build(self, X: Array, kind: type[Coding], n_jobs: int | None) -> None:
         # The codes cover the bulk of a sample. A poor choice costs time, never a neighbour.
@@ -151,7 +153,9 @@ class ScreenSearch:
             np.zeros_like(offsets),
             errors + self._error,
         )
-        batch = screen.Batch(queries, codes, offsets, slacks, limits, budgets, queues, lengths, k)
+        batch = screen.QueryBatch(
+            queries, codes, offsets, slacks, limits, budgets, queues, lengths, k
+        )
 
         def fill(found: Shortlists) -> None:
             budgets.fill(budget)

@@ -34,7 +34,7 @@ def _n_lists(queries: Rows, filters: Filters | None) -> int:
     return queries.shape[0] if filters is None else len(filters.queries)
 
 
-class Table:
+class DistanceTable:
     """Distances that the caller has computed; subclasses compute their own."""
 
     pair_ns = 0.5
@@ -74,7 +74,7 @@ class GraphSearch:
         return Cost(self._query_ns, self._query_ns)
 
 
-class DenseTable(Table):
+class DenseTable(DistanceTable):
     def __init__(self, X: Array, measure: Measure, n_jobs: int | None) -> None:
         super().__init__(len(X))
         self._measure, self._blocks = measure, empty_blocks(X)
@@ -124,11 +124,11 @@ class _CarefulNanTable(DenseTable):
             distances *= np.sqrt(queries.shape[1] / shared)
         return distances
 
-    search = Table.search
-    cost = Table.cost
+    search = DistanceTable.search
+    cost = DistanceTable.cost
 
 
-class SparseTable(Table):
+class SparseTable(DistanceTable):
     def __init__(self, X: Csr, metric: Metric) -> None:
         super().__init__(X.shape[0])
         self._metric, self._X, self._index = metric, self._sized(X, metric), inverted.invert(X)
@@ -166,7 +166,7 @@ class SparseTable(Table):
         return Cost(usual_ns, self.n_rows * self._merging_ns, 8 * sparse.GROUP, 512)
 
 
-def table_of(X: Rows, metric: Metric, n_jobs: int | None) -> Table:
+def table_of(X: Rows, metric: Metric, n_jobs: int | None) -> DistanceTable:
     """For prepared rows, the table whose lines `metric.finish` turns into distances."""
     if isinstance(X, Csr):
         return SparseTable(X, metric)
@@ -179,9 +179,9 @@ class LazyTables:
 
     def __init__(self, X: Rows) -> None:
         self._X = X
-        self._built: dict[type, Table] = {}
+        self._built: dict[type, DistanceTable] = {}
 
-    def get(self, metric: Metric, n_jobs: int | None = 1) -> Table:
+    def get(self, metric: Metric, n_jobs: int | None = 1) -> DistanceTable:
         kind = type(metric.measure)
         if kind not in self._built:
             self._built[kind] = table_of(self._X, metric, n_jobs)
@@ -196,7 +196,7 @@ def each_row(X: Rows) -> list[Array | Sparse]:
     return [matrix[[row]] for row in range(X.shape[0])]
 
 
-class FunctionTable(Table):
+class FunctionTable(DistanceTable):
     """Calls the user's function for each pair. Run it on one thread: it may not be safe on more."""
 
     pair_ns = 2000.0

@@ -80,7 +80,7 @@ class TreeSearch:
             count = -(-count // FAN)
         n_nodes = levels[-1] + 1
         self._measure = measure
-        self._tree = tree = tree_search.Tree(
+        self._tree = tree = tree_search.KdTree(
             blocks,
             np.empty(len(blocks) * BLOCK, np.int32),
             aligned_empty((n_nodes, X.shape[1], 2, FAN), np.float64),

@@ -18,8 +18,8 @@ from fastclf.svm._gram import PrecomputedGram, SparseGram
 from fastclf.svm._kernels.platt import N_FOLDS
 from fastclf.svm._kernels.smo import carry_over
 from fastclf.svm._newton import MOST_STEPS, Newton, NewtonFailed, Sample, Start
-from fastclf.svm._routes import PairShape, Route, choose_route
-from fastclf.svm._smo import DualProblem, Outcome, Solver, balance
+from fastclf.svm._routes import PairRoute, PairShape, choose_route
+from fastclf.svm._smo import DualProblem, DualSolver, Outcome, balance
 
 _NARROWEST = 1e-10
 _PILOT_ROWS = 128  # of each class
@@ -28,7 +28,9 @@ _PILOT_ROWS = 128  # of each class
 class BinaryProblem:
     """The first `n_positive` rows are the positive class."""
 
-    def __init__(self, solver: Solver, rows: Array, weights: Array | None, n_positive: int) -> None:
+    def __init__(
+        self, solver: DualSolver, rows: Array, weights: Array | None, n_positive: int
+    ) -> None:
         self.solver, self.weights, self.n_positive = solver, weights, n_positive
         self.signs = np.ones(len(rows))
         self.signs[n_positive:] = -1
@@ -82,13 +84,13 @@ class BinaryProblem:
         np.negative(self.costs[cut:], out=dual.lower[cut:])
         self.C = C
 
-    def _choose_route(self) -> Route:
+    def _choose_route(self) -> PairRoute:
         gram, options, n_rows = self.solver.gram, self.solver.options, len(self.signs)
         is_hard = self.n_positive in (0, n_rows) or self.largest_cost == math.inf
         if options.smo_only or 0 <= options.max_iter < MOST_STEPS or is_hard:
-            return Route()
+            return PairRoute()
         if isinstance(gram, PrecomputedGram):
-            return Route()
+            return PairRoute()
         return choose_route(
             PairShape(
                 gram.kernel,
@@ -114,7 +116,7 @@ class BinaryProblem:
         pilot = DualProblem.at_zero(self.problem.rows[chosen], signs)
         pilot.dual.upper[:], pilot.dual.lower[:] = costs * (signs > 0), -costs * (signs < 0)
         options = self.solver.options._replace(tol=0.1, max_iter=2 * len(chosen))
-        solver = Solver(self.solver.gram, options, 1, self.solver.report)
+        solver = DualSolver(self.solver.gram, options, 1, self.solver.report)
         solver.prepare(len(chosen), math.inf)
         if solver.solve(pilot, signs).violation > options.tol:
             return math.inf

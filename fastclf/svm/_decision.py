@@ -19,7 +19,7 @@ from fastclf._typing import Sparse
 from fastclf.svm._dense import ALL_ROWS, DenseGram, Form, typical_row
 from fastclf.svm._function import RESCALE, Kernel
 from fastclf.svm._kernels import blocks, votes
-from fastclf.svm._kernels.functions import BLOCK_SOURCES, Terms
+from fastclf.svm._kernels.functions import BLOCK_SOURCES, KernelSums
 from fastclf.svm._kernels.panels import Points
 from fastclf.svm._series import LEAST_CHUNK_NS, Series
 from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns, sparse_rounding
@@ -51,7 +51,7 @@ def linear_weights(coefficients: sparse.csr_array, vectors: Array) -> Array:
     return coefficients @ (vectors - centre) + sums[:, None] * centre
 
 
-def _as_terms(coefficients: sparse.csr_array) -> Terms:
+def _as_terms(coefficients: sparse.csr_array) -> KernelSums:
     entries = coefficients.tocoo()
     order = np.argsort(entries.col // BLOCK_SOURCES, kind="stable")
     outputs = entries.row[order].astype(np.int64)
@@ -60,7 +60,7 @@ def _as_terms(coefficients: sparse.csr_array) -> Terms:
     n_blocks = -(-coefficients.shape[1] // BLOCK_SOURCES)
     block_starts = np.searchsorted(turns[runs], np.arange(n_blocks + 1))
     run_starts = np.append(runs, len(order))
-    return Terms(block_starts, run_starts, outputs[runs], places, entries.data[order])
+    return KernelSums(block_starts, run_starts, outputs[runs], places, entries.data[order])
 
 
 class _Summary(NamedTuple):
@@ -69,7 +69,7 @@ class _Summary(NamedTuple):
     series: Series
     weights: Array
     sources: Array
-    terms: Terms
+    terms: KernelSums
 
 
 class Decider:
@@ -268,7 +268,7 @@ class DenseDecider(Decider):
         return DenseGram(self.kernel, self.vectors, 1)
 
     @functools.cached_property
-    def _terms(self) -> Terms:
+    def _terms(self) -> KernelSums:
         is_linear = self.kernel.name == "linear"
         return _as_terms(sparse.eye_array(self.n_pairs) if is_linear else self.coefficients)
 
@@ -335,7 +335,7 @@ class DenseDecider(Decider):
         form._replace(points=form.points._replace(X=cells)).fill(rows, rows, panels, block, 1)
         return block, self.dual
 
-    def _expand(self, form: Form, sources: Array, terms: Terms, X: Array) -> Array:
+    def _expand(self, form: Form, sources: Array, terms: KernelSums, X: Array) -> Array:
         form = Form(form.function, Points(X, *form.points[1:]), form.dtype)
         return form.expand(ALL_ROWS, sources, terms, np.empty((self.n_pairs, len(X))), 1)
 

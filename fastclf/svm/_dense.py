@@ -11,7 +11,7 @@ from fastclf._compute.simd import aligned_empty
 from fastclf._data import Dense
 from fastclf.svm._function import MOST_ROUNDING, Kernel, KernelRows, gaussian_rounding
 from fastclf.svm._kernels import functions, panels
-from fastclf.svm._kernels.functions import BLOCK_SOURCES, Function, Terms
+from fastclf.svm._kernels.functions import BLOCK_SOURCES, Function, KernelSums
 from fastclf.svm._kernels.panels import Points, panel_width
 from fastclf.svm._kernels.smo import ROUNDOFF
 from fastclf.svm._series import (
@@ -54,7 +54,7 @@ class Form(NamedTuple):
         return (self.points.X.shape[1] + 16) / panel_width(self.dtype)
 
     def expand(
-        self, rows: Array, sources: Array, terms: Terms, out: Array, n_threads: int
+        self, rows: Array, sources: Array, terms: KernelSums, out: Array, n_threads: int
     ) -> Array:
         """out[output, i] = that output's terms at `rows[i]`."""
         width = panel_width(self.dtype)
@@ -82,12 +82,12 @@ class Form(NamedTuple):
         map_panels(fill, len(packed), len(slots) * width * self.value_ns(), n_threads, multiple=1)
 
 
-def single_sum(coefficients: Array) -> Terms:
+def single_sum(coefficients: Array) -> KernelSums:
     """The terms of one output with a coefficient for every source."""
     count = len(coefficients)
     runs = np.arange(-(-count // BLOCK_SOURCES) + 1)
     starts, places = np.minimum(runs * BLOCK_SOURCES, count), np.arange(count) % BLOCK_SOURCES
-    return Terms(runs, starts, np.zeros_like(runs), places, coefficients)
+    return KernelSums(runs, starts, np.zeros_like(runs), places, coefficients)
 
 
 def typical_row(X: Array) -> Array:

@@ -12,9 +12,9 @@ from fastclf.svm._binary import BinaryProblem, share_threads
 from fastclf.svm._classes import Classes, draw_folds
 from fastclf.svm._gram import Gram
 from fastclf.svm._kernels import platt
-from fastclf.svm._kernels.small_pairs import Solution
+from fastclf.svm._kernels.small_pairs import PairSolutions
 from fastclf.svm._small_pairs import SmallPairs
-from fastclf.svm._smo import Solver, SolverOptions
+from fastclf.svm._smo import DualSolver, SolverOptions
 
 
 def solve_pairs(
@@ -24,14 +24,14 @@ def solve_pairs(
     options: SolverOptions,
     n_threads: int,
     report: Report,
-) -> list[Solution]:
+) -> list[PairSolutions]:
     """A solution for each C of an ascending path."""
     spans = list(itertools.starmap(slice, itertools.pairwise(classes.starts.tolist())))
     n_pairs, sizes = len(spans) * (len(spans) - 1) // 2, np.diff(classes.starts)
     n_rows, seed = len(classes.rows), options.fold_seed
     folds = np.zeros(n_rows, np.int8) if seed is None else draw_folds(n_rows, seed)
     solutions = [
-        Solution(
+        PairSolutions(
             dual=np.zeros((len(spans) - 1, n_rows)),
             held_out=np.zeros((len(spans) - 1, 0 if seed is None else n_rows)),
             intercepts=np.zeros(n_pairs),
@@ -55,7 +55,9 @@ def solve_pairs(
 
     def solve_pair(turn: int, n_threads: int) -> None:
         index, first, second = int(unsolved[turn]), firsts[turn], seconds[turn]
-        solver = Solver(gram, options, n_threads, lambda gap: report(finished[0], violation=gap))
+        solver = DualSolver(
+            gram, options, n_threads, lambda gap: report(finished[0], violation=gap)
+        )
 
         def of_pair(array: Array) -> Array:
             return np.concatenate([array[spans[first]], array[spans[second]]])
@@ -82,7 +84,7 @@ def solve_pairs(
     return solutions
 
 
-def _calibrate(classes: Classes, solution: Solution, n_threads: int) -> None:
+def _calibrate(classes: Classes, solution: PairSolutions, n_threads: int) -> None:
     n_rows, starts = len(classes.rows), classes.starts
     weights = np.ones(n_rows) if classes.sample_weights is None else classes.sample_weights
     totals = np.array([part.sum() for part in np.split(weights, starts[1:-1])])

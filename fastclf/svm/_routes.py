@@ -31,7 +31,7 @@ class PairShape(NamedTuple):
     count_support: Callable[[], float]  # an estimate of the support vectors, from a sample
 
 
-class Route(NamedTuple):
+class PairRoute(NamedTuple):
     """What to try, in this order, until the problem is solved. SMO always finishes it."""
 
     passes: int = 0  # of coordinate descent
@@ -66,7 +66,7 @@ def _smo_steps(shape: PairShape, newton_ns: float) -> int:
 
 
 @RouteChoice
-def choose_route(shape: PairShape) -> Route:
+def choose_route(shape: PairShape) -> PairRoute:
     n_rows, n_columns = shape.n_rows, shape.n_columns
     if shape.kernel.name == "rbf":
         if (
@@ -74,13 +74,13 @@ def choose_route(shape: PairShape) -> Route:
             or n_rows < _LEAST_LANDMARK_ROWS
             or not shape.is_dense
         ):
-            return Route()
+            return PairRoute()
         # SMO pays a kernel row for a support vector, and Newton's method about one for a landmark.
         affordable = _USUAL_LANDMARKS * n_columns**2
         steps = _smo_steps(shape, _newton_ns(n_rows, _USUAL_LANDMARKS))
         if not steps and shape.count_support() < affordable:
             steps = 20 * affordable
-        return Route(0, steps, LOW_RANK)
+        return PairRoute(0, steps, LOW_RANK)
     rank, passes = _map_rank(shape), 0
     newton_ns = math.inf if rank is None else _newton_ns(n_rows, rank)
     if shape.kernel.name == "linear":
@@ -91,5 +91,5 @@ def choose_route(shape: PairShape) -> Route:
         if is_short or passes < _LEAST_PASSES or shape.stiffness() > _MOST_STIFFNESS * n_columns:
             passes = 0
     if rank is None:
-        return Route(passes)
-    return Route(passes, _smo_steps(shape, newton_ns), FEATURE_MAP)
+        return PairRoute(passes)
+    return PairRoute(passes, _smo_steps(shape, newton_ns), FEATURE_MAP)

@@ -20,7 +20,7 @@ from fastclf.svm._gram import Gram, kernel_block
 from fastclf.svm._kernels import small_pairs, smo
 from fastclf.svm._kernels.functions import Function
 from fastclf.svm._kernels.panels import panel_width
-from fastclf.svm._kernels.small_pairs import Block, Scratch, Solution
+from fastclf.svm._kernels.small_pairs import ClassBlock, PairScratch, PairSolutions
 from fastclf.svm._smo import SolverOptions
 
 _SMALL_ROWS, _SMALL_STEPS = 128, 10_000  # about as long as Newton's method takes
@@ -32,7 +32,7 @@ _GROUP_ROWS = 256
 _CACHE_CELLS = 2**20
 
 
-def _scratch(n_rows: int, depth: int) -> Scratch:
+def _scratch(n_rows: int, depth: int) -> PairScratch:
     width = panel_width(np.float64)
     length, n_slots = round_up(n_rows, width), min(n_rows, max(_CACHE_CELLS // n_rows, 16))
     lines = aligned_empty((smo.N_LINES + n_slots, length), np.float64)
@@ -40,7 +40,7 @@ def _scratch(n_rows: int, depth: int) -> Scratch:
     lines[: smo.N_LINES if depth else None], panels[:] = 0, 0  # padding is read, but never used
     slot_of, owners, members = np.zeros((3, length + 1), np.int64)
     space = smo.Workspace(lines[: smo.N_LINES], lines[smo.N_LINES :], slot_of, owners)
-    return Scratch(space, panels, np.zeros((small_pairs.N_VECTORS, length)), members)
+    return PairScratch(space, panels, np.zeros((small_pairs.N_VECTORS, length)), members)
 
 
 class SmallPairs:
@@ -51,7 +51,7 @@ class SmallPairs:
         gram: Gram,
         classes: Classes,
         folds: Array,
-        solutions: Sequence[tuple[float, Solution]],
+        solutions: Sequence[tuple[float, PairSolutions]],
         options: SolverOptions,
         count_pairs: Callable[[int], object],
     ) -> None:
@@ -84,13 +84,20 @@ class SmallPairs:
 
     def _block(
         self, cells: Array, diagonal: Array | float, members: Array, columns: Array
-    ) -> Block:
+    ) -> ClassBlock:
         origin_values = self.gram.origin_values(self.classes.rows[columns])
         starts = np.append(0, np.cumsum(self.sizes[members]))
-        return Block(cells, np.full(len(cells), diagonal), origin_values, columns, members, starts)
+        return ClassBlock(
+            cells, np.full(len(cells), diagonal), origin_values, columns, members, starts
+        )
 
     def _run(
-        self, function: Function | None, block: Block, pairs: Array, steps: int, scratch: Scratch
+        self,
+        function: Function | None,
+        block: ClassBlock,
+        pairs: Array,
+        steps: int,
+        scratch: PairScratch,
     ) -> None:
         tol, max_iter = self.options[:2]
         limits = tol, steps if max_iter < 0 else min(max_iter, steps)
@@ -109,7 +116,7 @@ class SmallPairs:
         pairs = np.argwhere(~np.tri(len(members), dtype=bool))
 
         def solve(pairs: Array, steps: int) -> None:
-            def run(start: int, stop: int, space: Scratch) -> None:
+            def run(start: int, stop: int, space: PairScratch) -> None:
                 self._run(gram.exact.function, block, pairs[start:stop], steps, space)
 
             if len(pairs):

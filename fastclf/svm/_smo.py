@@ -83,7 +83,7 @@ def balance(beta: Array, residual: Array) -> Array:
     return balanced
 
 
-class Solver:
+class DualSolver:
     """Solves one problem, from any feasible point whose residuals are known."""
 
     def __init__(

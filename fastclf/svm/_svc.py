@@ -22,7 +22,7 @@ from fastclf.svm._classes import Classes, group_by_class
 from fastclf.svm._fitted import KERNELS, MAX_DEGREE, FittedSVC, as_configured
 from fastclf.svm._function import RESCALE, Kernel
 from fastclf.svm._gram import cell_variance, make_gram
-from fastclf.svm._kernels.small_pairs import Solution
+from fastclf.svm._kernels.small_pairs import PairSolutions
 from fastclf.svm._pairs import solve_pairs
 from fastclf.svm._routes import ROUTES
 from fastclf.svm._smo import SolverOptions
@@ -33,7 +33,7 @@ _MOST_CLASSES = 2000
 class _Training(NamedTuple):
     X: Rows
     classes: Classes
-    solutions: list[Solution]
+    solutions: list[PairSolutions]
 
 
 class SVC(FittedSVC):

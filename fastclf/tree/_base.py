@@ -43,7 +43,7 @@ from fastclf.tree._categories import CodedTrees, ScoreAppender, ScoredColumn
 from fastclf.tree._grow import grow_trees
 from fastclf.tree._job import GrowthJob, Hyperparameters
 from fastclf.tree._kernels.layout import Trees
-from fastclf.tree._nodes import Model, Nodes
+from fastclf.tree._nodes import FittedTrees, Nodes
 from fastclf.tree._predict import Predictor
 from fastclf.tree._sampling import Sampling
 from fastclf.tree._trees import STORED_TREES, check_trees, some_trees, topology_of
@@ -244,13 +244,13 @@ class BaseTrees(ShapMixin, TableEstimator):
         self._scored, self.categories_ = coded.scored, coded.categories
         self._keep(coded.trees)
 
-    def _model(self, trees: Trees | None = None) -> Model:
+    def _model(self, trees: Trees | None = None) -> FittedTrees:
         self._check_fitted()
         n_features = self.n_features_in_ + len(self._scored)
         directions = self._directions
         if directions is not None:
             directions = np.pad(directions, (0, len(self._scored)))
-        return Model(
+        return FittedTrees(
             trees or self._trees, n_features, self.n_classes_, self._is_entropy, directions
         )
 

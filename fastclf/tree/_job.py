@@ -205,8 +205,8 @@ class GrowthJob:
         count = self._most_levels and self._most_levels + 1
         return layout.CategoryOrder(np.zeros(2 * count), *np.zeros((2, count), np.int32))
 
-    def _options(self) -> layout.Options:
+    def _options(self) -> layout.GrowthOptions:
         by_ratio = self.settings.criterion == "gain_ratio"
         candidates = np.empty(by_ratio * self.n_features * layout.CANDIDATE_WORDS)
         best_gains = np.empty(min(self.settings.max_leaves or 1, self.n_rows))
-        return layout.Options(self.settings.is_random, by_ratio, candidates, best_gains)
+        return layout.GrowthOptions(self.settings.is_random, by_ratio, candidates, best_gains)

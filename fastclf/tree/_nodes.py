@@ -13,7 +13,7 @@ from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._trees import topology_of, widened
 
 
-class Model(NamedTuple):
+class FittedTrees(NamedTuple):
     """Trees, with all that it takes to interpret them."""
 
     trees: Trees
@@ -41,7 +41,7 @@ class Model(NamedTuple):
 class Nodes(Links):
     """Arrays with an element for each node of each tree, worked out on first use."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FittedTrees) -> None:
         super().__init__(topology_of(model.trees))
         self.model, self.trees = model, widened(model.trees)
 

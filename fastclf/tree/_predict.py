@@ -7,12 +7,12 @@ from fastclf._compute.threads import cancel_flag
 from fastclf._data import Rows
 from fastclf._trees.walker import Walker
 from fastclf.tree._kernels import permuting
-from fastclf.tree._nodes import Model
+from fastclf.tree._nodes import FittedTrees
 from fastclf.tree._trees import topology_of
 
 
 class Predictor(Walker):
-    def __init__(self, model: Model, n_jobs: int | None) -> None:
+    def __init__(self, model: FittedTrees, n_jobs: int | None) -> None:
         super().__init__(topology_of(model.trees), model.votes(), model.n_classes, True, n_jobs)
 
     def losses(

@@ -8,7 +8,7 @@ from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks
 from fastclf.tree._kernels import nodes as kernels
 from fastclf.tree._kernels.layout import Trees
-from fastclf.tree._nodes import Model, Nodes
+from fastclf.tree._nodes import FittedTrees, Nodes
 from fastclf.tree._trees import blank_trees, copied_out, joined, some_trees, topology_of
 
 
@@ -21,7 +21,7 @@ def _collapsed(nodes: Nodes, is_cut: Array) -> Trees:
     return copied_out(out, sizes, [array.dtype for array in stored[1:]], len(trees.n_listed) > 0)
 
 
-def cut(model: Model, mark: Callable[[Nodes], Array], n_threads: int) -> Trees:
+def cut(model: FittedTrees, mark: Callable[[Nodes], Array], n_threads: int) -> Trees:
     """The trees with a leaf in place of each node that `mark` picks."""
     batches = some_trees(model.trees, topology_of(model.trees).batch_bounds())
 

@@ -12,7 +12,7 @@ from fastclf._compute.threads import map_rows, raise_if_cancelled, run_tasks
 from fastclf._data import Csr, Dense, Rows
 from fastclf.tree._kernels import layout, ranking
 from fastclf.tree._kernels.layout import Columns, SparseCells
-from fastclf.tree._route import NEVER, SCATTERED, Route
+from fastclf.tree._route import NEVER, SCATTERED, GrowthRoute
 
 _BLOCK_CELLS = 2**16
 _CACHED_BYTES, _OFFSET_LIMIT = 2**20, 2**32
@@ -24,7 +24,7 @@ class Ranking(NamedTuple):
     row_shift: int
     rank_shift: int
     is_categorical: Array
-    route: Route
+    route: GrowthRoute
 
 
 class Ranked(NamedTuple):

@@ -15,7 +15,7 @@ _BRANCH_CELLS = 2**16
 _CACHED_ROWS = 4096
 
 
-class Route(NamedTuple):
+class GrowthRoute(NamedTuple):
     is_sparse: bool = False
     list_from: float = math.inf  # a numeric column with this many levels keeps a presorted list
     presorted_from: int = NEVER  # smaller nodes give the lists up
@@ -32,7 +32,7 @@ def choose_route(
     n_trees: int,
     n_candidates: int,
     is_random: bool,
-) -> Route:
+) -> GrowthRoute:
     """`n_stored` is None for dense data.
 
     Every list must be divided at every split, while only the drawn features would need sorting.
@@ -40,13 +40,13 @@ def choose_route(
     if n_stored is not None and n_rows * n_features > max(
         _DENSE_CELLS, _DENSE_CELLS_PER_ENTRY * n_stored
     ):
-        return Route(is_sparse=True)
+        return GrowthRoute(is_sparse=True)
     share = n_candidates / n_features
     if is_random and n_trees * n_candidates <= n_features:  # too few cuts to repay any ranking
-        return Route(values_below=NEVER)
+        return GrowthRoute(values_below=NEVER)
     if is_random:
-        return Route(copies_by_rows=True, values_below=max(_CACHED_ROWS, n_rows // SCATTERED))
+        return GrowthRoute(copies_by_rows=True, values_below=max(_CACHED_ROWS, n_rows // SCATTERED))
     if share < _LISTED_SHARE:
-        return Route(copies_by_rows=True)
+        return GrowthRoute(copies_by_rows=True)
     presorted_from = 0 if share >= _ALWAYS_LISTED_SHARE else FEW_ITEMS
-    return Route(list_from=_LISTED_LEVELS, presorted_from=presorted_from)
+    return GrowthRoute(list_from=_LISTED_LEVELS, presorted_from=presorted_from)

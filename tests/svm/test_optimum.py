@@ -9,7 +9,7 @@ from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclf.svm import SVC
-from fastclf.svm._routes import FEATURE_MAP, LOW_RANK, Route, choose_route
+from fastclf.svm._routes import FEATURE_MAP, LOW_RANK, PairRoute, choose_route
 from tests.svm.reference import (
     assert_optimal,
     clusters,
@@ -79,7 +79,7 @@ def test_large_problems_match_libsvm(parameters, n_rows, route, weighted):
 def test_low_rank_route_matches_libsvm(weighted):
     X, y = moons(4000)
     weights = np.random.default_rng(0).uniform(0.2, 3, len(y)) if weighted else None
-    with choose_route.forced(Route(newton=LOW_RANK)):
+    with choose_route.forced(PairRoute(newton=LOW_RANK)):
         model = SVC(gamma=1.0).fit(X, y, weights)
     assert model.route_.tolist() == ["low_rank"]
     assert_matches_libsvm(model, X, y, weights)
@@ -87,7 +87,7 @@ def test_low_rank_route_matches_libsvm(weighted):
 
 def test_low_rank_route_gives_way_to_a_narrow_kernel():
     X, y = moons(2500)
-    with choose_route.forced(Route(newton=LOW_RANK)):
+    with choose_route.forced(PairRoute(newton=LOW_RANK)):
         model = SVC(gamma=200.0).fit(X, y)
     assert model.route_.tolist() == ["smo"]
     assert_optimal(model, X, y)
@@ -107,7 +107,7 @@ def test_coordinate_descent_matches_libsvm(form, C):
     X, y = documents(600, 3)
     X = X[:, :150].toarray() + 0.5 if form == "dense" else X
     weights = np.random.default_rng(0).uniform(0.2, 3, len(y)) if form == "weighted" else None
-    with choose_route.forced(Route(passes=5000)):
+    with choose_route.forced(PairRoute(passes=5000)):
         model = SVC(kernel="linear", C=C).fit(X, y, weights)
     assert set(model.route_) == {"coordinate_descent"}
     assert_matches_libsvm(model, X, y, weights)
@@ -116,7 +116,7 @@ def test_coordinate_descent_matches_libsvm(form, C):
 def test_sparse_rows_on_which_coordinate_descent_crawls_go_on_to_newtons_method():
     X, y = documents(600)
     X = sparse.hstack([X[:, :300], np.random.default_rng(0).normal(40, 10, (600, 1))], "csr")
-    with choose_route.forced(Route(passes=100, newton=FEATURE_MAP)):
+    with choose_route.forced(PairRoute(passes=100, newton=FEATURE_MAP)):
         model = SVC(kernel="linear").fit(X, y)
     assert model.route_.tolist() == ["feature_map"]
     assert_optimal(model, X, y)

@@ -5,7 +5,7 @@ from sklearn import tree as reference
 from sklearn.datasets import load_iris
 
 from fastclf import DecisionTreeClassifier
-from fastclf.tree._route import NEVER, Route, choose_route
+from fastclf.tree._route import NEVER, GrowthRoute, choose_route
 from tests.tree import twin
 
 
@@ -76,7 +76,9 @@ def test_categories_with_many_classes():
 
 
 @pytest.mark.parametrize(
-    "route", [Route(), Route(is_sparse=True, branch_cells=200)], ids=["as dense", "sparse"]
+    "route",
+    [GrowthRoute(), GrowthRoute(is_sparse=True, branch_cells=200)],
+    ids=["as dense", "sparse"],
 )
 @pytest.mark.parametrize(
     ("n_classes", "parameters"),
@@ -124,7 +126,7 @@ def test_random_cuts_on_values_and_on_ranks_agree(dtype, n_classes):
     X, y = twin.make_data(4000, n_classes, missing=0.05)
     X, trees = X.astype(dtype), []
     for values_below in (0, 100, NEVER):
-        with choose_route.forced(Route(values_below=values_below)):
+        with choose_route.forced(GrowthRoute(values_below=values_below)):
             trees.append(fit(X, y, splitter="random", max_features=5))
     twin.assert_same_tree(trees[0], trees[1])
     twin.assert_same_tree(trees[0], trees[2])
@@ -142,7 +144,7 @@ def test_random_thresholds_are_uniform():
 def test_wide_sparse_rows_find_the_features_that_dense_ones_do(splitter):
     X = sparse.csr_array(np.random.default_rng(1).random((300, 1500)) < 0.003, dtype=float)
     X, y = X[np.arange(320) % 300], np.random.default_rng(0).integers(3, size=320)
-    with choose_route.forced(Route(is_sparse=True)):
+    with choose_route.forced(GrowthRoute(is_sparse=True)):
         model = fit(X, y, max_features=3, splitter=splitter)
     twin.assert_same_tree(model, fit(X.toarray(), y, max_features=3, splitter=splitter))
     assert len(set(model.apply(X))) > 150
@@ -247,7 +249,7 @@ def test_being_missing_can_be_the_only_signal():
 def test_threads_share_one_tree_without_changing_it(parameters):
     X, y = twin.make_data(70_000 if not parameters else 9000, 3)
     alone = fit(X, y, n_jobs=1, **parameters)
-    with choose_route.forced(Route(list_from=300, presorted_from=50, branch_cells=1000)):
+    with choose_route.forced(GrowthRoute(list_from=300, presorted_from=50, branch_cells=1000)):
         twin.assert_same_tree(alone, fit(X, y, n_jobs=3, **parameters))
     assert "max_leaf_nodes" in parameters or alone.score(X, y) == 1
 

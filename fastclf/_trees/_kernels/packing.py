@@ -2,7 +2,7 @@
 
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import helper, kernel
-from fastclf._trees._kernels.table import LEAF_MARK, MISSING_RIGHT, OUTPUT_BITS, Table
+from fastclf._trees._kernels.table import LEAF_MARK, MISSING_RIGHT, OUTPUT_BITS, NodeTable
 
 _SIGNED_LEAF_MARK = LEAF_MARK - 2**64  # stores take the low 64 bits
 
@@ -26,7 +26,7 @@ def pack(
     splits: tuple[Array, Array, Array],
     leaves: tuple[Array, Array, Array],
     are_votes: bool,
-    table: Table,
+    table: NodeTable,
     free: int,
     n_values: int,
     places: Array,

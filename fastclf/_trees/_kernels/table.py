@@ -4,17 +4,17 @@ A *table* holds trees as uint64 words, four for each pair of siblings: their thr
 their links (feature << 32 | left child). A node's *place* is the index of its threshold, so a
 step is one comparison and one add-with-carry. Thresholds and cells are compared as ordered
 integers, or *keys*. A leaf links to itself, under a threshold that no cell exceeds and that holds
-a *payload*: (its row of `Table.values` plus 1, or 0 for one whole vote) | its leading output.
+a *payload*: (its row of `NodeTable.values` plus 1, or 0 for one whole vote) | its leading output.
 """
 
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, TypeAlias
 
 import numpy as np
 from numba.core import types
 
-from fastclf._compute import Array, simd
+from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, repeat_while, when
-from fastclf._compute.values import Memory, Value, cast
+from fastclf._compute.values import Cells, Memory, Value, cast
 
 LEAF_MARK = 0xFFF8 << 48
 ZERO_KEY = 1 << 63
@@ -23,13 +23,11 @@ OUTPUT_BITS = 20
 COUNT_BITS = 24  # a long list of categories is its start | its length
 WORD_CODES = 63  # a list of lower codes is the bits of a word
 
-# Bits of `Table.flags`. Listed categories go the other way than missing values.
+# Bits of `NodeTable.flags`. Listed categories go the other way than missing values.
 MISSING_RIGHT, LISTED_IN_WORD, LISTED_APART = 1, 2, 4
 
-Cells = TypeVar("Cells", Array, Memory)
 
-
-class Table(NamedTuple, Generic[Cells]):
+class NodeTable(NamedTuple, Generic[Cells]):
     words: Cells
     roots: Cells
     values: Cells  # a row has all outputs, or only its leaf's leading one
@@ -37,7 +35,7 @@ class Table(NamedTuple, Generic[Cells]):
     listed: Cells
 
 
-TracedTable: TypeAlias = Table[Memory]
+TracedTable: TypeAlias = NodeTable[Memory]
 
 
 def cell_key(values: Value) -> Value:

@@ -13,11 +13,19 @@ from fastclf._data.access import TracedRows
 from fastclf._trees._kernels.table import (
     LEAF_MARK,
     OUTPUT_BITS,
-    Table,
+    NodeTable,
     TracedTable,
     leading_output,
 )
-from fastclf._trees._kernels.walks import HAS_NAN, WALKS, Block, RowWalks, Scratch, SetWalks, Walks
+from fastclf._trees._kernels.walks import (
+    HAS_NAN,
+    WALKS,
+    RowBlock,
+    RowWalks,
+    SetWalks,
+    Walks,
+    WalkScratch,
+)
 
 # Goals. For each tree: its leaf's place, or that leaf's leading output. For all trees together:
 # the leading output, the mean of the values, or their sum, which is added to what is there.
@@ -122,17 +130,17 @@ def walk(
     start: Value,
     stop: Value,
     goal: Value,
-    scratch: Scratch,
+    scratch: WalkScratch,
     outputs: Outputs,
 ) -> Value:
     """Walk a run of the rows in `order`, or of X if that is empty; return the cells' HAS_ flags.
 
     A table without flags walks no further once a cell is missing.
     """
-    table, scratch, outputs = Table(*table), Scratch(*scratch), Outputs(*outputs)
+    table, scratch, outputs = NodeTable(*table), WalkScratch(*scratch), Outputs(*outputs)
     found, size = Variable(0), scratch.sums.shape[0]
     for first in loop(start, stop, size):
-        block = Block(X, order, first, simd.minimum(size, stop - first))
+        block = RowBlock(X, order, first, simd.minimum(size, stop - first))
         walks = (RowWalks if scratch.sets is None else SetWalks)(table, block, scratch)
         found.value |= walks.found()
         is_ready = table.flags is not None or found.value & HAS_NAN == 0

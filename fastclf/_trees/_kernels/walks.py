@@ -31,7 +31,7 @@ _DONE = 2**31
 _ABREAST, _STEPS = 6, 4
 
 
-class Scratch(NamedTuple):
+class WalkScratch(NamedTuple):
     """Drivers pass a plain tuple of such arrays, which is quicker to call with."""
 
     # The block's cells; ZERO_KEY between uses if sparse rows are spread out there. With None,
@@ -44,7 +44,7 @@ class Scratch(NamedTuple):
     sets: tuple[Memory, Memory, Memory] | None  # see `SetWalks`
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     X: TracedRows
     order: Memory  # of the rows; empty for their own
     start: Value
@@ -66,7 +66,9 @@ class Block(NamedTuple):
 class Walks:
     """The rows of a block that are still undecided."""
 
-    def __init__(self, table: TracedTable, block: Block, scratch: Scratch, lanes: int) -> None:
+    def __init__(
+        self, table: TracedTable, block: RowBlock, scratch: WalkScratch, lanes: int
+    ) -> None:
         self.table, self.block, self.memory = table, block, scratch.indices
         self.n_rows = Variable(block.n_rows)
         self._nan, self._inf = (Variable(simd.splat(types.boolean, False, lanes)) for _ in range(2))
@@ -119,7 +121,7 @@ class RowWalks(Walks):
     come in order, a group of them starts from the node at which its bounding box is first divided.
     """
 
-    def __init__(self, table: TracedTable, block: Block, scratch: Scratch) -> None:
+    def __init__(self, table: TracedTable, block: RowBlock, scratch: WalkScratch) -> None:
         X, self._keys = block.X, scratch.keys
         lanes = 1 if is_sparse(X) else simd.lanes(X.values if self._keys is None else types.int64)
         super().__init__(table, block, scratch, lanes)
@@ -302,7 +304,7 @@ class SetWalks(Walks):
     column plus 1 if zero leads from it to the next pair, and otherwise 0, which stops every set.
     """
 
-    def __init__(self, table: TracedTable, block: Block, scratch: Scratch) -> None:
+    def __init__(self, table: TracedTable, block: RowBlock, scratch: WalkScratch) -> None:
         super().__init__(table, block, scratch, 1)
         assert scratch.sets is not None and scratch.keys is not None
         sets, firsts, _ = self._sets, self._firsts, self._chains = scratch.sets

@@ -18,7 +18,7 @@ from fastclf._typing import MatrixLike
 from fastclf.ensemble._boosting import categories
 from fastclf.ensemble._boosting.categories import ScoredColumn
 from fastclf.ensemble._boosting.model import BoostedTrees
-from fastclf.ensemble._boosting.predictor import Predictor
+from fastclf.ensemble._boosting.predictor import ScorePredictor
 from fastclf.ensemble._boosting.stopping import as_decisions, as_labels, as_probabilities
 
 
@@ -92,10 +92,10 @@ class BoostedClassifier(ShapMixin, TableEstimator):
     def _ensemble(self) -> Ensemble:
         return self._trees.ensemble(self.n_features_in_)
 
-    def _predictor(self) -> Predictor:
+    def _predictor(self) -> ScorePredictor:
         self._check_fitted()
         if "predictor" not in self._derived:
-            self._derived["predictor"] = Predictor(self._trees, self._code_counts())
+            self._derived["predictor"] = ScorePredictor(self._trees, self._code_counts())
         return self._derived["predictor"]
 
     def _scores(self, X: MatrixLike) -> Array:

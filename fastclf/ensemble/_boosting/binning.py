@@ -17,7 +17,7 @@ from fastclf.ensemble._boosting._kernels.layout import (
     BINS,
     Binned,
     DenseCells,
-    SparseCells,
+    SparseBins,
     padded_bins,
 )
 from fastclf.ensemble._boosting.cuts import ColumnCuts, bins_of, find_cuts, search_trees
@@ -60,7 +60,7 @@ def _first_bins(all_cuts: Sequence[Array], order: Array | slice = slice(None)) -
 
 
 def _described(
-    cells: DenseCells | SparseCells,
+    cells: DenseCells | SparseBins,
     features: Array,
     all_cuts: Sequence[Array],
     common_bins: Sequence[int],
@@ -159,5 +159,5 @@ def bin_sparse(parts: Sequence[Part], max_bins: int, min_rows: int) -> BinnedCol
     places = np.repeat(first_bins[:-1].astype(np.int32), np.diff(cells.indptr)) + bins
     by_row = Csr.of(sparse.csc_array((places, cells.indices, cells.indptr), cells.shape).tocsr())
     by_column = cells.indptr.astype(np.int64), np.asarray(cells.indices, np.int32), bins
-    stored = SparseCells(by_row.indptr, by_row.data, *by_column)
+    stored = SparseBins(by_row.indptr, by_row.data, *by_column)
     return _described(stored, features, all_cuts, common_bins, {})

@@ -17,7 +17,7 @@ from fastclf.ensemble._boosting._kernels.layout import (
     DenseCells,
     GrownTrees,
     Rounds,
-    Rules,
+    SplitRules,
 )
 from fastclf.ensemble._boosting.binning import BinnedColumns, Part
 from fastclf.ensemble._boosting.model import BoostedTrees
@@ -30,7 +30,7 @@ _WORKER_SPLIT_NS = 2_500  # the least work on a split that pays for one more thr
 _WORKER_ROUND_NS = 150_000
 
 
-class Limits(NamedTuple):
+class TreeLimits(NamedTuple):
     """The estimator's arguments that shape a tree, in the units of the given weights."""
 
     learning_rate: float
@@ -78,7 +78,7 @@ class Booster:
         columns: BinnedColumns,
         parts: Sequence[Part],
         first_scores: Sequence[Array],
-        limits: Limits,
+        limits: TreeLimits,
         first_round: int,
         notes_losses: bool,
         n_threads: int,
@@ -98,7 +98,7 @@ class Booster:
         )
         most_leaves = min(n_rows // limits.min_rows, 2 ** min(limits.max_depth, 40))
         n_leaves = max(min(limits.max_leaves, most_leaves), 1)
-        self._rules = Rules(
+        self._rules = SplitRules(
             n_leaves,
             limits.max_depth,
             limits.min_rows,

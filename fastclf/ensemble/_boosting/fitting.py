@@ -19,10 +19,10 @@ from fastclf._typing import MatrixLike, VectorLike
 from fastclf.ensemble._boosting import categories, constraints, stopping
 from fastclf.ensemble._boosting.base import BoostedClassifier
 from fastclf.ensemble._boosting.binning import BinnedColumns, Part, bin_dense, bin_sparse
-from fastclf.ensemble._boosting.booster import MOST_ROWS, Booster, Limits, baseline_of
+from fastclf.ensemble._boosting.booster import MOST_ROWS, Booster, TreeLimits, baseline_of
 from fastclf.ensemble._boosting.categories import ScoredColumn
 from fastclf.ensemble._boosting.model import BoostedTrees
-from fastclf.ensemble._boosting.predictor import Predictor
+from fastclf.ensemble._boosting.predictor import ScorePredictor
 
 _NO_LIMIT = 2**31
 _AUTO_STOPPING_ROWS = 10_000
@@ -129,7 +129,7 @@ class BoostingFit(BoostedClassifier):
         if earlier is None:
             first_scores = [baseline_of(parts[0], n_classes)] * len(parts)
         else:
-            predictor = Predictor(earlier, n_codes)
+            predictor = ScorePredictor(earlier, n_codes)
             first_scores = [predictor.scores(part.taken(), self.n_jobs) for part in parts]
         if isinstance(parts[0].X, Csr):
             columns = bin_sparse(parts, self.max_bins, self.min_samples_leaf)
@@ -139,9 +139,9 @@ class BoostingFit(BoostedClassifier):
             columns = bin_dense(parts, codes, int(self.max_bins), self.n_jobs)
         return Prepared(parts, sources, columns, scored, earlier, first_scores)
 
-    def _limits(self) -> Limits:
+    def _limits(self) -> TreeLimits:
         names, n_features = vars(self).get("feature_names_in_"), self.n_features_in_
-        return Limits(
+        return TreeLimits(
             float(self.learning_rate),
             int(self.max_leaf_nodes or _NO_LIMIT),
             int(self.max_depth or _NO_LIMIT),

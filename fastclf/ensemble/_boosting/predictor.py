@@ -98,7 +98,7 @@ def _pack(trees: BoostedTrees, n_codes: Array) -> Tests:
     )
 
 
-class Predictor:
+class ScorePredictor:
     """Both routes add the trees in order, and so give the same bits.
 
     `n_codes` counts the categories of each column.

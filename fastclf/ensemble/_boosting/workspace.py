@@ -15,7 +15,7 @@ from fastclf.ensemble._boosting._kernels.layout import (
     DenseCells,
     Extras,
     GrownTrees,
-    Samples,
+    ScoredRows,
     Workspace,
 )
 from fastclf.ensemble._boosting._kernels.records import Job, Node, Split
@@ -44,13 +44,13 @@ def weight_unit(part: Part) -> float:
     return 1.0 if part.weights is None else 2.0 ** (math.frexp(part.weights.max())[1] - 1)
 
 
-def gather_samples(parts: Sequence[Part], first_scores: Sequence[Array]) -> Samples:
+def gather_samples(parts: Sequence[Part], first_scores: Sequence[Array]) -> ScoredRows:
     """`first_scores` has for each part a row of scores for each of its rows, or one for all."""
     bounds = np.cumsum([0, *(len(part.labels) for part in parts)]).tolist()
     n_outputs, length = first_scores[0].shape[-1], round_up(bounds[-1], 8) + PADDING
     starts = list(map(_shard_starts, bounds, bounds[1:]))
     is_weighted = any(part.weights is not None for part in parts)
-    samples = Samples(
+    samples = ScoredRows(
         np.concatenate([*starts, bounds[-1:]]),
         len(starts[0]),
         np.zeros(length, np.int32),
@@ -67,7 +67,7 @@ def gather_samples(parts: Sequence[Part], first_scores: Sequence[Array]) -> Samp
 
 
 def new_workspace(
-    binned: Binned, samples: Samples, n_leaves: int, n_teams: int, n_workers: int
+    binned: Binned, samples: ScoredRows, n_leaves: int, n_teams: int, n_workers: int
 ) -> Workspace:
     n_words, n_training = round_up(2 * int(binned.first_bins[-1]), 8), samples.n_training_shards
     n_slots = min(max(_HISTOGRAM_BYTES // (8 * n_words * n_teams), 4), n_leaves + 1)

@@ -164,7 +164,7 @@ def _add_byte_products(total: Value, query: Value, rows: Value) -> Value:
     return total + _sum_pairs(_sum_pairs(products, types.int32), types.int32)
 
 
-def _in_cube(values: Value, scale: Value) -> Value:
+def _in_cube(values: Value, scale: Operand) -> Value:
     return simd.minimum(simd.maximum(values * scale, -128.0), 127.0)
 
 

@@ -27,7 +27,7 @@ class Screen(NamedTuple, Generic[Cells]):
     order: Cells  # in which to visit the panels
 
 
-class Batch(NamedTuple, Generic[Cells]):
+class QueryBatch(NamedTuple, Generic[Cells]):
     """Queries that are searched together. `codes` and `limits` are padded to whole groups."""
 
     queries: Cells
@@ -65,7 +65,7 @@ def fill_panels(codes: Memory, panels: Memory) -> None:
 
 @traced
 def _screen_tile(
-    screen: Screen[Memory], panel: Index, batch: Batch[Memory], first: Index, scores: Memory
+    screen: Screen[Memory], panel: Index, batch: QueryBatch[Memory], first: Index, scores: Memory
 ) -> Value:
     """A bit for each query of the group that some row passes; if any, the scores are stored."""
     width = simd.lanes(scores)
@@ -86,7 +86,7 @@ def _screen_tile(
 
 @traced
 def _set_limit(
-    screen: Screen[Memory], batch: Batch[Memory], query: Index, found: Shortlists[Memory]
+    screen: Screen[Memory], batch: QueryBatch[Memory], query: Index, found: Shortlists[Memory]
 ) -> None:
     bound = shortlist.bound(found, query)
     limit = screen.coding.limit(batch.offsets[query], batch.slacks[query], bound)
@@ -97,7 +97,7 @@ def _set_limit(
 def _enqueue(
     screen: Screen[Memory],
     panel: Index,
-    batch: Batch[Memory],
+    batch: QueryBatch[Memory],
     query: Index,
     scores: Memory,
     found: Shortlists[Memory],
@@ -124,7 +124,7 @@ def _enqueue(
 
 @traced
 def _measure_queue(
-    screen: Screen[Memory], batch: Batch[Memory], query: Index, found: Shortlists[Memory]
+    screen: Screen[Memory], batch: QueryBatch[Memory], query: Index, found: Shortlists[Memory]
 ) -> None:
     """Measure the queued rows that still pass, tightening the query's limit."""
     first, X = query * batch.queues.shape[1], screen.X
@@ -148,7 +148,7 @@ def _measure_queue(
 @helper(inline=True)
 def _settle(
     screen: Screen,
-    batch: Batch,
+    batch: QueryBatch,
     query: int,
     found: Shortlists,
 ) -> None:
@@ -160,7 +160,7 @@ def _settle(
 @kernel
 def search(
     screen: Screen,
-    batch: Batch,
+    batch: QueryBatch,
     found: Shortlists,
     scores: Array,
     cancel: Array,

@@ -17,7 +17,7 @@ from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Cells, Index, Memory, Operand, Value
 from fastclf._data import inverted
 from fastclf._data.access import TracedCsr, row_cells
-from fastclf._data.inverted import InvertedIndex, Terms
+from fastclf._data.inverted import InvertedIndex, QueryTerms
 from fastclf.neighbors._kernels import measures, shortlist
 from fastclf.neighbors._kernels.measures import BLOCK, Gaps, Measure
 from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit, until_cancelled
@@ -109,7 +109,7 @@ def search(
     measure: Measure,
     index: InvertedIndex[Memory],
     X: SizedRows[Memory],
-    terms: Terms[Memory],
+    terms: QueryTerms[Memory],
     queries: SizedRows[Memory],
     found: Shortlists[Memory] | Memory,
     table: Memory,

@@ -15,7 +15,7 @@ from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit
 from fastclf.neighbors._kernels.tree_build import FAN
 
 
-class Tree(NamedTuple, Generic[Cells]):
+class KdTree(NamedTuple, Generic[Cells]):
     """Node j of a level has children FAN * j, ... in the level below; level 0 has the blocks."""
 
     blocks: Cells  # (block, column, slot)
@@ -28,7 +28,7 @@ class Tree(NamedTuple, Generic[Cells]):
 
 @traced
 def _open(
-    tree: Tree[Memory],
+    tree: KdTree[Memory],
     measure: Measure,
     level: Index,
     node: Index,
@@ -56,7 +56,7 @@ def _take_nearest(scratch: Memory, level: Index) -> tuple[Value, Value]:
 
 @traced
 def _visit(
-    tree: Tree[Memory],
+    tree: KdTree[Memory],
     measure: Measure,
     block: Index,
     queries: Memory,
@@ -80,7 +80,7 @@ def _visit(
 
 @traced
 def _is_late(
-    tree: Tree[Memory],
+    tree: KdTree[Memory],
     level: Index,
     node: Index,
     child: Index,
@@ -92,7 +92,7 @@ def _is_late(
 
 @kernel
 def search(
-    tree: Tree,
+    tree: KdTree,
     measure: Measure,
     queries: Array,
     found: Shortlists,
@@ -125,7 +125,7 @@ def search(
 
 
 @traced_kernel
-def locate(tree: Tree[Memory], queries: Memory, first: Index, keys: Memory) -> None:
+def locate(tree: KdTree[Memory], queries: Memory, first: Index, keys: Memory) -> None:
     """Give each query a sort key: a node of level 0 near it, above its number."""
     for query in loop(0, keys.size):
         keys[query] = 0

@@ -9,10 +9,10 @@ from fastclf.neural_network._kernels.layout import (
     LOGISTIC,
     RELU,
     TANH,
-    Block,
     Inputs,
     Matrix,
     Network,
+    SampleBlock,
     last_index,
     read_layer,
 )
@@ -27,7 +27,7 @@ _SLOPES = {TANH: lambda out: simd.fma(-out, out, 1.0), LOGISTIC: lambda out: out
 def _output_errors(
     network: Network[Memory],
     row_of: RowOf,
-    block: Block,
+    block: SampleBlock,
     this: Pass,
     samples: EpochRows[Memory],
     buffers: Buffers[Memory],
@@ -71,7 +71,7 @@ def _output_errors(
 
 
 def _propagate_below(
-    network: Network[Memory], index: Value, block: Block, buffers: Buffers[Memory]
+    network: Network[Memory], index: Value, block: SampleBlock, buffers: Buffers[Memory]
 ) -> None:
     below, layer = read_layer(network, index - 1), read_layer(network, index)
     values, out = block.of(buffers.values, below), block.of(buffers.deltas, below)
@@ -109,7 +109,7 @@ def propagate(
         simd.minimum(edge * n_tiles // n_tasks * tile.TILE_ROWS, this.n_rows)
         for edge in (task, task + 1)
     )
-    block = Block(schedule.pass_rows, first, stop - first, schedule.n_workers > 1)
+    block = SampleBlock(schedule.pass_rows, first, stop - first, schedule.n_workers > 1)
 
     def row_of(position: Value) -> Value:
         return samples.order[this.start + first + position]

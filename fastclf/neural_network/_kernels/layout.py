@@ -87,7 +87,7 @@ class Matrix(NamedTuple):
                 yield row, column
 
 
-class Block(NamedTuple):
+class SampleBlock(NamedTuple):
     """For traced code: `n_rows` consecutive samples in buffers that hold `capacity`."""
 
     capacity: Index

@@ -14,10 +14,10 @@ from fastclf.neural_network._kernels.binary import Odds, gather
 from fastclf.neural_network._kernels.denormals import restore_mode, start_flushing
 from fastclf.neural_network._kernels.forward import forward
 from fastclf.neural_network._kernels.layout import (
-    Block,
     Inputs,
     Matrix,
     Network,
+    SampleBlock,
     keep_first,
     last_index,
     read_layer,
@@ -94,7 +94,7 @@ def answer_rows(
     mode, probe = start_flushing(), Variable(simd.splat(scores, 0))
     output = read_layer(network, last_index(network))
     for top in loop(start, stop, block_rows):
-        block = Block(block_rows, 0, simd.minimum(block_rows, stop - top))
+        block = SampleBlock(block_rows, 0, simd.minimum(block_rows, stop - top))
         inputs = forward(network, rows, top.__add__, block, values, training=False)
         probe.value = probe.value + simd.convert(simd.sum_lanes(inputs), types.float64)
         logits, n_classes = block.of(values, output), network.n_classes

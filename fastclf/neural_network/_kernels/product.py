@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fastclf._compute import simd, tile
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Memory, Operand, Value, cast, emitter
-from fastclf.neural_network._kernels.layout import LINE_BYTES, Block, Inputs, Matrix
+from fastclf.neural_network._kernels.layout import LINE_BYTES, Inputs, Matrix, SampleBlock
 
 
 class Tile(NamedTuple):
@@ -38,7 +38,7 @@ def take_tile(matrix: Matrix, place: Tile, *, keep: bool = False) -> None:
             take_line(matrix.array, start + offset, matrix.array[start + offset] if keep else 0)
 
 
-def take_if_shared(out: Matrix, block: Block) -> Callable[[Tile], None]:
+def take_if_shared(out: Matrix, block: SampleBlock) -> Callable[[Tile], None]:
     def prepare(place: Tile) -> None:
         with when(block.is_shared):
             take_tile(out, place)

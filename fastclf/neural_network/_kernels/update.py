@@ -14,11 +14,11 @@ from fastclf._compute.values import Index, Memory, Operand, Value, cast, llvm_ca
 from fastclf.neural_network._kernels.binary import unit_gradient
 from fastclf.neural_network._kernels.layout import (
     STRIP_ROWS,
-    Block,
     Inputs,
     Layer,
     Matrix,
     Network,
+    SampleBlock,
     last_index,
     like_weights,
     read_layer,
@@ -180,7 +180,7 @@ def update(
 ) -> None:
     """Add a pass to the gradient of one task's weights; on a batch's last pass, take the step."""
     this = locate_pass(pass_number, samples, schedule)
-    block = Block(schedule.pass_rows, 0, this.n_rows)
+    block = SampleBlock(schedule.pass_rows, 0, this.n_rows)
     rules = _rules(network, buffers, optimiser, this.batch)
     steps = this.is_last & (optimiser.solver != GRADIENT_ONLY)
     for index in loop(1, last_index(network) + 1):

@@ -4,7 +4,7 @@ from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import loop
 from fastclf._compute.values import Memory
-from fastclf._data.inverted import InvertedIndex, Terms, row_products
+from fastclf._data.inverted import InvertedIndex, QueryTerms, row_products
 from fastclf.svm._kernels.functions import Function, Gaussian, finish
 from fastclf.svm._kernels.panels import load_line, panel_width, store_line
 
@@ -13,7 +13,7 @@ from fastclf.svm._kernels.panels import load_line, panel_width, store_line
 def sparse_rows(
     function: Function,
     index: InvertedIndex[Memory],
-    terms: Terms[Memory],
+    terms: QueryTerms[Memory],
     squares: tuple[Memory, Memory],
     wanted: Memory,
     slots: Memory,

@@ -45,7 +45,7 @@ class Sigmoid(NamedTuple):
 Function: TypeAlias = Gaussian | GaussianByProducts | Polynomial | Sigmoid
 
 
-class Terms(NamedTuple, Generic[Cells]):
+class KernelSums(NamedTuple, Generic[Cells]):
     """Sums of coefficient * K(source, x), in runs that share a block of sources and an output."""
 
     block_starts: Cells  # the first run of each block
@@ -175,7 +175,7 @@ def fill_rows(
                 store_line(cache, at, load_line(block, row * width))
 
 
-def _add_runs(terms: Terms[Memory], index: Value, block: Memory, sums: Memory) -> None:
+def _add_runs(terms: KernelSums[Memory], index: Value, block: Memory, sums: Memory) -> None:
     width = panel_width(block)
     for run in loop(terms.block_starts[index], terms.block_starts[index + 1]):
         totals = [Variable(simd.splat(block, 0)) for _ in range(PANEL_VECTORS)]
@@ -196,7 +196,7 @@ def expand(
     rows: Memory,
     span: tuple[Value, Value],
     sources: Memory,
-    terms: Terms[Memory],
+    terms: KernelSums[Memory],
     scratch: tuple[Memory, Memory, Memory],
     out: Memory,
 ) -> None:

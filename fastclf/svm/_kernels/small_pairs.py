@@ -24,7 +24,7 @@ N_VECTORS = 5  # those of `Dual`, and one to spare
 _CELLS_A_CALL = 20_000_000
 
 
-class Block(NamedTuple, Generic[Cells]):
+class ClassBlock(NamedTuple, Generic[Cells]):
     """Some classes, with their rows end to end."""
 
     cells: Cells  # the rows as sources for a kernel function; without one, their kernel matrix
@@ -35,14 +35,14 @@ class Block(NamedTuple, Generic[Cells]):
     starts: Cells  # of each class, in these rows
 
 
-class Scratch(NamedTuple, Generic[Cells]):
+class PairScratch(NamedTuple, Generic[Cells]):
     space: Workspace[Cells]
     panels: Cells
     vectors: Cells
     members: Cells
 
 
-class Solution(NamedTuple, Generic[Cells]):
+class PairSolutions(NamedTuple, Generic[Cells]):
     """For one C. `dual` is LIBSVM's layout, with a column for each row of positive weight."""
 
     dual: Cells
@@ -61,7 +61,7 @@ def _first(array: Memory, count: Value) -> Memory:
 
 
 def _load_rows(
-    function: Function | None, block: Block[Memory], count: Value, scratch: Scratch[Memory]
+    function: Function | None, block: ClassBlock[Memory], count: Value, scratch: PairScratch[Memory]
 ) -> None:
     """Pack the members into panels and empty the cache; without a function, fill the cache."""
     space, members, width = scratch.space, scratch.members, panel_width(scratch.panels)
@@ -84,7 +84,11 @@ def _load_rows(
 
 
 def _solve(
-    function: Function | None, dual: Dual[Memory], scratch: Scratch[Memory], tol: Value, most: Value
+    function: Function | None,
+    dual: Dual[Memory],
+    scratch: PairScratch[Memory],
+    tol: Value,
+    most: Value,
 ) -> tuple[Value, Value, Value]:
     """Return the steps, the violation and the intercept."""
     count, width = dual.beta.size, panel_width(scratch.panels)
@@ -108,13 +112,13 @@ def _solve(
 @traced_kernel
 def solve_pairs(
     function: Function | None,
-    block: Block[Memory],
+    block: ClassBlock[Memory],
     pairs: Memory,
     costs: Memory,
     folds: Memory,
     limits: tuple[Value, Value],
-    scratch: Scratch[Memory],
-    out: Solution[Memory],
+    scratch: PairScratch[Memory],
+    out: PairSolutions[Memory],
 ) -> Value:
     """Solve the first of some pairs of the block's classes, and return how many.
 

@@ -141,7 +141,7 @@ class CategoryOrder(NamedTuple, Generic[Cells]):
     places: Cells  # each level's position in `order`
 
 
-class Options(NamedTuple, Generic[Cells]):
+class GrowthOptions(NamedTuple, Generic[Cells]):
     """Without them the kernel knows no missing values or monotonic constraints either."""
 
     is_random: bool
@@ -173,7 +173,7 @@ class Grower(NamedTuple, Generic[Cells]):
     scans: ScanSpace[Cells]
     pool: FeaturePool[Cells]
     categories: CategoryOrder[Cells] | None
-    options: Options[Cells] | None
+    options: GrowthOptions[Cells] | None
     random_cuts: RandomCuts[Cells] | None
 
 

@@ -11,7 +11,14 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf._data.access import TracedRows, is_sparse
-from fastclf._trees._kernels.table import Table, cell_key, feature_at, is_leaf, leading_output, step
+from fastclf._trees._kernels.table import (
+    NodeTable,
+    cell_key,
+    feature_at,
+    is_leaf,
+    leading_output,
+    step,
+)
 
 
 def _cell(X: TracedRows, row: Value, feature: Value) -> Value:
@@ -31,7 +38,7 @@ def _cell(X: TracedRows, row: Value, feature: Value) -> Value:
 
 @traced_kernel
 def add_losses(
-    table: Table[Memory],
+    table: NodeTable[Memory],
     root: Value,
     X: TracedRows,
     codes: Memory,

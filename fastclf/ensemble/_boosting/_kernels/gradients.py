@@ -7,13 +7,13 @@ from fastclf._compute.softmax import softmax
 from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf.ensemble._boosting._kernels import layout
-from fastclf.ensemble._boosting._kernels.layout import Samples
+from fastclf.ensemble._boosting._kernels.layout import ScoredRows
 
 _NEAR_ONE = 0.9
 
 
 class _Shard:
-    def __init__(self, samples: Samples[Memory], shard: Value, wants_loss: Value) -> None:
+    def __init__(self, samples: ScoredRows[Memory], shard: Value, wants_loss: Value) -> None:
         self.samples, self.is_training = samples, shard < samples.n_training_shards
         self.start, self.stop = samples.shards[shard], samples.shards[shard + 1]
         self.wants_loss = wants_loss
@@ -75,7 +75,7 @@ def _many_classes(shard: _Shard, block: Memory) -> Value:
     return simd.sum_lanes(loss.value)
 
 
-def _note_sums(samples: Samples[Memory], shard: _Shard, index: Value) -> None:
+def _note_sums(samples: ScoredRows[Memory], shard: _Shard, index: Value) -> None:
     width = simd.lanes(samples.gradients)
     is_gradient = simd.lane_numbers(types.int32, width) & 1 == 0
     for output in loop(0, samples.scores.shape[0]):
@@ -93,7 +93,7 @@ def _note_sums(samples: Samples[Memory], shard: _Shard, index: Value) -> None:
 
 
 def renew(
-    samples: Samples[Memory], index: Value, losses: Memory, row: Value, block: Memory
+    samples: ScoredRows[Memory], index: Value, losses: Memory, row: Value, block: Memory
 ) -> None:
     """From a shard's scores. `block` has room for a vector of float32 for each class."""
     shard, loss = _Shard(samples, index, losses.size > 0), Variable(0.0)

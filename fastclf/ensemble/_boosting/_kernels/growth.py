@@ -20,14 +20,14 @@ from fastclf.ensemble._boosting._kernels.layout import (
     Binned,
     Extras,
     Rounds,
-    Rules,
-    Samples,
+    ScoredRows,
+    SplitRules,
     Workspace,
 )
 from fastclf.ensemble._boosting._kernels.records import Node
 from fastclf.ensemble._boosting._kernels.tasks import Member, Worker
 from fastclf.ensemble._boosting._kernels.team import DISMISSED, Team, wait_while
-from fastclf.ensemble._boosting._kernels.tree import Tree
+from fastclf.ensemble._boosting._kernels.tree import GrowingTree
 
 # Rough costs in nanoseconds. They decide who does the work, and never what comes of it.
 ROW_NS, CELL_NS, BIN_NS = 0.7, 0.5, 1.5
@@ -38,7 +38,7 @@ _NO_JOB, _ALL_DONE = -1, -2
 class _Leader:
     """Plans each job from the one before."""
 
-    def __init__(self, tree: Tree, cancel: Memory) -> None:
+    def __init__(self, tree: GrowingTree, cancel: Memory) -> None:
         self._tree, self._job, self._samples, self._cancel = tree, tree.job, tree.samples, cancel
         self._n_shards = tree.samples.shards.size - 1
         self._n_bins = tree.binned.first_bins[tree.binned.n_bins.size]
@@ -144,8 +144,8 @@ class _Leader:
 def grow(
     worker: Value,
     binned: Binned[Memory],
-    samples: Samples[Memory],
-    rules: Rules,
+    samples: ScoredRows[Memory],
+    rules: SplitRules,
     extras: Extras[Memory] | None,
     space: Workspace[Memory],
     rounds: Rounds[Memory],
@@ -153,7 +153,7 @@ def grow(
 ) -> None:
     """Work until all tickets are drawn. Worker 0 leads the team of `space`, and starts first."""
     member = Member(binned, samples, rules, extras, space, rounds)
-    team, tree = Team(space.board, worker, space.partials.shape[0]), Tree(member)
+    team, tree = Team(space.board, worker, space.partials.shape[0]), GrowingTree(member)
     leader = _Leader(tree, cancel)
     with repeat_while(lambda: team.notice.value != DISMISSED):
         with either(worker == 0) as (leads, helps):

@@ -11,7 +11,7 @@ from fastclf._compute.values import Index, Memory, Value, cast, emitter
 from fastclf.ensemble._boosting._kernels.layout import (
     BUNDLE_STRIDE,
     Binned,
-    SparseCells,
+    SparseBins,
 )
 
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the low bits
@@ -158,7 +158,7 @@ def add_rows(
     """To the bins of a run of `bundles`, or of all columns if the cells are sparse."""
     cells, fixed_point = binned.cells, FixedPoint(units)
     gradients = gradients.view(2 * run.first_row)
-    if not isinstance(cells, SparseCells):
+    if not isinstance(cells, SparseBins):
         _add_dense(cells.by_row, bundles, gradients, run, fixed_point, histogram)
         return
     starts = cells.row_starts.view(run.first_row)

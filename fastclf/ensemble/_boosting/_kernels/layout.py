@@ -25,7 +25,7 @@ PADDING = 32  # spare elements after whatever else is
 MOST_SHARD_ROWS = 2**15
 NO_NODE, WHOLE_TREE = -1, -2
 RENEW_SHARDS, SPLIT_SHARDS, SEARCH_COLUMNS, UPDATE_SHARDS = range(4)  # the kinds of jobs
-ABSOLUTE_GRADIENTS, HESSIANS, SQUARED_GRADIENTS = range(3)  # the last axis of `Samples.sums`
+ABSOLUTE_GRADIENTS, HESSIANS, SQUARED_GRADIENTS = range(3)  # the last axis of `ScoredRows.sums`
 
 
 Count = TypeVar("Count", Array, Value)
@@ -43,7 +43,7 @@ class DenseCells(NamedTuple, Generic[Cells]):
     digits: Cells  # each bundle's, from the highest: (column, its lowest bin, radix, place value)
 
 
-class SparseCells(NamedTuple, Generic[Cells]):
+class SparseBins(NamedTuple, Generic[Cells]):
     """The stored cells alone. Those left out are in their column's common bin."""
 
     row_starts: Cells
@@ -57,10 +57,10 @@ class Binned(NamedTuple, Generic[Cells]):
     first_bins: Cells  # where each column starts in a histogram, and then its length
     n_bins: Cells  # without that of missing values
     common_bins: Cells
-    cells: DenseCells[Cells] | SparseCells[Cells]
+    cells: DenseCells[Cells] | SparseBins[Cells]
 
 
-class Samples(NamedTuple, Generic[Cells]):
+class ScoredRows(NamedTuple, Generic[Cells]):
     shards: Cells  # the first row of each, and then the number of rows
     n_training_shards: int
     labels: Cells
@@ -70,7 +70,7 @@ class Samples(NamedTuple, Generic[Cells]):
     sums: Cells  # (output, training shard, 3)
 
 
-class Rules(NamedTuple):
+class SplitRules(NamedTuple):
     max_leaves: int
     max_depth: int
     min_rows: int

@@ -10,7 +10,7 @@ from fastclf._compute import cpu, lanes, simd
 from fastclf._compute.tracing import Variable, loop, repeat_while
 from fastclf._compute.values import Index, Memory, Value, cast, emitter, llvm_call
 from fastclf.ensemble._boosting._kernels.histograms import Run
-from fastclf.ensemble._boosting._kernels.layout import SparseCells
+from fastclf.ensemble._boosting._kernels.layout import SparseBins
 from fastclf.ensemble._boosting._kernels.records import Split
 
 Test: TypeAlias = Callable[[list[Value]], Value]  # from some rows' bins to bits: which go left
@@ -77,7 +77,7 @@ def number_rows(order: Memory, count: Value) -> None:
 
 
 def flip_cells(
-    cells: SparseCells[Memory], column: Value, common: Value, start: Value, stop: Value, out: Memory
+    cells: SparseBins[Memory], column: Value, common: Value, start: Value, stop: Value, out: Memory
 ) -> None:
     """Flip the bits of `out` in which these rows' bins differ from the common one."""
     end = cells.column_starts[column + 1]

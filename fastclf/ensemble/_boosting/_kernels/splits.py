@@ -13,7 +13,7 @@ from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Memory, Value, cast
 from fastclf.ensemble._boosting._kernels.histograms import ROUNDER, Units, bin_at
-from fastclf.ensemble._boosting._kernels.layout import BINS, SCAN_BINS, Rules
+from fastclf.ensemble._boosting._kernels.layout import BINS, SCAN_BINS, SplitRules
 from fastclf.ensemble._boosting._kernels.records import Node, Split
 
 RANKING_WORDS = 4 * BINS
@@ -39,7 +39,7 @@ class Search:
         node: Node,
         offer: Split,
         column: Value,
-        rules: Rules,
+        rules: SplitRules,
         units: Units,
         bounds: tuple[Value, Value] | None,
     ) -> None:

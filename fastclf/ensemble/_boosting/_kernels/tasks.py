@@ -16,9 +16,9 @@ from fastclf.ensemble._boosting._kernels.layout import (
     Binned,
     Extras,
     Rounds,
-    Rules,
-    Samples,
-    SparseCells,
+    ScoredRows,
+    SparseBins,
+    SplitRules,
     Workspace,
 )
 from fastclf.ensemble._boosting._kernels.records import Job, Node, Split
@@ -32,8 +32,8 @@ class Member:
     """What the leader and the workers of a team all know."""
 
     binned: Binned[Memory]
-    samples: Samples[Memory]
-    rules: Rules
+    samples: ScoredRows[Memory]
+    rules: SplitRules
     extras: Extras[Memory] | None
     space: Workspace[Memory]
     rounds: Rounds[Memory]
@@ -44,13 +44,13 @@ class Member:
 
     @property
     def is_sparse(self) -> bool:
-        return isinstance(self.binned.cells, SparseCells)
+        return isinstance(self.binned.cells, SparseBins)
 
     @property
     def n_bundles(self) -> Value:
         """A sparse column counts as one."""
         cells = self.binned.cells
-        return self.binned.n_bins.size if isinstance(cells, SparseCells) else cells.by_row.shape[1]
+        return self.binned.n_bins.size if isinstance(cells, SparseBins) else cells.by_row.shape[1]
 
     @property
     def units(self) -> Units:
@@ -123,7 +123,7 @@ class Worker(Member):
             run, spare = self._run(node.leaf, shard), space.spare_rows.view((self._worker, 0))
             middle, split = Variable(run.start), self.split(divided)
             with when(run.start < run.stop):
-                if isinstance(cells, SparseCells):
+                if isinstance(cells, SparseBins):
                     bins, common = (
                         space.spread_bins.view((self._worker, 0)),
                         self.binned.common_bins[column],
@@ -165,7 +165,7 @@ class Worker(Member):
     def _built_columns(self, bundle: Value) -> Iterator[tuple[Value, Memory]]:
         """A run-time loop over a bundle's columns, each with the bins that the workers built."""
         cells, partials, first_bins = self.binned.cells, self.space.partials, self.binned.first_bins
-        if isinstance(cells, SparseCells):
+        if isinstance(cells, SparseBins):
             first = first_bins[bundle]
             histograms.collect(partials, self._worker, first, first_bins[bundle + 1] - first)
             yield bundle, partials.view((self._worker, 2 * first))

@@ -24,7 +24,7 @@ def _unit(total: Value, n_bits: Index) -> Value:
     return simd.reinterpret(exponent + 1 - n_bits << 52, types.float64)
 
 
-class Tree(Member):
+class GrowingTree(Member):
     def __init__(self, member: Member) -> None:
         super().__init__(**vars(member))
         self.n_open, self._n_free = Variable(0), Variable(0)

@@ -24,6 +24,10 @@ _MOST_SOLVED_DIRECTLY = 700
 _EXTRAPOLATED_SWEEPS = 5
 _MOST_FORCING = 0.2  # a sweep that gains this share of the first one's may be the last
 _CELLS_A_CALL = 2**24
+# A rare column whose rows are all far from the border has next to no curvature, and its leap
+# would force the whole step to be shortened. Damping in proportion to each coordinate's slope
+# lets none move a score further than this, and vanishes at the optimum.
+_REACH = 25.0
 
 
 def _remove_common_part(values: Array, shared: Array, chosen: Coordinates) -> None:
@@ -80,7 +84,12 @@ class WorkingSetQuadratic:
         gradient = objective.by_output(self._gradient)[outputs, features]
         self._columns, places = objective.columns(features)
         ridge, l1, diagonal = objective.ridge[features], objective.lasso[features], origin.copy()
-        self._chosen = Coordinates(places, outputs, origin, gradient, ridge, l1, diagonal)
+        self._slopes = abs(
+            gradient + np.where(origin == 0, np.clip(-gradient, -l1, l1), l1 * np.sign(origin))
+        )
+        self._ridge = ridge
+        damped = ridge + self._slopes * objective.column_sizes(features) / _REACH
+        self._chosen = Coordinates(places, outputs, origin, gradient, damped, l1, diagonal)
         self._rows = self._response(np.float32)
         inputs = self._columns, self._chosen, self._rows
         map_rows(
@@ -116,10 +125,7 @@ class WorkingSetQuadratic:
 
     def _gap(self) -> float:
         """By convexity, a bound on what can be gained by changing no parameter out of all size."""
-        _, _, origin, gradient, _, l1, diagonal = self._chosen
-        slopes = abs(
-            gradient + np.where(origin == 0, np.clip(-gradient, -l1, l1), l1 * np.sign(origin))
-        )
+        origin, diagonal, slopes = self._chosen.origin, self._chosen.diagonal, self._slopes
         steps = np.divide(slopes, diagonal, out=np.zeros(len(slopes)), where=diagonal > 0)
         return blas.dot(slopes, abs(origin) + steps)
 
@@ -143,7 +149,7 @@ class WorkingSetQuadratic:
         for _ in range(max(len(order) // 2, 20) if is_small else _MOST_SWEEPS):
             gain = sum(lasso.sweep(*inputs, part, values) for part in self._calls(order))
             if len(shared):
-                _remove_common_part(values, shared, self._chosen)
+                _remove_common_part(values, shared, self._chosen._replace(ridge=self._ridge))
             if enough < 0:
                 enough = gain * min(max(math.sqrt(gain / scale), least_forcing), _MOST_FORCING)
             if gain <= enough:

@@ -93,6 +93,10 @@ class LinearObjective(abc.ABC):
     def columns(self, wanted: Array) -> tuple[Rows, Array]:
         """Columns as the parameters see them, as float32 rows; and each wanted one's place."""
 
+    def column_sizes(self, wanted: Array) -> Array:
+        """The greatest magnitudes in those columns, or one if they are standardised."""
+        return np.ones(len(wanted))
+
     @abc.abstractmethod
     def zeros(self) -> Array: ...
 

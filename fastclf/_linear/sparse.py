@@ -98,6 +98,13 @@ class _Columns:
             self._transposed = self._transposed or self._transpose()
             return self._transposed
 
+    @functools.cached_property
+    def sizes(self) -> Array:
+        data, _, indptr, _ = self.get()
+        return np.maximum(
+            np.maximum.reduceat(data, indptr[:-1]), -np.minimum.reduceat(data, indptr[:-1])
+        )
+
     def _transpose(self) -> Csr:
         X, (n_rows, n_features) = self._X, self._X.shape
         places: dict[int, Array] = {}  # by a run's first row: where its cells of each column go
@@ -212,6 +219,9 @@ class SparseObjective(LinearObjective):
 
     def columns(self, wanted: Array) -> tuple[Csr, Array]:
         return self._columns.get(), wanted
+
+    def column_sizes(self, wanted: Array) -> Array:
+        return self._columns.sizes[wanted]
 
     def by_output(self, theta: Array) -> Array:
         return theta.reshape(len(theta), -1).T[: self.n_outputs]

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from fastclf import LogisticRegression
 from tests.linear.naive import LAYOUTS, distance_from_optimality, make_data, objective
+from tests.versions import IS_OLD_SKLEARN
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROUTES = {
@@ -52,6 +53,23 @@ def test_the_default_tolerance_beats_scikit_learn(route, C):
     X, y = route_data(route)
     ours, theirs = LogisticRegression(C=C).fit(X, y), fit_reference(X, y, C=C)
     assert objective(ours, X, y, C) <= objective(theirs, X, y, C) * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("C", [0.1, 10.0])
+def test_the_default_tolerance_beats_liblinears_lasso(route, C):
+    X, y = route_data(route)
+    parameters, y = {"C": C, "l1_ratio": 1, "solver": "liblinear", "random_state": 0}, y == 1
+    older = {"penalty": "l1", "l1_ratio": None} if IS_OLD_SKLEARN else {}
+    ours, theirs = (
+        C * np.logaddexp(0, (1 - 2 * y) * model.decision_function(X)).sum()
+        + abs(np.c_[model.coef_, model.intercept_]).sum()
+        for model in (
+            LogisticRegression(**parameters).fit(X, y),
+            fit_reference(X, y, **parameters | older),
+        )
+    )
+    assert ours <= theirs * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])

@@ -2,8 +2,9 @@
 
     python .ci/sklearn_suite.py sklearn.tree.tests.test_tree [pytest options]
 
-A test counts for each of our names that it used. Many fail by design, since they reach for
-private attributes or expect a listed difference, so the output is for reading and not a gate.
+A test counts for each of our names that it used. The wording of messages is not compared.
+Many fail by design, since they reach for private attributes or expect a listed difference, so the
+output is for reading and not a gate.
 """
 
 import collections
@@ -20,6 +21,11 @@ from fastclf._estimator.base import Estimator
 from fastclf._estimator.stored import exported_name
 
 PACKAGES = fastclf._SUBPACKAGES - {"plot"}
+
+
+def without_wording(expectation):
+    """Our messages are our own, and a test that stopped at one would check nothing after it."""
+    return lambda *args, match=None, **kwargs: expectation(*args, **kwargs)
 
 
 class Substitution:
@@ -44,7 +50,7 @@ class Substitution:
         return noted
 
     def substitute(self, ours, theirs):
-        for name in set(ours.__all__) & set(dir(theirs)):
+        for name in set(ours.__all__) & set(dir(theirs)) - {"plot_tree"}:  # which calls theirs
             replacement = getattr(ours, name)
             if not inspect.isclass(replacement):
                 replacement = self.noting(replacement, name)
@@ -76,6 +82,7 @@ class Substitution:
 
 
 if __name__ == "__main__":
+    pytest.raises, pytest.warns = without_wording(pytest.raises), without_wording(pytest.warns)
     options = ["--pyargs", "-q", "--tb=no", "-rN", "-p", "no:cacheprovider", "-c", os.devnull]
     modules = [argument for argument in sys.argv[1:] if argument.startswith("sklearn.")]
     sys.exit(pytest.main([*options, *sys.argv[1:]], plugins=[Substitution(modules)]))

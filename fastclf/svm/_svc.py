@@ -312,14 +312,15 @@ class SVC(FittedSVC):
 
     def _drop_unused_input(self, matrix: Array) -> None:
         """Keep only a callable kernel's support vectors, unless it reads other rows as well."""
-        rows = np.sort(self.support_)
+        rows, probes = np.sort(self.support_), np.arange(len(matrix))[:8]
         given: Any = self._training_input
+        given = given.tocsr() if sparse.issparse(given) else given
         try:
-            kept = _safe_indexing(given.tocsr() if sparse.issparse(given) else given, rows)
-            found = self._call_kernel(_safe_indexing(kept, np.arange(len(rows))[:8]), kept)
+            kept = _safe_indexing(given, rows)
+            found = self._call_kernel(_safe_indexing(given, probes), kept)
         except (TypeError, ValueError, IndexError):  # it takes only the whole training set
             return
-        wanted = matrix[np.ix_(rows[:8], rows)]
+        wanted = matrix[np.ix_(probes, rows)]
         if np.abs(found - wanted).max() <= 100 * np.finfo(found.dtype).eps * np.abs(wanted).max():
             self._training_input = kept
 

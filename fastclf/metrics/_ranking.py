@@ -61,7 +61,8 @@ def average_precision_score(
             "No positive class found in y_true, so average precision is undefined and set to 0.",
             UndefinedMetricWarning,
         )
-    return result
+    # With no positives at all, the labels have no weights to average by.
+    return 0.0 if average == "weighted" and np.isnan(result) else result
 
 
 def top_k_accuracy_score(

@@ -136,3 +136,8 @@ def test_whole_weights_are_copies(measure):
     columns = Y, GUESS, np.linspace(0, 1, 200) ** 2
     copies = (np.repeat(column, counts) for column in columns)
     assert_allclose(measure(*columns, sample_weight=counts), measure(*copies))
+
+
+def test_weighted_average_precision_without_positives_is_zero():
+    with pytest.warns(UserWarning, match="set to 0"):
+        assert metrics.average_precision_score(np.zeros((2, 2)), np.eye(2), average="weighted") == 0

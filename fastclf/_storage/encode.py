@@ -120,7 +120,8 @@ class Encoder:
             law = value.dist
             if type(law) is type(foreign.find_distribution(law.name)):
                 return "distribution", self._encode([law.name, value.args, value.kwds], place)
+        library = type(value).__module__.partition(".")[0]
         raise TypeError(
-            f"Cannot save {place}, a {name}: a model file holds only data, fastclf's estimators"
-            " and scikit-learn's usual steps and wrappers. Use pickle for this model."
+            f"Cannot save {place}, a {name} of {library}: a model file holds only data,"
+            " fastclf's estimators and scikit-learn's usual steps and wrappers. Use pickle for it."
         )

@@ -5,6 +5,7 @@ from typing import TypeGuard
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import check_array
 
 from fastclf._compute import Array
@@ -63,6 +64,12 @@ def _as_dense(X: Array, n_jobs: int | None) -> Dense:
         most=max(BLOCK_CELLS // X.shape[1], 64),
     )
     return Dense(out)
+
+
+def csr_type() -> type[Sparse]:
+    """For results: the kind that scikit-learn's `sparse_interface` asks for."""
+    wants_array = get_config().get("sparse_interface") == "sparray"
+    return sparse.csr_array if wants_array else sparse.csr_matrix
 
 
 def _is_texts(X: object) -> bool:

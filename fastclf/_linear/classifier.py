@@ -12,6 +12,7 @@ from fastclf._compute import Array
 from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
 from fastclf._data import Csr, Rows
 from fastclf._estimator.base import Classifier
+from fastclf._estimator.features import csr_type
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise, is_dask
 from fastclf._estimator.state import FLOATS, Floats, Labels, State
@@ -161,7 +162,7 @@ class LinearClassifier(Classifier):
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which makes a model of mostly zeros smaller to keep."""
         self._check_fitted()
-        self.coef_ = sparse.csr_matrix(self.coef_)
+        self.coef_ = csr_type()(self.coef_)
         return self
 
     def densify(self) -> Self:

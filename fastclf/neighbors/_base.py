@@ -4,8 +4,6 @@ import math
 from typing import ClassVar, Literal, overload
 
 import numpy as np
-import sklearn
-from scipy import sparse
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
@@ -14,6 +12,7 @@ from fastclf._data import Csr, Rows
 from fastclf._data.rows import as_rows
 from fastclf._estimator import features, parameters
 from fastclf._estimator.base import Estimator
+from fastclf._estimator.features import csr_type
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import FLOATS, Floats, Size, State, expect
 from fastclf._typing import MatrixLike, Sparse
@@ -196,9 +195,7 @@ class NeighborsBase(Estimator):
 
     def _graph(self, distances: Array, rows: Array, starts: Array, mode: str) -> Sparse:
         entries = distances if mode == "distance" else np.ones(len(rows))
-        wants_array = sklearn.get_config().get("sparse_interface") == "sparray"
-        kind = sparse.csr_array if wants_array else sparse.csr_matrix
-        return kind((entries, rows, starts), shape=(len(starts) - 1, self._fit_X.shape[0]))
+        return csr_type()((entries, rows, starts), shape=(len(starts) - 1, self._fit_X.shape[0]))
 
     @overload
     def kneighbors(

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -16,6 +15,7 @@ from fastclf._data.rows import contiguous
 from fastclf._estimator import features
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import Classifier
+from fastclf._estimator.features import csr_type
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.state import (
@@ -50,8 +50,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 def as_configured(matrix: Array | Sparse) -> Sparse:
     """As CSR, of the kind that scikit-learn's `sparse_interface` asks for."""
-    wants_array = get_config().get("sparse_interface") == "sparray"
-    return (sparse.csr_array if wants_array else sparse.csr_matrix)(matrix)
+    return csr_type()(matrix)
 
 
 def _as_dense(matrix: Array | Sparse) -> Array:

@@ -6,8 +6,6 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils import Tags
 
@@ -16,7 +14,7 @@ from fastclf._data import Dense, Rows
 from fastclf._data.checks import column_title
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
-from fastclf._estimator.features import is_ready
+from fastclf._estimator.features import csr_type, is_ready
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, NONE, fraction, integer, one_of, real
@@ -312,9 +310,7 @@ class BaseTrees(ShapMixin, TableEstimator):
         leaves, nodes = self._walk(Predictor.leaves, X), Nodes(self._model())
         visited, starts = nodes.paths((leaves + nodes.bounds[:-1]).ravel())
         parts = np.ones(len(visited), np.int64), visited, starts[:: leaves.shape[1]]
-        wants_array = get_config().get("sparse_interface") == "sparray"
-        kind = sparse.csr_array if wants_array else sparse.csr_matrix
-        return kind(parts, (len(leaves), nodes.bounds[-1])), nodes.bounds
+        return csr_type()(parts, (len(leaves), nodes.bounds[-1])), nodes.bounds
 
     @property
     def feature_importances_(self) -> Array:

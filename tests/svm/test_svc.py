@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastclf.svm import SVC
+from fastclf.svm import SVC, LinearSVC
 from tests.svm.reference import clusters, documents, kernel_matrix, moons, pair_solutions
 
 _WEIGHTS_ARE_NOT_REPEATS = dict.fromkeys(
@@ -221,13 +221,20 @@ def test_a_callable_kernel_that_reads_the_whole_training_set_still_gets_it():
     np.testing.assert_allclose(model.decision_function(X), wanted, atol=1e-6)
 
 
+def test_a_callable_kernel_that_serves_only_square_matrices_scores_its_training_rows():
+    X, y = [[2, 0], [1, 0], [0, 1], [0, 2], [3, 0]], [1, 1, 2, 2, 1]
+    model = SVC(kernel=lambda A, B: _product(A, B) * (len(A) == len(B))).fit(X, y)
+    assert model.score(X, y) == 1
+
+
 @pytest.mark.skipif("sparse_interface" not in get_config(), reason="needs scikit-learn 1.9")
 @pytest.mark.parametrize("interface", ["sparray", "spmatrix"])
 def test_sparse_attributes_follow_the_configured_interface(interface):
     X, y = clusters(60)
     with config_context(sparse_interface=interface):
         model = SVC(kernel="linear").fit(sparse.csr_array(X), y)
-        for found in (model.support_vectors_, model.dual_coef_, model.coef_):
+        thinned = LinearSVC().fit(X, y).sparsify().coef_
+        for found in (model.support_vectors_, model.dual_coef_, model.coef_, thinned):
             assert isinstance(found, getattr(sparse, interface))
 
 

@@ -16,7 +16,7 @@ from fastclf._data.checks import as_csr
 from fastclf._data.rows import as_rows, contiguous
 from fastclf._linear.dual import project_rows, squared_norms
 from fastclf._typing import Sparse
-from fastclf.svm._dense import ALL_ROWS, DenseGram, Form, typical_row
+from fastclf.svm._dense import ALL_ROWS, DenseGram, Form, single_sum, typical_row
 from fastclf.svm._function import RESCALE, Kernel
 from fastclf.svm._kernels import blocks, votes
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, KernelSums
@@ -117,7 +117,10 @@ class Decider:
     def _bounds(self, rounding: Array) -> Array | None:
         """Each pair's error, from each support vector's; None if a screen would settle little."""
         # The constant covers coefficients and values that underflow in float32.
-        bounds = abs(self.coefficients) @ rounding + 1e-30
+        if self.n_pairs == 1:
+            bounds = (np.abs(self.dual) * rounding).sum(1) + 1e-30
+        else:
+            bounds = abs(self.coefficients) @ rounding + 1e-30
         return bounds if bounds.max() < 0.5 else None
 
     def _sum_pairs(self, block: Array) -> Array:
@@ -270,6 +273,8 @@ class DenseDecider(Decider):
     @functools.cached_property
     def _terms(self) -> KernelSums:
         is_linear = self.kernel.name == "linear"
+        if self.n_pairs == 1 and not is_linear:  # SciPy's set-up would outlast a small prediction
+            return single_sum(self.dual[0])
         return _as_terms(sparse.eye_array(self.n_pairs) if is_linear else self.coefficients)
 
     @functools.cached_property
@@ -286,13 +291,13 @@ class DenseDecider(Decider):
 
     @functools.cached_property
     def _summary(self) -> _Summary | None:
-        gram, coefficients = self._gram, self.coefficients
+        gram = self._gram
         if self.kernel.name == "linear" or not len(self.vectors):
             return None
         rival_ns = len(self.vectors) * gram.direct_ns(True)
         if (chosen := gram.choose_series(self.all_vectors, self.n_pairs, rival_ns)) is None:
             return None
-        series, covered = chosen
+        (series, covered), coefficients = chosen, self.coefficients
         weights = np.empty((self.n_pairs, len(series.factors)))
         for pair, (start, stop) in enumerate(itertools.pairwise(coefficients.indptr)):
             rows, beta = coefficients.indices[start:stop], coefficients.data[start:stop]

@@ -193,7 +193,9 @@ class DualSolver:
     def _descend(self, problem: DualProblem, target: float) -> float:
         """Bring the violation down to `target`; return a bound on the error this adds."""
         n_rows, (beta, lower, upper, residual) = len(problem.rows), problem.dual
-        in_blocks = n_rows > WHOLE_ROWS and self.gram.prefers_blocks
+        # Along a path, rows that all stay cached serve every C; blocks would compute them anew.
+        is_kept = self.options.is_path and 4 * n_rows**2 <= self.options.cache_bytes
+        in_blocks = n_rows > WHOLE_ROWS and self.gram.prefers_blocks and not is_kept
         error = 0.0
         if not in_blocks:
             error, violation = self._step(problem, target)

@@ -18,7 +18,7 @@ from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf._data.access import TracedCsr, row_cells
 from fastclf._data.rows import Csr
 
-PANEL = 32  # rows
+PANEL = max(32, 4 * simd.lanes(np.float32))  # rows: whole lines of four vectors, in either type
 # A column is common if more than one row in so many has it. Then vectors beat scattered additions,
 # and the panels hold at most that many cells for each stored one.
 _COMMON = 8

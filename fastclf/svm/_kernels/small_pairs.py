@@ -56,7 +56,8 @@ class PairSolutions(NamedTuple, Generic[Cells]):
 
 def _first(array: Memory, count: Value) -> Memory:
     head = copy.copy(array)
-    head.size, head.shape = count, [count, *array.shape[1:]]
+    head.shape = [count, *array.shape[1:]]
+    head.size = math.prod(head.shape[1:], start=count)
     return head
 
 

@@ -97,6 +97,9 @@ class Kernel(CPUDispatcher):
                 self._insert([kind._code for kind in given], entry_point, False)
         return entry_point
 
+    def _compilation_chain_init_hook(self) -> None:
+        """Loading a kernel needs none of the plugins that Numba would search for and import."""
+
     def precompile(self, arguments: tuple[types.Type, ...]) -> None:
         """Compile even where that is otherwise forbidden."""
         with global_compiler_lock:

@@ -20,6 +20,13 @@ class _Library(codegen.JITCodeLibrary):
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
+    def serialize_using_object_code(self) -> tuple[str, str, tuple[bytes, bytes]]:
+        """Of the bitcode, which is slow to load, Python's calls need only the functions' names."""
+        names = [function.name for function in self.get_defined_functions()]
+        stubs = "".join(f'define void @"{name}"() {{ ret void }}\n' for name in names)
+        bitcode = llvm.parse_assembly(stubs).as_bitcode()
+        return self.name, "object", (self._get_compiled_object(), bitcode)
+
 
 class _Codegen(codegen.JITCPUCodegen):
     _library_class = _Library

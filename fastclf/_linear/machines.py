@@ -24,6 +24,7 @@ from fastclf._optimize.objective import Limits
 # About what the primal would cost, in passes of the dual.
 _SQUARED_PASSES = 150
 _HINGE_PASSES = 500
+_USEFUL_VIOLATION = 0.1  # a dual that gets this near gives the primal its start
 
 
 class Machine:
@@ -84,20 +85,24 @@ class Machine:
             start=self._duals.pop(code, None),
             report=lambda violation: limits.report(0, violation=violation),
         )
+        model = Model(found.weights[None], np.array([found.intercept]))
         if found.violation > tol:
-            return self._solve_primal(penalty, limits, code)
+            start = model if found.violation < _USEFUL_VIOLATION else None
+            return self._solve_primal(penalty, limits, code, start)
         if self._resumes:
             self._duals[code] = found.alpha, found.intercept
-        return Fit(Model(found.weights[None], np.array([found.intercept])), found.n_iter, True)
+        return Fit(model, found.n_iter, True)
 
-    def _solve_primal(self, penalty: Penalty, limits: Limits, code: int) -> Fit:
+    def _solve_primal(
+        self, penalty: Penalty, limits: Limits, code: int, start: Model | None = None
+    ) -> Fit:
         with self._lock:  # the first class to ask may have X recoded for all
             solver = self._primals.get(code) or self._primal.against_rest(code)
         if not self._is_squared:
             return solve_by_multipliers(solver, penalty.l2, limits)
         if self._resumes:
             self._primals[code] = solver
-        return solver.solve(penalty, limits)
+        return solver.solve(penalty, limits, start)
 
     def solve_jointly(self, C: float, limits: Limits) -> Fit:
         """Crammer and Singer's machine, which for two classes is the hinge's with twice the C."""

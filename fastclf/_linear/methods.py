@@ -51,7 +51,8 @@ def by_lbfgs(
 
 def fit_sample(objective: DenseObjective, route: Route) -> Array | None:
     """Most steps of a long fit only find the optimum's neighbourhood, as a sample can."""
-    if route is Route.WORKING_SET or (part := objective.sample()) is None:
+    is_by_coordinates = route in (Route.WORKING_SET, Route.WORKING_SET_FIRST)
+    if is_by_coordinates or (part := objective.sample()) is None:
         return None
     width = objective.shape[1]
     if np.bincount(part.samples.codes, minlength=part.samples.n_classes).min() < 10 * width:

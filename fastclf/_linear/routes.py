@@ -12,6 +12,7 @@ class Route(enum.Enum):
     LBFGS = enum.auto()
     NEWTON_CG = enum.auto()
     WORKING_SET = enum.auto()
+    WORKING_SET_FIRST = enum.auto()  # and Newton's method, should correlated columns stall that
     ROW_SPAN = enum.auto()
 
 
@@ -22,6 +23,7 @@ _CHEAP_HESSIAN = 4_000_000
 _CHEAP_HESSIAN_BLOCK_CELL = 1000  # products for each cell that a pass of Dask has to fetch
 _CHEAP_PASS = 10**10  # products that take about as long as such a pass's scheduling
 _MOST_LASSO_PARAMETERS = 700
+_FEW_LASSO_COLUMNS = 128  # with two classes and more than these, a working set is usually quicker
 _LEAST_SPAN_WIDTH = 3  # columns for each row
 _MOST_SPAN_ROWS = 2000
 
@@ -33,14 +35,16 @@ def choose_route(
     n_rows, width = shape[0], shape[1] + 1
     cells, size = count_pairs(n_classes) * width**2, (1 if n_classes == 2 else n_classes) * width
     if penalty.l1:
-        is_small = not is_sparse and size <= _MOST_LASSO_PARAMETERS
-        return Route.NEWTON if is_small else Route.WORKING_SET
+        if is_sparse or size > _MOST_LASSO_PARAMETERS:
+            return Route.WORKING_SET
+        is_wide = n_classes == 2 and width > _FEW_LASSO_COLUMNS
+        return Route.WORKING_SET_FIRST if is_wide else Route.NEWTON
     if is_sparse:
         return Route.NEWTON_CG
     cheap_row = _CHEAP_HESSIAN_ROW_ON_PATH if is_on_path else _CHEAP_HESSIAN_ROW
     if cells <= cheap_row or n_rows * cells + size**3 <= _CHEAP_HESSIAN:
         return Route.NEWTON
-    is_wide = penalty.l2 and n_rows <= min(shape[1] / _LEAST_SPAN_WIDTH, _MOST_SPAN_ROWS)
+    is_wide = penalty.l2 > 0 and n_rows <= min(shape[1] / _LEAST_SPAN_WIDTH, _MOST_SPAN_ROWS)
     return Route.ROW_SPAN if is_wide else Route.LBFGS
 
 

@@ -23,6 +23,7 @@ from fastclf._linear.sparse import SparseObjective
 from fastclf._optimize import newton
 from fastclf._optimize.objective import Limits, Solution
 
+_TRIAL_STEPS = 15
 _LEAST_SHARED_CELLS = 30_000  # below, a fit is mostly Python, which threads cannot share
 
 
@@ -147,6 +148,12 @@ class Solver:
         theta = objective.start() if near is None else near
         if route is Route.WORKING_SET:
             return newton.minimise(functools.partial(WorkingSetQuadratic, objective), theta, limits)
+        if route is Route.WORKING_SET_FIRST:
+            brief = limits._replace(max_iter=min(limits.max_iter, _TRIAL_STEPS))
+            found = newton.minimise(functools.partial(WorkingSetQuadratic, objective), theta, brief)
+            if found.is_converged:
+                return found
+            return newton.minimise(objective.expand, found.theta, limits, found.n_iter)
         if not isinstance(objective, DenseObjective):
             return newton.minimise(objective.expand, theta, limits)
         if route is Route.NEWTON:

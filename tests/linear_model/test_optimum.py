@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import datasets, linear_model
+from sklearn import datasets, linear_model, preprocessing
 from threadpoolctl import threadpool_limits
 
 from fastclf import LogisticRegression
@@ -19,6 +19,7 @@ ROUTES = {
     "newton from a sample": (40_000, 3, 2),
     "narrow": (2000, 20, 7),
     "wide": (1500, 90, 2),
+    "wider": (600, 150, 2),
     "wide, many classes": (800, 150, 6),
     "more columns than rows": (60, 900, 3),
     "sparse": (1000, 400, 2, 0.03),
@@ -189,3 +190,12 @@ def test_a_sweep_along_c_equals_separate_fits(route, l1_ratio):
         assert l1_ratio or len(model.coef_) == 1 or abs(model.coef_.sum(0)).max() < 1e-6
         seen.append(position)
     assert sorted(seen) == list(range(len(values))) and not hasattr(base, "coef_")
+
+
+def test_a_lasso_on_products_of_unscaled_columns_converges():
+    """Coordinate descent alone stalls here, 8% above the optimum."""
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    X = preprocessing.PolynomialFeatures(2).fit_transform(X[:, :20])
+    model = LogisticRegression(C=10, l1_ratio=1).fit(X, y)
+    losses = np.logaddexp(0, (1 - 2 * y) * model.decision_function(X))
+    assert 10 * losses.sum() + abs(model.coef_).sum() == pytest.approx(58.3552, abs=1e-3)

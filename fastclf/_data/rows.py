@@ -129,6 +129,13 @@ class Csr(NamedTuple):
         cells = slice(indptr[0], indptr[-1])
         return Csr(self.data[cells], self.indices[cells], indptr - indptr[0], self.n_columns)
 
+    def with_columns(self, columns: Array) -> Csr:
+        """Some sorted columns, at a cost independent of the width."""
+        places = np.searchsorted(columns, self.indices)
+        kept = np.append(columns, -1)[places] == self.indices
+        starts = np.append(0, np.cumsum(kept))[self.indptr]
+        return Csr(self.data[kept], places[kept].astype(np.int32), starts, max(len(columns), 1))
+
     def blocks(self, start: int, stop: int, multiple: int = 1) -> Iterator[tuple[slice, Csr]]:
         yield slice(start, stop), self.take(slice(start, stop))
 

@@ -22,7 +22,7 @@ from fastclf.svm._kernels import blocks, votes
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, KernelSums
 from fastclf.svm._kernels.panels import Points
 from fastclf.svm._series import LEAST_CHUNK_NS, Series
-from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns, sparse_rounding
+from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, sparse_rounding
 
 _FEW_OPERATIONS = 1_000_000  # up to here, rows are taken singly
 _FEW_ROWS = 4
@@ -192,7 +192,7 @@ class SparseDecider(Decider):
         self.kernel, self.vectors, self.columns = kernel, vectors, None
         if vectors.n_columns > _MOST_COLUMNS:
             self.columns = np.unique(vectors.indices)
-            self.vectors = keep_columns(vectors, self.columns)
+            self.vectors = vectors.with_columns(self.columns)
 
     @functools.cached_property
     def _weights(self) -> Dense | SparseKernel | None:
@@ -224,7 +224,7 @@ class SparseDecider(Decider):
         """In the vectors' columns; and if that drops any, the squared norms that count them."""
         X = X if isinstance(X, Csr) else Csr.of(sparse.csr_array(X.values))
         return (
-            (X, None) if self.columns is None else (keep_columns(X, self.columns), squared_norms(X))
+            (X, None) if self.columns is None else (X.with_columns(self.columns), squared_norms(X))
         )
 
     def factors(self, X: Rows) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from fastclf.svm._dense import DenseGram
 from fastclf.svm._function import Kernel, KernelRows
 from fastclf.svm._kernels import blocks, panels
 from fastclf.svm._series import Series
-from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, keep_columns, sparse_rounding
+from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, sparse_rounding
 
 _PRECISIONS = np.float64, np.float32  # by whether they are rough
 _NO_PANELS = [np.empty((0, 0, PANEL), dtype) for dtype in _PRECISIONS]
@@ -105,7 +105,7 @@ def make_gram(kernel: Kernel, X: Rows, n_pairs: int, n_threads: int) -> Gram:
     if isinstance(X, Dense):
         return DenseGram(kernel, X.values, n_threads)
     if X.n_columns * n_pairs > 20 * len(X.data):  # every pair would pay for the empty columns
-        X = keep_columns(X, np.unique(X.indices))
+        X = X.with_columns(np.unique(X.indices))
     return SparseGram(kernel, X, n_threads)
 
 

@@ -55,11 +55,3 @@ def sparse_rounding(kernel: Kernel, rows: Csr, squares: Array) -> Array | None:
 def compressed(X: Rows) -> Rows:
     """Sparse rows stay so if they are mostly empty, however few: each meets all the others."""
     return X.densified() if X.shape[1] <= _DENSE_SPEED * (X.row_cells + 4) else X
-
-
-def keep_columns(X: Csr, columns: Array) -> Csr:
-    """Some sorted columns, at a cost independent of the width of X."""
-    places = np.searchsorted(columns, X.indices)
-    kept = np.append(columns, -1)[places] == X.indices
-    starts = np.append(0, np.cumsum(kept))[X.indptr]
-    return Csr(X.data[kept], places[kept].astype(np.int32), starts, max(len(columns), 1))

@@ -39,7 +39,7 @@ from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf.tree import _categories, _prune
 from fastclf.tree._categories import CodedTrees, ScoreAppender, ScoredColumn
 from fastclf.tree._grow import grow_trees
-from fastclf.tree._job import GrowthJob, Hyperparameters
+from fastclf.tree._job import GrowthJob, Hyperparameters, without_empty_columns
 from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._nodes import FittedTrees, Nodes
 from fastclf.tree._predict import Predictor
@@ -78,9 +78,11 @@ def _row_count(choice: float, n_rows: int) -> int:
 
 def _spreads(X: Array) -> Array:
     """Roughly, the range of each column: `to_sklearn` judges by it whether float32 will do."""
-    sample = X[:: max(len(X) // 64, 1)].T.astype(np.float64, order="C")
+    sample = X[:: max(len(X) // 64, 1)]
+    if X.shape[1] < len(sample):  # NumPy reduces quickly only along the longer side
+        sample = np.asfortranarray(sample)
     with np.errstate(all="ignore"):
-        return np.fmax.reduce(sample, 1) - np.fmin.reduce(sample, 1)
+        return np.subtract(np.fmax.reduce(sample), np.fmin.reduce(sample), dtype=np.float64)
 
 
 class BaseTrees(ShapMixin, TableEstimator):
@@ -203,14 +205,19 @@ class BaseTrees(ShapMixin, TableEstimator):
             X = Dense(X.to_array().astype(np.float64))
             for column, scores in data.scores.items():
                 X.values[:, column] = scores.by_row
+        used, used_X, used_settings = without_empty_columns(X, settings)
         with progress(self.verbose, type(self).__name__, len(seeds), "tree") as report:
             try:
-                job = GrowthJob(X, data.sampling, settings, len(seeds), self._thread_count())
+                n_threads = self._thread_count()
+                job = GrowthJob(used_X, data.sampling, used_settings, len(seeds), n_threads)
             except InfiniteCell:
                 self._check_finite(X, allow_nan=True)
                 raise
             trees = grow_trees(job, seeds, self.n_jobs, report)
         self._had_missing = job.has_missing
+        if used is not None:
+            self._had_missing = np.zeros(X.shape[1], bool)
+            self._had_missing[used], trees = job.has_missing, _categories.with_features(trees, used)
         self._scored = [ScoredColumn(at, scores.by_code) for at, scores in data.scores.items()]
         if columns := [*data.scores]:
             self._had_missing[columns] = np.isnan(data.X.to_array()[:, columns]).any(axis=0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._data import Csr, Rows
+from fastclf._data import Csr, Dense, Rows
 from fastclf._trees.category_scores import FEW_CATEGORIES
 from fastclf._trees.walker import InfiniteCell
 from fastclf.tree._kernels import layout, ranking
@@ -19,6 +19,7 @@ from fastclf.tree._trees import narrowest
 _HISTOGRAM_BINS = 2**17
 _SAVED_TOTALS = 2**13
 _SPARSE_SAVED_TOTALS = 2**20  # such trees are deep, and tally nothing but small children
+_VERY_WIDE = 2**16
 _NO_WORDS = np.empty(0, np.int64)
 
 
@@ -39,6 +40,30 @@ class Hyperparameters(NamedTuple):
     directions: Array | None
     is_categorical: Array
     has_sample_weight: bool
+
+
+def without_empty_columns(
+    X: Rows, settings: Hyperparameters
+) -> tuple[Array | None, Rows, Hyperparameters]:
+    """The columns in use, if most are not and every node would try them all, as in hashed text."""
+    width = X.shape[1]
+    if width < _VERY_WIDE or settings.n_candidates < width or settings.is_categorical.any():
+        return None, X, settings
+    if isinstance(X, Dense):
+        is_used = X.values.any(axis=0)
+    else:
+        is_used = np.bincount(X.indices[X.data != 0], minlength=width) > 0
+    used = np.flatnonzero(is_used)
+    if not 0 < len(used) <= width // 2:
+        return None, X, settings
+    narrowed = settings._replace(
+        n_candidates=len(used),
+        pool_size=len(used),
+        directions=None if settings.directions is None else settings.directions[used],
+        is_categorical=settings.is_categorical[used],
+    )
+    kept = Dense(X.values.take(used, axis=1)) if isinstance(X, Dense) else X.with_columns(used)
+    return used, kept, narrowed
 
 
 def _entropy_terms(total: int) -> Array:

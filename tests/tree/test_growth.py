@@ -259,3 +259,17 @@ def test_a_tree_as_deep_as_it_has_rows():
     model = fit(X, y)
     assert model.get_depth() == 2999
     assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, np.asarray])
+def test_empty_columns_of_hashed_data_change_nothing(form):
+    generator = np.random.default_rng(0)
+    narrow, y = generator.random((40, 30)).round(1), generator.integers(2, size=40)
+    narrow[3, 7] = np.nan
+    X, used = np.zeros((40, 2**16)), np.sort(generator.choice(2**16, 30, replace=False))
+    X[:, used], directions = narrow, np.zeros(2**16, int)
+    directions[used[::5]] = 1
+    wide = DecisionTreeClassifier(random_state=0, monotonic_cst=directions).fit(form(X), y)
+    plain = DecisionTreeClassifier(random_state=0, monotonic_cst=directions[used]).fit(narrow, y)
+    np.testing.assert_array_equal(wide.apply(form(X)), plain.apply(narrow))
+    np.testing.assert_allclose(wide.feature_importances_[used], plain.feature_importances_)

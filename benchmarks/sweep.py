@@ -48,12 +48,14 @@ SWEPT = SHORTENED | {
 
 
 def _is_too_long(model: Contender, shape: Shape) -> bool:
-    """For scikit-learn, whose SVC needs rows times support vectors."""
+    """For scikit-learn, whose SVC needs rows times support vectors, and MLP steps times columns."""
+    if model.name == "MLPClassifier":
+        return shape.rows * shape.columns > 10**8
     return model.name == "SVC" and shape.rows > 10_000 and shape.separation <= 1
 
 
 def measure(model: str, shape: str) -> list[Figures]:
-    """Our seconds and scikit-learn's; nothing where the latter refuses the data or takes too long."""
+    """Our seconds and scikit-learn's; none if the latter refuses the data or takes too long."""
     if _is_too_long(SWEPT[model], SHAPES[shape]):
         return []
     try:

@@ -59,6 +59,7 @@ nav:
       - explaining.md
       - gallery.md
       - model-files.md
+      - dask.md
   - Project:
       - performance.md
       - architecture.md

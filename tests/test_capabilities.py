@@ -21,6 +21,7 @@ COLUMNS = {
     "Missing cells": lambda model: get_tags(model).input_tags.allow_nan,
     "Weights": lambda model: has_fit_parameter(model, "sample_weight"),
     "`partial_fit`": lambda model: hasattr(model, "partial_fit"),
+    "Dask": lambda model: model._fits_on_dask,
 }
 INPUTS = {
     "Sparse rows": sparse.csr_array,

@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 import fastclf
 from fastclf._estimator.base import Estimator, declared_state
 from tests.models import ESTIMATORS, answers, assert_same_answers, make, sample
+from tests.storage.write_fixtures import FOLDER, STEMS, queries_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 FIXTURES = sorted(file.with_suffix("") for file in Path(__file__).parent.glob("version_*/*.pickle"))
@@ -86,8 +87,12 @@ def test_files_and_pickles_of_every_version_open(stem):
     expected = dict(np.load(f"{stem}.answers.npz"))
     pickled = pickle.loads(stem.with_suffix(".pickle").read_bytes())
     for model in (fastclf.load(f"{stem}.fastclf"), pickled):
-        assert_same_answers(answers(model, sample(12, seed=1)[0]), expected, 1e-5)
-        assert repr(model) == repr(make(stem.name))
+        assert_same_answers(answers(model, queries_for(stem.name)), expected, 1e-5)
+        assert repr(model) == repr(make(stem.name.partition("-")[0]))
+
+
+def test_the_current_version_has_all_its_fixtures():
+    assert {FOLDER / stem for stem in STEMS} <= {*FIXTURES}, "run tests.storage.write_fixtures"
 
 
 @pytest.mark.parametrize("labels", [[0, 7], [False, True], [-1.0, 2.0], np.array(["a", "é"], "O")])

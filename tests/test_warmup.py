@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import numpy as np
 from numba import typeof
 
 from fastclf._compute import signatures, sorting
+from fastclf._compute.jit import Kernel
 from fastclf._data import Csr
 
 
@@ -36,3 +38,12 @@ for dtype in (np.float32, np.float64):
     for program in (warmup, use):
         subprocess.run([sys.executable, "-c", program], env=settings, check=True)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_every_kernel_is_declared():
+    declared = {signatures.read(line)[0] for line in signatures.declared()}
+    for path in signatures.PACKAGE.rglob("*.py"):
+        if "fastclf._compute.jit import" in path.read_text("utf-8"):
+            parts = path.relative_to(signatures.PACKAGE.parent).with_suffix("").parts
+            members = vars(importlib.import_module(".".join(parts))).values()
+            assert {member for member in members if isinstance(member, Kernel)} <= declared

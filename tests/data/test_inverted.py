@@ -46,7 +46,7 @@ def test_products_are_symmetric_and_the_same_in_any_block():
     whole, index = products(X, X), invert(Csr.of(X))
     assert 0 < index.panels.shape[1] < 20
     np.testing.assert_array_equal(whole, whole.T)
-    for start, stop in [(0, 32), (64, 160), (288, 320)]:
+    for start, stop in [(0, PANEL), (2 * PANEL, 4 * PANEL), (320 - PANEL, 320)]:
         out = np.full((300, stop - start), np.nan)
         by_block(index, as_terms(index, Csr.of(X)), start, stop, out)
         np.testing.assert_array_equal(out[:, : 300 - start], whole[:, start:stop])

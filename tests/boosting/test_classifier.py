@@ -51,6 +51,13 @@ def test_the_scale_of_weights_goes_with_that_of_l2():
     assert huge._trees.covers.sum() == pytest.approx(5 * weights.sum() * 2.0**900)
 
 
+@pytest.mark.parametrize("scale", [2.0**-20, 2.0**-900])
+def test_small_weights_grow_the_same_trees(scale):
+    X, y = table()
+    plain, light = Boosting(max_iter=5).fit(X, y), Boosting(max_iter=5).fit(X, y, scale)
+    np.testing.assert_allclose(light.predict_proba(X), plain.predict_proba(X), 1e-6)
+
+
 def test_infinities_are_the_ends_and_differ_from_missing():
     X, y = np.array([[-np.inf], [0], [1], [np.inf], [np.nan]]), np.arange(5)
     np.testing.assert_array_equal(Boosting(min_samples_leaf=1).fit(X, y).predict(X), y)

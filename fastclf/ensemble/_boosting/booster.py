@@ -23,7 +23,7 @@ from fastclf.ensemble._boosting.binning import BinnedColumns, Part
 from fastclf.ensemble._boosting.model import BoostedTrees
 
 MOST_ROWS = 2**27  # more would leave too few bits for the hessians
-_MIN_HESSIAN = 1e-3
+_MIN_HESSIAN = 1e-3  # of a leaf; less in proportion where the mean weight is below 1
 _CALL_NS, _WATCHED_CALL_NS = 50_000_000, 150_000_000
 _CALL_NODES = 2**17
 _WORKER_SPLIT_NS = 2_500  # the least work on a split that pays for one more thread
@@ -102,7 +102,7 @@ class Booster:
             n_leaves,
             limits.max_depth,
             limits.min_rows,
-            min(max(_MIN_HESSIAN / self._weight_unit, 1e-30), 1e100),
+            max(_MIN_HESSIAN * min(1 / self._weight_unit, self._totals[0] / n_rows), 1e-30),
             min(limits.l2 / self._weight_unit, 1e100),
             limits.learning_rate,
             n_rows.bit_length(),

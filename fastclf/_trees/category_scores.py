@@ -31,6 +31,24 @@ class CategoryScores(NamedTuple):
     by_row: Array  # what to train on
 
 
+class ScoredColumn(NamedTuple):
+    """What a fitted model keeps of a column's scores."""
+
+    column: int
+    scores: Array  # by code, and last for missing and unseen values
+
+    def is_needed(self, thresholds: Array) -> Array:
+        """By code, whether some cut parts the category from missing values."""
+        intervals = np.unique(thresholds).searchsorted(self.scores)
+        return intervals[:-1] != intervals[-1]
+
+    def recoded(self, new_codes: Array, n_codes: int, filler: float) -> "ScoredColumn":
+        """`new_codes` is by old code, with -1 to drop one. Added categories score `filler`."""
+        scores, kept = np.full(n_codes + 1, filler), np.flatnonzero(new_codes >= 0)
+        scores[new_codes[kept]], scores[-1] = self.scores[kept], self.scores[-1]
+        return self._replace(scores=scores)
+
+
 class _Records(NamedTuple):
     """The training rows of positive weight, with copies of one record merged."""
 

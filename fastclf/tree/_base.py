@@ -31,13 +31,13 @@ from fastclf._estimator.state import (
     expect,
 )
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
-from fastclf._trees.category_scores import CategoryScores, score_categories
+from fastclf._trees.category_scores import CategoryScores, ScoredColumn, score_categories
 from fastclf._trees.model import Ensemble
 from fastclf._trees.shap import ShapMixin
 from fastclf._trees.walker import InfiniteCell
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf.tree import _categories, _prune
-from fastclf.tree._categories import CodedTrees, ScoreAppender, ScoredColumn
+from fastclf.tree._categories import CodedTrees, ScoreAppender
 from fastclf.tree._grow import grow_trees
 from fastclf.tree._job import GrowthJob, Hyperparameters, without_empty_columns
 from fastclf.tree._kernels.layout import Trees

@@ -11,18 +11,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._trees.category_scores import FEW_CATEGORIES
+from fastclf._trees.category_scores import FEW_CATEGORIES, ScoredColumn
 from fastclf._trees.topology import LEAF, starts_of
 from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._kernels.scores import append_scores
 from fastclf.tree._trees import joined, narrowest
 
 Categories: TypeAlias = list[Array | None]
-
-
-class ScoredColumn(NamedTuple):
-    column: int
-    scores: Array  # by code, and last for missing values
 
 
 class CodedTrees(NamedTuple):
@@ -70,9 +65,8 @@ def needed_codes(coded: CodedTrees) -> dict[int, Array]:
     for column in np.flatnonzero(np.bincount(owners)).tolist():
         is_few = len(needed[column]) <= FEW_CATEGORIES
         needed[column][slice(None) if is_few else trees.listed[owners == column]] = True
-    for feature, (column, scores) in enumerate(scored, len(categories)):
-        intervals = np.searchsorted(np.unique(trees.threshold[features == feature]), scores)
-        needed[column] |= intervals[:-1] != intervals[-1]
+    for feature, each in enumerate(scored, len(categories)):
+        needed[each.column] |= each.is_needed(trees.threshold[features == feature])
     return {column: np.flatnonzero(mask) for column, mask in needed.items()}
 
 
@@ -95,11 +89,7 @@ def recoded(coded: CodedTrees, categories: Categories) -> CodedTrees:
     listed = np.empty(len(owners), narrowest(max(sizes.values())))
     for column, new in codes.items():
         listed[owners == column] = new[trees.listed[owners == column]]
-    scored = []
-    for column, old_scores in coded.scored:
-        scores, is_kept = np.full(sizes[column] + 1, old_scores[-1]), codes[column] >= 0
-        scores[codes[column][is_kept]] = old_scores[:-1][is_kept]
-        scored.append(ScoredColumn(column, scores))
+    scored = [s.recoded(codes[s.column], sizes[s.column], s.scores[-1]) for s in coded.scored]
     return CodedTrees(trees._replace(listed=listed), scored, categories)
 
 

@@ -11,12 +11,12 @@ from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, integer
 from fastclf._estimator.state import DATA, Floats, ListOf, Record, Size, State, expect
 from fastclf._estimator.tables import TableEstimator
+from fastclf._trees.category_scores import ScoredColumn
 from fastclf._trees.model import Ensemble
 from fastclf._trees.shap import ShapMixin
 from fastclf._trees.topology import Topology, check_topology
 from fastclf._typing import MatrixLike
 from fastclf.ensemble._boosting import categories
-from fastclf.ensemble._boosting.categories import ScoredColumn
 from fastclf.ensemble._boosting.model import BoostedTrees
 from fastclf.ensemble._boosting.predictor import ScorePredictor
 from fastclf.ensemble._boosting.stopping import as_decisions, as_labels, as_probabilities

@@ -5,24 +5,18 @@ categories' scores (see `_trees.category_scores`), and is a column of numbers to
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._data import Dense
-from fastclf._trees.category_scores import FEW_CATEGORIES, score_categories
+from fastclf._trees.category_scores import FEW_CATEGORIES, ScoredColumn, score_categories
 from fastclf._trees.topology import starts_of
 from fastclf.ensemble._boosting._kernels.layout import BINS
 from fastclf.ensemble._boosting.binning import Part
 from fastclf.ensemble._boosting.model import BoostedTrees
 
 _ROWS_PER_CATEGORY = 40  # with fewer, most of a node's categories are too rare to be ranked
-
-
-class ScoredColumn(NamedTuple):
-    column: int
-    scores: Array  # by code, and last for missing and unseen values
 
 
 def _codes(cells: Array) -> Array:
@@ -110,9 +104,9 @@ def needed_codes(trees: BoostedTrees, scored: Sequence[ScoredColumn]) -> dict[in
     """By column, the categories that some split sends another way than missing values."""
     owners, features = _listed_features(trees), trees.split_features
     needed = {column: trees.topology.listed[owners == column] for column in set(owners.tolist())}
-    for column, scores in scored:
-        intervals = np.unique(trees.topology.threshold[features == column]).searchsorted(scores)
-        needed[column] = np.flatnonzero(intervals != intervals[-1])
+    for each in scored:
+        thresholds = trees.topology.threshold[features == each.column]
+        needed[each.column] = np.flatnonzero(each.is_needed(thresholds))
     return needed
 
 

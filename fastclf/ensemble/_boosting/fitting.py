@@ -15,12 +15,12 @@ from fastclf._estimator.base import fitting
 from fastclf._estimator.parameters import draw_seed
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, row_weights
+from fastclf._trees.category_scores import ScoredColumn
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.ensemble._boosting import categories, constraints, stopping
 from fastclf.ensemble._boosting.base import BoostedClassifier
 from fastclf.ensemble._boosting.binning import BinnedColumns, Part, bin_dense, bin_sparse
 from fastclf.ensemble._boosting.booster import MOST_ROWS, Booster, TreeLimits, baseline_of
-from fastclf.ensemble._boosting.categories import ScoredColumn
 from fastclf.ensemble._boosting.model import BoostedTrees
 from fastclf.ensemble._boosting.predictor import ScorePredictor
 

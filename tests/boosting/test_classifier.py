@@ -131,6 +131,18 @@ def test_a_warm_start_goes_on_where_the_fit_ended(early_stopping):
         model.set_params(max_iter=7).fit(X, y)
 
 
+@pytest.mark.parametrize("n_levels", [30, 1000])
+def test_a_warm_start_on_the_same_categories_ends_as_one_fit(n_levels):
+    X, y, queries, truth = frame(n_levels, 1, 3, n_rows=6000)
+    held = {"X_val": queries, "y_val": truth}
+    whole = Boosting(max_iter=6, max_leaf_nodes=4).fit(X, y, **held)
+    model = Boosting(max_iter=1, max_leaf_nodes=4, warm_start=True).fit(X, y, **held)
+    assert len(model.categories_[1]) < len(whole.categories_[1])
+    model.set_params(max_iter=6).fit(X, y, **held)._check_state()
+    np.testing.assert_allclose(model.predict_proba(queries), whole.predict_proba(queries), 1e-6)
+    np.testing.assert_allclose(model.validation_score_, whole.validation_score_, 1e-6)
+
+
 @pytest.mark.parametrize("n_levels", [10, 1000])
 def test_a_warm_start_on_new_categories_keeps_the_old_trees(n_levels):
     X, y, later, later_y = frame(n_levels, 2)

@@ -32,6 +32,13 @@ def with_scores(X: Array, scored: Sequence[ScoredColumn]) -> Array:
     return X
 
 
+def sort_categories(known: Array, cells: Array) -> tuple[Array, Array]:
+    """The sorted categories and their new codes by old code, which are written into `cells`."""
+    ordered, new_codes = np.unique(known, return_inverse=True)
+    cells[:] = np.append(new_codes, np.nan)[_codes(cells)]
+    return ordered, new_codes.astype(np.int32)
+
+
 def choose_scored(training: Part, n_codes: Array) -> list[int]:
     counts = {
         column: np.count_nonzero(np.bincount(_codes(training.column(column)) + 1)[1:])
@@ -63,8 +70,7 @@ def score_columns(
         codes, fresh = _codes(X[:, column]), found.get(column)
         scores = fresh.by_code.copy() if fresh else np.zeros(n_codes[column] + 1)
         if earlier:
-            *known, scores[-1] = earlier[at].scores
-            scores[: len(known)] = known
+            np.copyto(scores, earlier[at].scores, where=~np.isnan(earlier[at].scores))
         X[:, column] = scores[codes]
         if fresh:
             np.copyto(X[:, column], fresh.by_row, where=fresh.by_row != fresh.by_code[codes])
@@ -113,11 +119,12 @@ def needed_codes(trees: BoostedTrees, scored: Sequence[ScoredColumn]) -> dict[in
 def recoded(
     trees: BoostedTrees, scored: Sequence[ScoredColumn], new_codes: Mapping[int, Array]
 ) -> tuple[BoostedTrees, list[ScoredColumn]]:
-    """After categories were dropped. Those that stay are in their old order."""
+    """After categories were dropped, or added with a score of NaN. The rest keep their order."""
     starts = starts_of(np.array([len(codes) for codes in new_codes.values()]))
     firsts = starts[np.searchsorted(list(new_codes), _listed_features(trees))]
     listed = np.concatenate(list(new_codes.values()))[firsts + trees.topology.listed]
+    codes = [new_codes[each.column] for each in scored]
     return trees._replace(topology=trees.topology._replace(listed=listed)), [
-        ScoredColumn(column, scores[np.append(new_codes[column] >= 0, True)])
-        for column, scores in scored
+        each.recoded(new[: len(each.scores) - 1], np.count_nonzero(new >= 0), np.nan)
+        for each, new in zip(scored, codes, strict=True)
     ]

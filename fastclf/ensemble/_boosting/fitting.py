@@ -65,11 +65,21 @@ class BoostingFit(BoostedClassifier):
         *("n_iter_no_change", "tol"),
     )
 
+    def _sort_categories(self, X: Array) -> None:
+        """A warm start appends those that were dropped, but folds and ties follow their order."""
+        new_codes = {}
+        for at, known in enumerate(self.categories_):
+            if known is not None:
+                self.categories_[at], new_codes[at] = categories.sort_categories(known, X[:, at])
+        self._trees, self._scored = categories.recoded(self._trees, self._scored, new_codes)
+
     def _read_training(self, data: FitData, is_warm: bool) -> Part:
         if not is_warm:
             self._forget_fit()
             self._seed = draw_seed(self.random_state)
         X = self._read_cells(data.X, reset=not is_warm, extend=is_warm).densified()
+        if is_warm and self.is_categorical_.any():
+            self._sort_categories(X.to_array())
         labels = self._read_labels(data.y, X.shape[0], self.classes_ if is_warm else None)
         if len(labels) > MOST_ROWS:
             raise ValueError(f"X has over {MOST_ROWS:,} rows, which is the limit; fit a sample.")
@@ -109,13 +119,14 @@ class BoostingFit(BoostedClassifier):
         return [whole]
 
     def _prepare(self, data: FitData) -> Prepared:
-        earlier = vars(self).get("_trees") if self.warm_start else None
-        if earlier is not None and self.max_iter < earlier.n_rounds:
+        is_warm = self.warm_start and "_trees" in vars(self)
+        if is_warm and self.max_iter < self.n_iter_:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to"
-                f" n_iter_={earlier.n_rounds} when warm_start==True."
+                f" n_iter_={self.n_iter_} when warm_start==True."
             )
-        parts = self._read_parts(data, earlier is not None)
+        parts = self._read_parts(data, is_warm)
+        earlier = self._trees if is_warm else None
         originals = data.X, data.X if data.X_val is None else data.X_val
         sources = [(X, part.rows) for X, part in zip(originals, parts, strict=False)]
         n_codes, n_classes = self._code_counts(), len(self.classes_)

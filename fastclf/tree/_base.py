@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._data import Dense, Rows
-from fastclf._data.checks import column_title
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.features import csr_type, is_ready
@@ -33,6 +32,7 @@ from fastclf._estimator.state import (
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
 from fastclf._trees.category_scores import CategoryScores, ScoredColumn, score_categories
 from fastclf._trees.model import Ensemble
+from fastclf._trees.monotonic import read_directions
 from fastclf._trees.shap import ShapMixin
 from fastclf._trees.walker import InfiniteCell
 from fastclf._typing import MatrixLike, Sparse, VectorLike
@@ -144,28 +144,9 @@ class BaseTrees(ShapMixin, TableEstimator):
         return np.array([-1 if known is None else len(known) for known in self.categories_])
 
     def _read_directions(self) -> Array | None:
-        if self.monotonic_cst is None:
-            return None
-        given = np.asarray(self.monotonic_cst)
-        if given.shape != (self.n_features_in_,):
-            raise ValueError(
-                f"monotonic_cst has shape {given.shape} but the input data X has"
-                f" {self.n_features_in_} features; give one entry per column."
-            )
-        if not np.isin(given, (-1, 0, 1)).all():
-            raise ValueError(
-                f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {given}."
-            )
-        if len(self.classes_) > 2:
-            raise ValueError(
-                "Monotonicity constraints are not supported with multiclass classification;"
-                " leave monotonic_cst as None."
-            )
-        directions = given.astype(np.int8)
-        if len(clashes := np.flatnonzero(directions * self.is_categorical_)):
-            title = column_title(clashes[0], self.__dict__.get("feature_names_in_"))
-            raise ValueError(f"monotonic_cst must be 0 for {title}: categories have no order.")
-        return directions if directions.any() and len(self.classes_) == 2 else None
+        names, n_classes = self.__dict__.get("feature_names_in_"), len(self.classes_)
+        directions = read_directions(self.monotonic_cst, self.is_categorical_, names, n_classes)
+        return directions if directions.any() and n_classes == 2 else None
 
     def _settings(
         self, data: TrainingSet, is_random: bool, per_tree: float | str | None = None

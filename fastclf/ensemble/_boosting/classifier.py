@@ -8,8 +8,9 @@ from fastclf._estimator.base import fitting
 from fastclf._estimator.categories import ColumnChoice
 from fastclf._estimator.parameters import FLAG, NONE, fraction, instance, integer, one_of, real
 from fastclf._estimator.tables import CATEGORICAL_FEATURES
+from fastclf._trees.monotonic import Monotonic
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
-from fastclf.ensemble._boosting.constraints import MOST_IN_PATH, Interactions, Monotonic
+from fastclf.ensemble._boosting.constraints import MOST_IN_PATH, Interactions
 from fastclf.ensemble._boosting.fitting import BoostingFit, FitData
 from fastclf.ensemble._boosting.stopping import Scorer
 

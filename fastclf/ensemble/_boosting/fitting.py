@@ -16,6 +16,7 @@ from fastclf._estimator.parameters import draw_seed
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, row_weights
 from fastclf._trees.category_scores import ScoredColumn
+from fastclf._trees.monotonic import read_directions
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.ensemble._boosting import categories, constraints, stopping
 from fastclf.ensemble._boosting.base import BoostedClassifier
@@ -158,9 +159,7 @@ class BoostingFit(BoostedClassifier):
             int(self.max_depth or _NO_LIMIT),
             int(min(self.min_samples_leaf, _NO_LIMIT)),
             float(self.l2_regularization),
-            constraints.read_directions(
-                self.monotonic_cst, self.is_categorical_, names, len(self.classes_)
-            ),
+            read_directions(self.monotonic_cst, self.is_categorical_, names, len(self.classes_)),
             constraints.read_column_rules(
                 self.interaction_cst, n_features, self.max_features, self._seed
             ),

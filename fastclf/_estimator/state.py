@@ -253,19 +253,6 @@ class ListOf(Field):
         return [*map(self.member.unpack, value)] if type(value) is list else value
 
 
-class TupleOf(Field):
-    """A plain tuple, where scikit-learn has one."""
-
-    def __init__(self, *members: Declaration) -> None:
-        self.members = [*map(_field, members)]
-
-    def check(self, value: Any, name: str, sizes: Sizes) -> None:
-        count = len(self.members)
-        expect(isinstance(value, tuple) and len(value) == count, f"{name} has {count} members")
-        for at, (field, member) in enumerate(zip(self.members, value, strict=True)):
-            field.check(member, f"{name}[{at}]", sizes)
-
-
 class State:
     """The fitted attributes that a class adds to those of its bases, or declares anew."""
 

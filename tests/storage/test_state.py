@@ -19,7 +19,6 @@ from fastclf._estimator.state import (
     Record,
     Size,
     State,
-    TupleOf,
 )
 from tests.models import sample
 
@@ -31,7 +30,8 @@ class Kernel(NamedTuple):
 
 STATE = State(
     classes=Labels(2),
-    shape=TupleOf(Size("rows"), Size("features")),
+    n_rows=Size("rows"),
+    n_features=Size("features"),
     support=Integers("vectors", most="rows - 1"),
     coef=Floats("classes - 1", "vectors", sparse=True),
     logs=Floats("pairs", most=0, inf=True),
@@ -41,7 +41,8 @@ STATE = State(
 )
 SOUND = {
     "classes": np.array(["a", "b"]),
-    "shape": (5, 1),
+    "n_rows": 5,
+    "n_features": 1,
     "support": np.array([0, 4]),
     "coef": sparse.csr_array(np.ones((1, 2))),
     "logs": np.array([-np.inf]),
@@ -56,8 +57,8 @@ SOUND = {
     [
         ("classes", np.array(["a", "a"]), "distinct"),
         ("classes", np.array(["a"]), "2 labels"),
-        ("shape", (5, True), "count"),
-        ("shape", (4, 1), r"support lies in \[0, 3\]"),
+        ("n_features", True, "count"),
+        ("n_rows", 4, r"support lies in \[0, 3\]"),
         ("support", np.array([-1, 2]), "lies in"),
         ("support", np.array([0, 1], np.int32), "type int64"),
         ("support", [0, 1], "an array"),

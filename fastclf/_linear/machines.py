@@ -25,6 +25,8 @@ from fastclf._optimize.objective import Limits
 _SQUARED_PASSES = 150
 _HINGE_PASSES = 500
 _USEFUL_VIOLATION = 0.1  # a dual that gets this near gives the primal its start
+_TEXT_PASSES = 3000
+_LEAST_TEXT_COLUMNS = 1000  # from here, sparse rows that slow the dual slow the primal far more
 
 
 class Machine:
@@ -55,6 +57,11 @@ class Machine:
         with np.errstate(over="ignore"):
             return self._samples.row_weights() * self._samples.total_weight * C
 
+    def _dual_passes(self, limits: Limits) -> int:
+        is_text = self._samples.is_sparse and self._samples.shape[1] >= _LEAST_TEXT_COLUMNS
+        passes = _SQUARED_PASSES if self._is_squared else _HINGE_PASSES
+        return min(limits.max_iter, _TEXT_PASSES if is_text else passes)
+
     def solve(self, C: float, limits: Limits) -> Fit:
         """Each class against the rest."""
         penalty, samples = Penalty.mixed(1 / C), self._samples
@@ -80,7 +87,7 @@ class Machine:
             squared=self._is_squared,
             intercept_scale=self._scale,
             tol=tol,
-            max_iter=min(limits.max_iter, _SQUARED_PASSES if self._is_squared else _HINGE_PASSES),
+            max_iter=self._dual_passes(limits),
             seed=self._seed,
             start=self._duals.pop(code, None),
             report=lambda violation: limits.report(0, violation=violation),
@@ -111,7 +118,7 @@ class Machine:
             return self.solve(2 * C, limits)
         solver = Solver(samples, log_loss(samples.n_classes), self._scale)
         if choose_dual(solver.route(penalty), False):
-            brief = Limits(limits.tol / 3, min(limits.max_iter, _HINGE_PASSES), limits.report)
+            brief = Limits(limits.tol / 3, self._dual_passes(limits), limits.report)
             found = solve_crammer_singer(
                 samples, self._norms, self._costs(C), self._scale, brief, self._seed
             )

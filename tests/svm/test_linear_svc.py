@@ -180,3 +180,11 @@ def test_arguments_that_do_not_go_together():
 def test_verbose_counts_the_classes(capsys):
     LinearSVC(verbose=1).fit(*make_data())
     assert "3/3" in capsys.readouterr().err
+
+
+def test_raw_counts_of_text_stay_with_the_dual():
+    X, y = make_text(2500, 2)
+    X = X * 15
+    ours, theirs = LinearSVC(random_state=0).fit(X, y), fit_reference(X, y)
+    assert ours.n_iter_ > 150  # more than a table gets, and than Newton's method would take
+    assert objective(ours, X, y) <= objective(theirs, X, y) * (1 + 1e-9)

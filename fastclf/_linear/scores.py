@@ -15,6 +15,7 @@ from fastclf._linear._kernels.apply import BLOCK, SPARE_ROWS
 
 _MOST_NARROW = 64  # up to here, transposing a block costs less than summing lanes
 _MOST_NARROW_ALONE = 20  # the same for one output
+_BRIEF_NS = 20_000  # so brief a job is mostly Python's, and goes straight to its kernel
 
 
 def _fill(
@@ -79,12 +80,11 @@ def apply_linear(
         matrix, cell_ns = X.values, 0.04 * (n_outputs + 4)
     coef = np.ascontiguousarray(coef)
     room = (n_outputs + SPARE_ROWS + n_features * (kernel is apply.narrow)) * BLOCK
-    # One row's latency is mostly Python's.
-    if n_rows <= BLOCK and (isinstance(X, Csr) or X.is_ready):
+    row_ns = X.row_cells * cell_ns + n_outputs * (0.3 if form <= SCORES else 2.0)
+    if (n_rows <= BLOCK or n_rows * row_ns < _BRIEF_NS) and (isinstance(X, Csr) or X.is_ready):
         if kernel(matrix, coef, intercept, 0, n_rows, np.empty(room), form, out):
             return out
     else:
-        row_ns = X.row_cells * cell_ns + n_outputs * (0.3 if form <= SCORES else 2.0)
         fill = functools.partial(_fill, kernel, X, coef, intercept, room, form, out)
         if all(map_rows(fill, n_rows, row_ns + 5 * (matrix is X), n_jobs, multiple=BLOCK)):
             return out

@@ -302,7 +302,7 @@ class Classifier(ClassifierMixin, Estimator):
         reader, self.classes_ = snapshot(self), blocks.classes
 
         def read(block: MatrixLike, codes: Array, weights: Array) -> Block:
-            rows = reader._read_rows(block, **options)
+            rows = reader._read_rows(block, check_finite=False, **options)
             if isinstance(head, Dense):
                 return Dense(rows.to_array()), codes, weights
             return (
@@ -311,7 +311,7 @@ class Classifier(ClassifierMixin, Estimator):
                 weights,
             )
 
-        return blocks.map(read), head
+        return blocks.map(read).checked(reader._check_finite), head
 
     def _read_labels(self, y: VectorLike, n_rows: int, known_classes: Array | None = None) -> Array:
         """Set `classes_`, from y unless they are known, and return each row's int32 code."""

@@ -137,6 +137,19 @@ def _weigh(X: Data, codes: Array, weights: Array, factors: Array) -> Block:
     return X, codes, factors[codes] * (weights if len(weights) else 1)
 
 
+@dataclasses.dataclass
+class _Check:
+    """A step that only the first pass needs."""
+
+    check: Callable[[Data], None]
+    is_done: bool = False
+
+    def __call__(self, X: Data, codes: Array, weights: Array) -> Block:
+        if not self.is_done:
+            self.check(X)
+        return X, codes, weights
+
+
 @dataclasses.dataclass(frozen=True)
 class _Pass:
     """What a worker does with one block."""
@@ -179,6 +192,10 @@ class Blocks:
         """These blocks after `step(X, codes, weights)`, which every pass repeats."""
         return dataclasses.replace(self, _steps=(*self._steps, step))
 
+    def checked(self, check: Callable[[Data], None]) -> Self:
+        """These blocks, with `check(X)` called for each in whichever pass comes first."""
+        return self.map(_Check(check))
+
     def reduce(self, task: Task[Result], combine: Combine[Result] = operator.add) -> Result:
         """One pass: `task(X, codes, weights)` of each block that has any weight, combined in order.
 
@@ -191,6 +208,9 @@ class Blocks:
             results = [_task(_sum, combine, *group) for group in groups]
         if (result := _compute(results[0])) is None:
             raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
+        for step in self._steps:
+            if isinstance(step, _Check):
+                step.is_done = True
         return copy.deepcopy(result)  # what comes over the wire may be read-only or unaligned
 
     def weighted(self, factors: Array) -> Self:

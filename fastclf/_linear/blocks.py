@@ -18,18 +18,19 @@ from fastclf._data.rows import contiguous
 from fastclf._estimator.blocks import Block, Blocks, Combine, Result
 from fastclf._linear.dense import DenseObjective, spread_sample
 from fastclf._linear.losses import Loss, Softmax
-from fastclf._linear.objective import LinearObjective
+from fastclf._linear.objective import NO_INTERCEPT, LinearObjective
 from fastclf._linear.penalties import Penalty
 from fastclf._linear.routes import Route, choose_block_route
 from fastclf._linear.samples import NOTHING, SampleBlocks, Samples
 from fastclf._linear.solver import Solver, in_float64
 from fastclf._linear.sparse import SparseObjective, Survey, recoded
 
-_SAMPLE_CELLS = 2**22
+_SAMPLE_CELLS = 2**21
 _LEAST_SAMPLE_ROWS = 64
 _PASS_NS = 10**8  # what Dask spends on a pass, at the least
 
 Change = Callable[[Samples], Samples]
+Moments = tuple[Array, Array]  # as `DenseObjective._measure` gives them
 
 
 class _OverBlocks(LinearObjective):
@@ -59,8 +60,14 @@ class _OverBlocks(LinearObjective):
         other.recoding = self.recoding
 
 
-def _merged_moments(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-    """About the first origin. The sums are weighted by their blocks' shares, which come last."""
+def _moments_of(loss: Loss, total_weight: float, samples: Samples) -> Moments:
+    """The sums are weighted by the block's share, which comes last."""
+    origin, sums = DenseObjective(samples, loss, NO_INTERCEPT)._measure()
+    return origin, np.append(sums, 1) * (samples.total_weight / total_weight)
+
+
+def _merged_moments(first: Moments, second: Moments) -> Moments:
+    """About the first origin."""
     (origin, sums), n_features = first, len(first[0])
     gaps, moved = second[0] - origin, second[1].copy()
     means, squares, sizes = moved[: 3 * n_features].reshape(3, -1)
@@ -81,14 +88,9 @@ class DenseBlocks(_OverBlocks, DenseObjective):
     def pass_ns(self) -> float:
         return self._blocks.shape[0] * self.row_ns + _PASS_NS
 
-    def _measure(self) -> tuple[Array, Array]:
-        loss, scale, total = self.loss, self.intercept_scale, self._blocks.class_totals.sum()
-
-        def measure(samples: Samples) -> tuple[Array, Array]:
-            origin, sums = DenseObjective(samples, loss, scale)._measure()
-            return origin, np.append(sums, 1) * (samples.total_weight / total)
-
-        return self.reduce(measure, _merged_moments)
+    def _measure(self) -> Moments:
+        total = self._blocks.class_totals.sum()
+        return self.reduce(functools.partial(_moments_of, self.loss, total), _merged_moments)
 
     def _recode(self, change: Callable[[Array], Array]) -> None:
         super()._recode(change)
@@ -164,33 +166,46 @@ class SparseBlocks(_OverBlocks, SparseObjective):
         return other
 
 
-def _draw(share: float, X: Dense, codes: Array, weights: Array) -> list[Block]:
+def _draw(samples: Samples, share: float) -> Block:
     """About `share` of the rows. Their weights make up for rounding that count up."""
-    rows = np.flatnonzero(weights) if len(weights) else np.arange(len(codes))
-    chosen = rows[spread_sample(len(rows), math.ceil(share * len(rows)))]
-    own = weights[chosen] if len(weights) else np.ones(len(chosen))
-    return [(X.values[chosen], codes[chosen], own * (len(rows) / len(chosen)))]
+    n_rows = len(samples.codes)
+    drawn = samples.take(spread_sample(n_rows, math.ceil(share * n_rows)))
+    return drawn.X.to_array(), drawn.codes, drawn.row_weights() * samples.total_weight
 
 
-def _sample(data: SampleBlocks) -> Samples:
-    """With the total weight of all rows. Of sparse rows only the shape and type are needed."""
+def _first_look(data: SampleBlocks, loss: Loss) -> tuple[Samples, Moments | None]:
+    """A sample with the total weight of all rows, and from the same pass the columns' moments.
+
+    Of sparse rows only the shape and type are needed.
+    """
+    n_classes, total = data.n_classes, data.class_totals().sum()
     if isinstance(data.head, Csr):
         X = Csr(data.head.data[:0], data.head.indices[:0], np.zeros(2, np.int64), data.shape[1])
-        return Samples(X, np.zeros(1, np.int32), data.n_classes, NOTHING, data.total_weight)
-    n_rows = max(_SAMPLE_CELLS // max(data.shape[1], 32), _LEAST_SAMPLE_ROWS)
-    drawn = data.reduce(functools.partial(_draw, min(n_rows / data.shape[0], 1)))
+        return Samples(X, np.zeros(1, np.int32), n_classes, NOTHING, data.total_weight), None
+    n_drawn = max(_SAMPLE_CELLS // max(data.shape[1], 32), _LEAST_SAMPLE_ROWS)
+    share = min(n_drawn / data.shape[0], 1)
+
+    def look(X: Rows, codes: Array, weights: Array) -> tuple[list[Block], Moments]:
+        samples = Samples.of(X, codes, n_classes, weights if len(weights) else None)
+        return [_draw(samples, share)], _moments_of(loss, total, samples)
+
+    drawn, moments = data.reduce(look, lambda a, b: (a[0] + b[0], _merged_moments(a[1], b[1])))
     cells, codes, weights = map(np.concatenate, zip(*drawn, strict=True))
-    sample = Samples.of(Dense(cells), codes, data.n_classes, weights, data.n_jobs)
-    return sample._replace(total_weight=data.total_weight)
+    sample = Samples.of(Dense(cells), codes, n_classes, weights, data.n_jobs)
+    return sample._replace(total_weight=data.total_weight), moments
 
 
 class BlockSolver(Solver):
     def __init__(self, data: SampleBlocks, loss: Loss, intercept_scale: float) -> None:
-        super().__init__(_sample(data), loss, intercept_scale)
+        sample, self._moments = _first_look(data, loss)
+        super().__init__(sample, loss, intercept_scale)
         self._blocks, self._kind = data.blocks, SparseBlocks if data.is_sparse else DenseBlocks
 
     def _make_objective(self) -> LinearObjective:
-        return self._kind(self._blocks, self.samples, self.loss, self.intercept_scale)
+        objective = self._kind(self._blocks, self.samples, self.loss, self.intercept_scale)
+        if isinstance(objective, DenseBlocks):
+            objective._measured = self._moments
+        return objective
 
     def plain_objective(self) -> LinearObjective:
         objective = self._kind(self._blocks, self.samples, self.loss, self.intercept_scale, True)

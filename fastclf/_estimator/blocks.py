@@ -76,7 +76,8 @@ def _count_rows(block: Data) -> int:
 
 
 def _lengths(collection: Data, parts: list[Data]) -> list[Data]:
-    known = [np.nan] * len(parts) if hasattr(collection, "iloc") else collection.chunks[0]
+    is_frame = hasattr(collection, "divisions")
+    known = [np.nan] * len(parts) if is_frame else collection.chunks[0]
     return [n if n >= 0 else _task(_count_rows, part) for n, part in zip(known, parts, strict=True)]
 
 

@@ -174,10 +174,12 @@ def test_labels_are_matched_by_position_however_they_are_divided():
 
 def test_a_filtered_and_shuffled_frame_keeps_its_labels():
     X, y = data()
-    frame = pd.DataFrame(X, columns=list("abcd")).assign(label=y)
+    weights = 1 + np.arange(len(y)) % 7
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(label=y, weight=weights)
     kept = dd.from_pandas(frame, 5).query("label != 'ant'").shuffle("a")
-    model = make("GaussianNB").fit(kept[list("abcd")], kept.label)
-    np.testing.assert_allclose(model.theta_, make("GaussianNB").fit(X, y).theta_[1:], 1e-12)
+    model = make("GaussianNB").fit(kept[list("abcd")], kept.label, kept.weight)
+    expected = make("GaussianNB").fit(X, y, weights).theta_[1:]
+    np.testing.assert_allclose(model.theta_, expected, 1e-12)
 
 
 def test_faulty_collections_are_refused_by_name():

@@ -71,6 +71,23 @@ def _parts(collection: Data, name: str) -> list[Data]:
     return list(np.ravel(whole_rows(collection, name).to_delayed(optimize_graph=False)))
 
 
+def _shuffles(parts: list[Data]) -> set[str]:
+    """The shuffles through disk that are still to run. Each run gives its own order of rows."""
+    keys = parts[0].dask if parts and is_dask(parts[0]) else ()
+    names = {key[0] for key in keys if isinstance(key, tuple)}
+    is_pending = any(name.startswith("zpartd-") for name in names)
+    return {name for name in names if is_pending and name.startswith("diskshuffle-")}
+
+
+def _check_in_step(X_parts: list[Data], parts: list[Data], name: str) -> None:
+    if _shuffles(X_parts) != _shuffles(parts):
+        raise ValueError(
+            f"X and {name} do not come from the same shuffle, merge or sort, and Dask orders the"
+            " rows anew in each, so they would not match. Pass columns of one Dask frame, without"
+            " to_dask_array() or compute(); or persist() that frame before taking them from it."
+        )
+
+
 def _count_rows(block: Data) -> int:
     return block.shape[0]
 
@@ -232,11 +249,14 @@ def read_blocks(
     """Match y and the weights, in Dask or in memory, to the rows of X by position."""
     X_parts = _parts(X, "X")
     y_parts = _parts(y, "y") if is_dask(y) else [labels.as_labels(y)]
+    _check_in_step(X_parts, y_parts, "y")
     tallies = [
         _task(_tally, part, f"block {at} of y") if is_dask(part) else _tally(part, "y")
         for at, part in enumerate(y_parts)
     ]
     weight_parts = _parts(sample_weight, "sample_weight") if is_dask(sample_weight) else []
+    if sample_weight is not None and not np.isscalar(sample_weight):
+        _check_in_step(X_parts, weight_parts, "sample_weight")
     lengths, tallies, weight_lengths = _compute(
         (_lengths(X, X_parts), tallies, weight_parts and _lengths(sample_weight, weight_parts))
     )

@@ -182,6 +182,25 @@ def test_a_filtered_and_shuffled_frame_keeps_its_labels():
     np.testing.assert_allclose(model.theta_, expected, 1e-12)
 
 
+@pytest.mark.parametrize("step", ["merge", "sort"])
+def test_labels_from_another_run_of_a_shuffle_are_refused(step):
+    X, y = data()
+    table = pd.DataFrame(X, columns=list("abcd")).assign(label=y, key=np.arange(len(y)) % 9)
+    frame, keys = dd.from_pandas(table, 3), dd.from_pandas(pd.DataFrame({"key": range(9)}), 3)
+    frame = frame.merge(keys, on="key") if step == "merge" else frame.sort_values("key")
+    model, columns = make("GaussianNB"), frame[list("abcd")]
+    for given in (
+        (columns.to_dask_array(), frame.label.astype(object).to_dask_array()),
+        (columns, frame.label.compute()),
+        (columns, frame.label, np.arange(len(y))),
+    ):
+        with pytest.raises(ValueError, match="do not come from the same shuffle"):
+            model.fit(*given)
+    expected, kept = make("GaussianNB").fit(X, y).theta_, frame.persist()
+    for given in (columns, frame.label), (kept[list("abcd")].values, kept.label.compute()):
+        np.testing.assert_allclose(model.fit(*given).theta_, expected, 1e-12)
+
+
 def test_faulty_collections_are_refused_by_name():
     X, y = data()
     model = make("LogisticRegression")

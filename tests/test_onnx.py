@@ -119,6 +119,13 @@ def test_a_prepared_table_in_a_search(arguments):
     assert_same_in_onnx(search.fit(FRAME, LABELS), FRAME[:20], OTHER_FRAME)
 
 
+@pytest.mark.parametrize("name", TREES)
+def test_successive_categories_keep_their_classes(name):
+    labels = np.repeat(np.arange(4), [10, 20, 40, 80])
+    frame = pd.DataFrame({"kind": np.array(list("abcd"))[labels]})
+    assert_same_in_onnx(make(name).fit(frame, labels), frame[-1:], frame)
+
+
 def test_the_graph_holds_no_unused_text():
     frame = pd.DataFrame({"mail": [f"user{n}@example.org" for n in range(500)], "a": range(500)})
     forest = make("RandomForestClassifier").fit(frame, frame.a > 250)

@@ -91,14 +91,20 @@ def ensemble_output(graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnR
         ensemble.topology.widened(),
         ensemble.leaves,
     )
-    if (leaves.n_entries == 1).all():
+    trees = np.repeat(np.arange(len(topology.n_splits)), topology.n_splits + 1)
+    is_direct = (leaves.n_entries == 1).all()
+    if is_direct and len(topology.listed):
+        # onnxruntime merges successive tests of categories whose leaves have equal weights, even
+        # if those are for different targets.
+        is_direct = not np.diff(leaves.output)[np.diff(trees) == 0].any()
+    if is_direct:
         sums = _walk(graph, X, topology, leaves.output, leaves.value, len(ensemble.baseline))
     else:
-        # The operator's leaves hold one number, so let that be a row of a table.
-        shape, n_trees = (len(leaves.n_entries), len(ensemble.baseline)), len(topology.n_splits)
+        # The operator's leaves hold one number, so let that lead to a row of a table.
+        shape, n_trees = (len(trees), len(ensemble.baseline)), len(topology.n_splits)
         values = sparse.csr_array((leaves.value, leaves.output, starts_of(leaves.n_entries)), shape)
         table, rows = np.unique(values.toarray(), axis=0, return_inverse=True)
-        trees = np.repeat(np.arange(n_trees), topology.n_splits + 1)
-        reached = graph("Cast", _walk(graph, X, topology, trees, rows.ravel(), n_trees), to=INT64)
-        sums = graph("ReduceSum", graph("Gather", table, reached), [1], keepdims=0)
+        reached = _walk(graph, X, topology, trees, np.arange(len(trees)), n_trees)
+        chosen = graph("Gather", rows.ravel(), graph("Cast", reached, to=INT64))
+        sums = graph("ReduceSum", graph("Gather", table, chosen), [1], keepdims=0)
     return graph("Add", sums, ensemble.baseline)

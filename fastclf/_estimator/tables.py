@@ -161,12 +161,16 @@ class TableEstimator(Estimator):
         known = self.categories_[at]
         is_whole = known is not None and len(known) and not self._is_abridged[at]
         is_strange = is_whole and len(vector) >= _MANY_ROWS and np.isnan(vector).all()
-        if is_strange and len(column.present) > 1 and known is not None:
+        if is_strange and len(column.present) > 1 and known is not None and self._uses(at):
             warn(
                 f"No value in {column.title} was seen in fit, so all count as missing: it has"
                 f" {column.present[0]!r} where the fit had {known[0]!r}."
             )
         return vector
+
+    def _uses(self, at: int) -> bool:
+        """Whether the categories listed for a column can change a prediction."""
+        return True
 
     def _learn_categories(self, at: int, column: Column) -> None:
         known = self.categories_[at]

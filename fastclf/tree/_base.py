@@ -374,6 +374,11 @@ class BaseTrees(ShapMixin, TableEstimator):
         is_binary = self._directions is None or self.n_classes_ == 2
         expect(is_binary, "monotonic constraints go with two classes")
 
+    def _uses(self, at: int) -> bool:
+        if "needed" not in self._derived:
+            self._derived["needed"] = _categories.needed_codes(self._coded())
+        return len(self._derived["needed"][at]) > 0
+
     def __getstate__(self) -> dict[str, Any]:
         """Without the categories that no prediction needs, which may be names or addresses."""
         model = self._shallow_copy()

@@ -40,7 +40,7 @@ def informative(n_levels, n_classes, n_rows=6000):
 @each_model
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("n_levels", [16, 50, 1000, 10**9])
-@pytest.mark.filterwarnings("ignore:No value in column")
+@pytest.mark.filterwarnings("error:No value in column")
 def test_a_useless_column_does_no_harm(make, n_classes, n_levels):
     rng = np.random.default_rng(0)
     X = table(rng.integers(n_levels, size=6000))

@@ -237,6 +237,8 @@ def as_table(X: Any, names: Array | None = None, is_new: bool = True) -> Table |
             "X is a dict or a record array; make a data frame of it first, or put one record in a"
             " list."
         )
+    if _is_from(X, "pandas", "Series") and names is not None and set(X.index) == set(names):
+        raise ValueError("X is one record as a Series; pass [X.to_dict()], or a frame of one row.")
     if isinstance(X, np.ndarray):
         X = X.astype(str) if X.dtype.kind == "S" else X
         return _CellTable(X) if X.dtype.kind in "OUTmM" and X.ndim == 2 and X.size else None

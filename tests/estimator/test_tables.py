@@ -309,6 +309,12 @@ def test_plain_digits_are_numbers():
     assert_array_equal(reader.matrix, [[10], [2.5], [NAN]])
 
 
+def test_a_row_as_a_series_is_refused_with_the_cure():
+    frame = pd.DataFrame({"size": [1.0, 2.0], "vote": ["y", "n"]})
+    with pytest.raises(ValueError, match=r"one record as a Series; pass \[X.to_dict\(\)\]"):
+        Reader().fit(frame).read(frame.iloc[0])
+
+
 def test_a_column_of_nothing_but_unseen_values_gets_a_warning():
     reader = Reader().fit(pd.DataFrame({"vote": ["y", "n"]}))
     with pytest.warns(UserWarning, match="No value in column 'vote'"):

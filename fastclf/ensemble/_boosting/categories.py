@@ -125,6 +125,6 @@ def recoded(
     listed = np.concatenate(list(new_codes.values()))[firsts + trees.topology.listed]
     codes = [new_codes[each.column] for each in scored]
     return trees._replace(topology=trees.topology._replace(listed=listed)), [
-        each.recoded(new[: len(each.scores) - 1], np.count_nonzero(new >= 0), np.nan)
+        each.recoded(new[: len(each.scores) - 1], int(np.sum(new >= 0)), np.nan)
         for each, new in zip(scored, codes, strict=True)
     ]

@@ -18,6 +18,14 @@ from .contenders import RIVALS
 # (figure, model, rows, library) -> value, NaN where it was not run
 Results = defaultdict[tuple[str, str, int, str], float]
 _PREFIX = "suite.Study"
+_PANELS = (
+    ("tree", "ensemble", "neighbors"),
+    ("linear_model",),
+    ("naive_bayes", "discriminant_analysis"),
+    ("svm",),
+    ("neural_network",),
+)
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00")  # Okabe and Ito's
 
 
 def read_results(paths: list[Path]) -> Results:
@@ -104,7 +112,7 @@ def _quality_table(results: Results) -> str:
             )
             both = [
                 [f"{1 - share:.4f}" for share in error],
-                map(format_bytes, peak),
+                [format_bytes(count) for count in peak if count > 0],
                 [f"{count:.0f}" for count in epochs if count > 0],
             ]
             largest = format_bytes(results["peak_memory", model, ran[-1], "fastclf"])
@@ -116,32 +124,24 @@ def _quality_table(results: Results) -> str:
 def draw(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 6), layout="constrained")
-    # Okabe and Ito's colours, one per family; markers tell a family's members apart.
-    colours = [
-        "#0072B2",
-        "#56B4E9",
-        "#009E73",
-        "#000000",
-        "#E69F00",
-        "#999999",
-        "#D55E00",
-        "#CC79A7",
-    ]
-    families = list(dict.fromkeys(model.module for model in STUDIED.values()))
-    for ax, step in zip(figure.subplots(1, 2, sharey=True), ("fit", "predict"), strict=True):
-        markers = {family: itertools.cycle("os^DvP") for family in families}
-        for name, model in STUDIED.items():
-            style = {"color": colours[families.index(model.module)], "markersize": 4}
-            style["marker"] = next(markers[model.module])
-            ours, theirs = (
-                [results[step, name, n, lib] for n in ROWS] for lib in ("fastclf", "sklearn")
-            )
-            ax.loglog(ROWS, ours, label=name if step == "fit" else None, **style)
-            ax.loglog(ROWS, theirs, linestyle=":", linewidth=1, fillstyle="none", **style)
-        ax.set(title=f"{step}: fastclf solid, scikit-learn dotted", xlabel="rows", ylabel="seconds")
-        ax.grid(alpha=0.3)
-    figure.legend(loc="outside right center", frameon=False)
+    figure = Figure(figsize=(12, 6.5), layout="constrained")
+    figure.suptitle("Seconds against rows: fastclf solid, scikit-learn dotted")
+    grid = figure.subplots(2, len(_PANELS), sharex=True, sharey=True)
+    for axes, modules in zip(grid.T, _PANELS, strict=True):
+        names = [name for name, model in STUDIED.items() if model.module in modules]
+        for ax, step in zip(axes, ("fit", "predict"), strict=True):
+            for name, colour, marker in zip(names, _COLOURS, "os^DvP", strict=False):
+                style = {"color": colour, "marker": marker, "markersize": 4}
+                ours, theirs = (
+                    [results[step, name, n, lib] for n in ROWS] for lib in ("fastclf", "sklearn")
+                )
+                ax.loglog(ROWS, ours, label=name, **style)
+                ax.loglog(ROWS, theirs, linestyle=":", linewidth=1, fillstyle="none", **style)
+            ax.set(xlabel="rows", ylabel=f"seconds to {step}")
+            ax.label_outer()
+            ax.grid(alpha=0.3)
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "columnspacing": 0.6}
+        axes[0].legend(ncols=2, fontsize=8, frameon=False, handlelength=1.2, **above)
     figure.savefig(path, dpi=100)
 
 

@@ -132,7 +132,7 @@ class Classes(_FitAndPredict):
 
 class Threads(_FitAndPredict):
     function = "shapes:over_threads"
-    params: ClassVar = [FAMILIES, [1, 2, 4, 8, 16] if IS_FULL else [1, 2], ["fastclf"]]
+    params: ClassVar = [_CURVED, [1, 2, 4, 8, 16] if IS_FULL else [1, 2], ["fastclf"]]
     param_names: ClassVar = ["model", "threads", "library"]
 
 
@@ -144,7 +144,7 @@ class Frames(_FitAndPredict):
 
 class RealData(_FitAndPredict):
     function = "real_data:on_table"
-    params: ClassVar = [FAMILIES, DATA_NAMES, _BOTH]
+    params: ClassVar = [FAMILIES if IS_FULL else _CURVED, DATA_NAMES, _BOTH]
     param_names: ClassVar = ["model", "data", "library"]
     track_error = _track("error", "share of held-out rows wrong")
 

@@ -20,7 +20,7 @@ SHAPES = {
     "plain": Shape(),
     "rows-100": Shape(rows=100),
     "rows-2e4": Shape(rows=20_000),
-    "rows-2e5": Shape(rows=200_000, columns=10),
+    "rows-1e5": Shape(rows=100_000, columns=10),
     "columns-2": Shape(columns=2),
     "columns-300": Shape(rows=1_000, columns=300),
     "columns-5e3": Shape(rows=200, columns=5_000),

@@ -34,12 +34,6 @@ def next_bits(stream: Memory) -> Value:
 
 
 @traced
-def next_uniform(stream: Memory) -> Value:
-    """A float64 in [0, 1)."""
-    return cast(cast(next_bits(stream) >> 11, types.int64), types.float64) * 2.0**-53
-
-
-@traced
 def next_below(stream: Memory, bound: Index) -> Value:
     """An int64 in [0, bound), for a bound below 2 ** 32: the top of a 64 x 32-bit product."""
     bits, bound = next_bits(stream), cast(bound, types.uint64)

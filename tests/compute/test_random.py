@@ -9,7 +9,7 @@ from fastclf._compute.jit import kernel
 def draw(seed, task, stream, uniform, integers, order):
     stream[0] = random.derive_seed(seed, task)
     for i in range(len(uniform)):
-        uniform[i] = random.next_uniform(stream)
+        uniform[i] = random.next_bits(stream) / 2.0**64
         integers[i] = random.next_below(stream, 7)
     random.shuffle(stream, order)
 

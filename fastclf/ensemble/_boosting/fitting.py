@@ -116,7 +116,7 @@ class BoostingFit(BoostedClassifier):
         if is_given:
             return [whole, self._read_validation(data, whole)]
         if self.do_early_stopping_ and self.validation_fraction is not None:
-            return stopping.hold_out(whole, self.validation_fraction, self._seed)
+            return stopping.split_part(whole, self.validation_fraction, self._seed)
         return [whole]
 
     def _prepare(self, data: FitData) -> Prepared:

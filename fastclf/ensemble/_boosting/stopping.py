@@ -36,7 +36,7 @@ def stratified_sample(labels: Array, size: int, seed: int) -> Array:
     return is_chosen
 
 
-def hold_out(part: Part, fraction: float, seed: int) -> list[Part]:
+def split_part(part: Part, fraction: float, seed: int) -> list[Part]:
     """Training and validation rows. An integer is a number of rows."""
     n_rows = len(part.labels)
     size = int(fraction) if isinstance(fraction, int | np.integer) else math.ceil(fraction * n_rows)

@@ -27,7 +27,7 @@ def compiles(line):
         kernel, arguments = signatures.read(line)
         if not kernel.is_cached(arguments):
             kernel.precompile(arguments)
-    except (AttributeError, ImportError, NumbaError, TypeError, ValueError):
+    except (AttributeError, ImportError, KeyError, NumbaError, TypeError, ValueError):
         print("dropped:", line)
         return False
     return True

@@ -39,9 +39,9 @@ def _spell_type(kind: types.Type) -> str:
     return str(kind)
 
 
-def _find(name: ast.expr) -> object:
+def _locate(name: ast.expr) -> tuple[dict[str, object], str]:
     module, _, member = f"fastclf.{ast.unparse(name)}".rpartition(".")
-    return getattr(importlib.import_module(module), member)
+    return vars(importlib.import_module(module)), member
 
 
 def _read_type(node: ast.expr) -> types.Type:
@@ -49,7 +49,8 @@ def _read_type(node: ast.expr) -> types.Type:
         case ast.Subscript(dtype, ast.Constant(n_dimensions)):
             return types.Array(_read_type(dtype), n_dimensions, "C")
         case ast.Call(name, members):
-            return types.BaseTuple.from_types(list(map(_read_type, members)), _find(name))
+            scope, kind = _locate(name)
+            return types.BaseTuple.from_types(list(map(_read_type, members)), scope[kind])
         case ast.List(members):
             return types.BaseTuple.from_types(list(map(_read_type, members)))
         case ast.Name("bool"):
@@ -59,6 +60,10 @@ def _read_type(node: ast.expr) -> types.Type:
 
 def read(line: str) -> tuple[Kernel, tuple[types.Type, ...]]:
     call = ast.parse(line, mode="eval").body
-    if not isinstance(call, ast.Call) or not isinstance(found := _find(call.func), Kernel):
-        raise TypeError(f"{line} names no kernel.")
-    return found, tuple(map(_read_type, call.args))
+    if isinstance(call, ast.Call):
+        scope, name = _locate(call.func)
+        # Where other kernels trace a function, its own kernel is bound to another name.
+        for member in scope.values():
+            if isinstance(member, Kernel) and member.__name__ == name:
+                return member, tuple(map(_read_type, call.args))
+    raise TypeError(f"{line} names no kernel.")

@@ -51,7 +51,8 @@ class LogisticRegressionCV(LogisticModel):
     Parameters
     ----------
     Cs : int or array-like, default=10
-        The values of `C` to try, or how many to space evenly in the logarithm from 1e-4 to 1e4.
+        The values of `C` to try, or how many, up to 10,000, to space evenly in the logarithm
+        from 1e-4 to 1e4.
     l1_ratios : array-like, optional
         The values of `l1_ratio` to try. If it is left out, the penalty is L2.
     cv : int, splitter or iterable of (train, test), default=None
@@ -91,7 +92,7 @@ class LogisticRegressionCV(LogisticModel):
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
         **{name: LogisticRegression._rules[name] for name in _SHARED},
-        "Cs": rules.integer(1) | rules.ARRAY_LIKE,
+        "Cs": rules.integer(1, 10_000) | rules.ARRAY_LIKE,
         "l1_ratios": rules.ARRAY_LIKE | rules.NONE | _UNSET,
         "cv": rules.Rule("a splitter", lambda v: hasattr(v, "split") or hasattr(v, "__iter__"))
         | rules.integer(2)

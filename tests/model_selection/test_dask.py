@@ -85,17 +85,17 @@ def test_a_fit_from_files_survives_a_worker(client, tmp_path):
     table = pd.DataFrame(X, columns=names).assign(label=np.roll(y, 1) == y[0])
     dd.from_pandas(table, 5).to_parquet(tmp_path / "table")
 
-    def die_in_the_fourth_pass(block):
+    def die_in_the_third_pass(block):
         with reads.open("a") as log:
             log.write(".")
-        if reads.stat().st_size > 17 and not marker.exists():
+        if reads.stat().st_size > 12 and not marker.exists():
             marker.touch()
             os._exit(1)
         return block
 
     frame = dd.read_parquet(tmp_path / "table")
     calm = fastclf.LogisticRegression().fit(frame[names], frame.label)
-    frame = frame.map_partitions(die_in_the_fourth_pass, meta=frame._meta)
+    frame = frame.map_partitions(die_in_the_third_pass, meta=frame._meta)
     model = fastclf.LogisticRegression().fit(frame[names], frame.label)
     assert marker.exists()
     np.testing.assert_array_equal(model.coef_, calm.coef_)

@@ -117,7 +117,8 @@ class BernoulliNB(CountingNaiveBayes):
         with np.errstate(over="ignore"):
             present, totals = self.feature_count_ + alpha, self.class_count_[:, None] + 2 * alpha
         check_totals(totals)
-        shares = np.divide(present, totals, np.full_like(present, 0.5), where=totals > 0)
+        shares = np.divide(present, np.where(totals > 0, totals, 1), present)
+        shares[totals[:, 0] == 0] = 0.5
         self.feature_log_prob_ = logs = quiet_log(shares)
         # A share near 1 has lost the digits that the probability of absence needs.
         if shares.max() > 0.99:

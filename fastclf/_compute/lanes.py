@@ -102,10 +102,10 @@ def prefix_sums(vector: Value) -> Value:
 
 
 def transpose(square: Sequence[Value]) -> list[Value]:
-    """For traced code: the columns of as many vectors as each has lanes."""
-    rows, size = list(square), len(square)
+    """For traced code: the columns of a square. Longer vectors hold squares side by side."""
+    rows, size, width = list(square), len(square), square[0].lanes
     for bit in (1 << level for level in range(size.bit_length() - 1)):
-        low = [size + i - bit if i & bit else i for i in range(size)]
+        low = [width + i - bit if i & bit else i for i in range(width)]
         high = [pick + bit for pick in low]
         rows = [
             simd.shuffle(rows[r & ~bit], rows[r | bit], high if r & bit else low)

@@ -1,5 +1,7 @@
 """Dense algebra on stretches of arrays, for kernels and traced code."""
 
+import operator
+
 from numba.core import types
 
 from fastclf._compute import simd, tile
@@ -98,13 +100,17 @@ def cholesky(matrix: Memory, size: Index, damping: Operand) -> None:
 
 
 @traced
-def cholesky_solve(factor: Memory, size: Index, vector: Memory) -> Value:
-    """Replace b in `vector` by x with U'U x = b, for `cholesky`'s factor; return b'x."""
+def cholesky_solve(factor: Memory, size: Index, vector: Memory, reciprocals: bool = True) -> Value:
+    """Replace b in `vector` by x with U'U x = b, and return b'x.
+
+    U has `reciprocals` on its diagonal, as `cholesky` leaves it, or else the pivots themselves.
+    """
+    divide = operator.mul if reciprocals else operator.truediv
     for i in loop(0, size):
-        vector[i] *= factor[i * size + i]
+        vector[i] = divide(vector[i], factor[i * size + i])
         axpy(vector, i + 1, -vector[i], factor, i * size + i + 1, size - i - 1)
     product = dot(vector, 0, vector, 0, size)
     for i in loop(size - 1, -1, -1):
         known = dot(factor, i * size + i + 1, vector, i + 1, size - i - 1)
-        vector[i] = (vector[i] - known) * factor[i * size + i]
+        vector[i] = divide(vector[i] - known, factor[i * size + i])
     return product

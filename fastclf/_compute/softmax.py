@@ -16,6 +16,11 @@ LABELS, SCORES, PROBABILITIES, LOG_PROBABILITIES = range(4)
 _BLOCK = 4 * LANES
 
 
+def new_output(n_rows: int, n_classes: int, form: int) -> Array:
+    """Room for an answer in that form: class codes, or a number for each class."""
+    return np.empty(n_rows, np.int64) if form == LABELS else np.empty((n_rows, n_classes))
+
+
 def softmax(
     scores: Memory,
     start: Index,

@@ -7,6 +7,7 @@ still in registers: that is how bias, activation, exp or a threshold are fused w
 from collections.abc import Sequence
 
 from fastclf._compute import cpu, simd
+from fastclf._compute.lanes import transpose
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Index, Memory, Value
@@ -57,11 +58,4 @@ def column_group(X: Memory, at: Value) -> list[Value]:
     rows = [simd.load(X, at + row * X.shape[1], size) for row in range(LANES)]
     if size < LANES:
         rows = [simd.shuffle(rows[r], rows[r + size], range(LANES)) for r in range(size)]
-    for bit in (1, 2)[: size // 2]:
-        low = [LANES + i - bit if i & bit else i for i in range(LANES)]
-        high = [LANES + i if i & bit else i + bit for i in range(LANES)]
-        rows = [
-            simd.shuffle(rows[r & ~bit], rows[r | bit], high if r & bit else low)
-            for r in range(size)
-        ]
-    return rows
+    return transpose(rows)

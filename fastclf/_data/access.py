@@ -7,7 +7,8 @@ from numba.core import types
 from typing_extensions import TypeIs
 
 from fastclf._compute import linalg, simd
-from fastclf._compute.tracing import Variable, loop, traced
+from fastclf._compute.simd import LANES
+from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Index, Memory, Operand, Value
 from fastclf._data.rows import Csr
 
@@ -39,6 +40,24 @@ def row_cells(X: TracedRows, row: Index) -> Iterator[tuple[Value, Value]]:
     else:
         for column in loop(0, X.values.shape[1]):
             yield column, X.values[row, column]
+
+
+def vectors(array: Memory, at: Index, count: Value) -> Iterator[tuple[Value, Value]]:
+    """For traced code: `count` cells as (offset, float64 vector) pairs, padded with zeros."""
+    whole = count & -LANES
+    for offset in loop(0, whole, LANES):
+        yield offset, simd.convert(simd.load(array, at + offset, LANES), types.float64)
+    with when(whole < count):
+        rest = simd.load_first(array, at + whole, count - whole, LANES)
+        yield whole, simd.convert(rest, types.float64)
+
+
+def row_weight(weights: Memory, row: Index) -> Value:
+    """For traced code: the row's weight, or 1 if the weights are `UNWEIGHTED`."""
+    weight = Variable(1.0)
+    with when(weights.size > 0):
+        weight.value = weights[row]
+    return weight.value
 
 
 @traced

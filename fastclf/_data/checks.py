@@ -46,13 +46,8 @@ def as_csr(matrix: Sparse, any_order: bool = False) -> Csr:
 
     Unless `any_order` will do, as for products, columns are sorted and repeats summed in a copy.
     """
-    data, indices, indptr, (n_rows, n_columns) = (
-        matrix.data,
-        matrix.indices,
-        matrix.indptr,
-        matrix.shape,
-    )
-    state = _MALFORMED
+    data, indices, indptr = matrix.data, matrix.indices, matrix.indptr
+    (n_rows, n_columns), state = matrix.shape, _MALFORMED
     is_flat = data.ndim == indices.ndim == 1 and indptr.shape == (n_rows + 1,)
     if is_flat and 0 <= indptr[-1] <= len(data) == len(indices):
         indices = indices[: indptr[-1]]
@@ -85,6 +80,15 @@ def column_title(column: int, names: ColumnNames) -> str:
     return f"column {column}" if names is None else f"column {names[column]!r}"
 
 
+def cell_title(X: Rows, at: int, names: ColumnNames, first_row: int = 0) -> str:
+    """The column and row of the stored cell at a flat offset."""
+    if isinstance(X, Dense):
+        row, column = divmod(at, X.shape[1])
+    else:
+        row, column = int(X.indptr.searchsorted(at, "right")) - 1, X.indices[at]
+    return f"{column_title(column, names)}, row {first_row + row}"
+
+
 def check_finite(
     X: Rows, names: ColumnNames = None, *, allow_nan: bool = False, n_jobs: int | None = None
 ) -> None:
@@ -104,11 +108,7 @@ def check_finite(
         values = block.data if isinstance(block, Csr) else block.values.reshape(-1)
         if _has_nonfinite(values, 0, len(values), allow_nan):
             at = int(np.argmax(np.isinf(values) if allow_nan else ~np.isfinite(values)))
-            if isinstance(block, Dense):
-                row, column = divmod(at, X.shape[1])
-            else:
-                row, column = int(block.indptr.searchsorted(at, "right")) - 1, block.indices[at]
-            _refuse(values[at], f"{column_title(column, names)}, row {rows.start + row}")
+            _refuse(values[at], cell_title(block, at, names, rows.start))
 
 
 def _refuse(value: float, place: str) -> None:

@@ -16,7 +16,7 @@ from fastclf._compute import Array
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 BLOCK_CELLS = 2**16  # as floats, these stay in the cache
-_ALWAYS_DENSE_CELLS = 2**20
+UNWEIGHTED = np.empty(0)  # the weights of rows that each count once, for `access.row_weight`
 _MOST_COPIED_BY_COLUMN = 8  # NumPy's own loop runs along a row, and is slow if that is short
 
 
@@ -84,7 +84,7 @@ class Dense(NamedTuple):
         """As users and stored models hold it."""
         return self.to_array()
 
-    def densified(self) -> Dense:
+    def densified(self, few_cells: int = 0) -> Dense:
         return self
 
 
@@ -147,10 +147,9 @@ class Csr(NamedTuple):
         indptr = self.indptr.astype(np.int32) if len(self.data) < 2**31 else self.indptr
         return sparse.csr_array((self.data, self.indices, indptr), self.shape)
 
-    def densified(self) -> Rows:
+    def densified(self, few_cells: int = 2**20) -> Rows:
         """Dense rows if they are few or at least a third full, which at most doubles their size."""
-        n_cells = self.shape[0] * self.n_columns
-        is_worth_it = n_cells <= max(_ALWAYS_DENSE_CELLS, 3 * len(self.data))
+        is_worth_it = self.shape[0] * self.n_columns <= max(few_cells, 3 * len(self.data))
         return Dense(self.to_array()) if is_worth_it else self
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, cast
 
@@ -116,6 +115,11 @@ class Estimator(BaseEstimator):
 
         return to_sklearn(self)
 
+    @property
+    def _names(self) -> Array | None:
+        """Of the columns, if the fit had any."""
+        return self.__dict__.get("feature_names_in_")
+
     def _check_parameters(self) -> None:
         kind: type = type(self)
         for name, rule, default in _rules_and_defaults(kind):
@@ -184,7 +188,7 @@ class Estimator(BaseEstimator):
         if features.is_plain(X) or issparse(X):
             return None
         refuse_dask(X, f"This method of {type(self).__name__}")
-        table = columns.as_table(X, self.__dict__.get("feature_names_in_"), reset)
+        table = columns.as_table(X, self._names, reset)
         if table is not None:
             self._check_columns(table.native, table, reset)
             features.check_table_shape(table.shape)
@@ -192,8 +196,7 @@ class Estimator(BaseEstimator):
 
     def _check_columns(self, X: MatrixLike, table: Shaped, reset: bool) -> None:
         """Record or compare the number and names of the columns of `table`, which X was read as."""
-        names = getattr(table, "columns", None)
-        known = self.__dict__.get("feature_names_in_")
+        names, known = getattr(table, "columns", None), self._names
         if not reset and known is not None and names == known.tolist():
             return
         is_named = names is not None and all(isinstance(name, str) for name in names)
@@ -217,8 +220,7 @@ class Estimator(BaseEstimator):
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _check_finite(self, X: Rows, allow_nan: bool = False) -> None:
-        names = self.__dict__.get("feature_names_in_")
-        checks.check_finite(X, names, allow_nan=allow_nan, n_jobs=self.n_jobs)
+        checks.check_finite(X, self._names, allow_nan=allow_nan, n_jobs=self.n_jobs)
 
     def _sweep(
         self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
@@ -297,19 +299,14 @@ class Classifier(ClassifierMixin, Estimator):
         """
         blocks = read_blocks(X, y, sample_weight)
         head = self._read_rows(blocks.head, reset=True, check_finite=False, **options)
-        if isinstance(head, Csr) and math.prod(head.shape) <= 3 * len(head.data):
-            head = head.densified()
-        reader, self.classes_ = snapshot(self), blocks.classes
+        head, reader, self.classes_ = head.densified(0), snapshot(self), blocks.classes
 
         def read(block: MatrixLike, codes: Array, weights: Array) -> Block:
             rows = reader._read_rows(block, check_finite=False, **options)
             if isinstance(head, Dense):
                 return Dense(rows.to_array()), codes, weights
-            return (
-                Csr.of(csr_array(rows.values)) if isinstance(rows, Dense) else rows,
-                codes,
-                weights,
-            )
+            rows = Csr.of(csr_array(rows.values)) if isinstance(rows, Dense) else rows
+            return rows, codes, weights
 
         return blocks.map(read).checked(reader._check_finite), head
 

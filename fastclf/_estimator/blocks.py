@@ -18,6 +18,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import raise_if_cancelled
+from fastclf._data.rows import UNWEIGHTED
 from fastclf._estimator import labels
 from fastclf._estimator.indexing import Data, take_rows
 from fastclf._estimator.lazy import as_matrix, is_dask, shared, whole_rows
@@ -32,7 +33,6 @@ Pieces: TypeAlias = list[tuple[Data, int, int]]  # vectors, or Dask's promises o
 
 _FAN_IN = 4
 _HEAD_ROWS = 256
-_UNWEIGHTED = np.empty(0)
 
 
 class _Source(NamedTuple):
@@ -186,7 +186,7 @@ class _Pass:
                     f"A block of X should have shape {shape}, and as many labels. Blocks must be"
                     " as their collection declares them, and the same whenever they are computed."
                 )
-            own = _joined(weights, labels.as_array) if weights else _UNWEIGHTED
+            own = _joined(weights, labels.as_array) if weights else UNWEIGHTED
             if weights and own.any():
                 own = as_sample_weight(own, n_rows)  # type: ignore[assignment]
             block = as_matrix(X), codes, own

@@ -83,6 +83,7 @@ def _empty_answer(ask: Callable[[Data], Data], X: Data) -> Data:
 def _map_blocks(model: BaseEstimator, method: str, X: Data) -> Data:
     from dask import array, delayed
 
+    model._check_fitted()
     X, model = whole_rows(X), snapshot(model)
     empty, node = _empty_answer(getattr(model, method), X), shared(model)
     parts = np.ravel(X.to_delayed(optimize_graph=False))
@@ -99,12 +100,14 @@ def _map_blocks(model: BaseEstimator, method: str, X: Data) -> Data:
 def blockwise(method: Method) -> Method:
     """Wrap a method that answers for each row: given a Dask collection, it returns a Dask array."""
 
-    @functools.wraps(method)
-    def either(self: BaseEstimator, X: Data, *args: object, **kwargs: object) -> object:
-        if type(X) is np.ndarray or not is_dask(X):
-            # Unpacking even no arguments shows in one row's time.
-            return method(self, X, *args, **kwargs) if args or kwargs else method(self, X)
-        self._check_fitted()
-        return _map_blocks(self, method.__name__, X)
+    def with_options(self: BaseEstimator, X: Data, *args: object, **kwargs: object) -> object:
+        if type(X) is not np.ndarray and is_dask(X):
+            return _map_blocks(self, method.__name__, X)
+        return method(self, X, *args, **kwargs) if args or kwargs else method(self, X)
 
-    return cast(Method, either)
+    def alone(self: BaseEstimator, X: Data) -> object:
+        """Passing on even no further arguments shows in one row's time."""
+        return method(self, X) if type(X) is np.ndarray else with_options(self, X)
+
+    is_alone = method.__code__.co_argcount == 2
+    return cast(Method, functools.wraps(method)(alone if is_alone else with_options))

@@ -108,8 +108,7 @@ class TableEstimator(Estimator):
         n_columns = self.n_features_in_
         if reset:
             choice = None if isinstance(categorical_features, str) else categorical_features
-            names = self.__dict__.get("feature_names_in_")
-            self.is_categorical_ = categories.chosen_columns(choice, n_columns, names)
+            self.is_categorical_ = categories.chosen_columns(choice, n_columns, self._names)
             self.categories_ = [None] * n_columns
             self._kinds, self._is_abridged = np.zeros(n_columns, np.int8), np.zeros(n_columns, bool)
         else:
@@ -182,7 +181,7 @@ class TableEstimator(Estimator):
     def _title(self, at: int) -> str:
         if titles := self.__dict__.get("_column_titles"):
             return f"column {titles[at]}"
-        return column_title(at, self.__dict__.get("feature_names_in_"))
+        return column_title(at, self._names)
 
     def _reader(self, at: int) -> NumberReader | Vocabulary:
         kind, known = Kind(self._kinds[at]), self.categories_[at]

@@ -14,10 +14,6 @@ from fastclf._typing import MatrixLike
 
 
 class PosteriorClassifier(Classifier):
-    @property
-    def _names(self) -> Array | None:
-        return self.__dict__.get("feature_names_in_")
-
     def _read_dense(self, X: MatrixLike, reset: bool = False) -> Dense:
         """Rows to be read in blocks, by a kernel that notices NaN."""
         return cast("Dense", self._read_rows(X, reset=reset, in_blocks=True, check_finite=False))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.softmax import LABELS
+from fastclf._compute.softmax import new_output
 from fastclf._compute.threads import map_rows
 from fastclf._data import Dense
-from fastclf._data.checks import check_finite, column_title
+from fastclf._data.checks import cell_title, check_finite
 from fastclf._estimator.state import expect
 from fastclf._gaussian._kernels import density
 
@@ -23,10 +23,6 @@ class Gaussians(NamedTuple):
     means: Array
     shapes: Array
     constants: Array
-
-
-def new_output(n_rows: int, n_classes: int, form: int) -> Array:
-    return np.empty(n_rows, np.int64) if form == LABELS else np.empty((n_rows, n_classes))
 
 
 def evaluate(
@@ -54,10 +50,8 @@ def evaluate(
         return out
     check_finite(X, names)
     cells = X.values
-    at = cells.argmax() if cells.max() > -float(cells.min()) else cells.argmin()
-    row, column = divmod(int(at), n_features)
+    at = int(cells.argmax() if cells.max() > -float(cells.min()) else cells.argmin())
     raise ValueError(
         "X lies so far from every class that the scores overflow; its largest value is"
-        f" {cells[row, column]:g}, in {column_title(column, names)}, row {row}. Rescale or"
-        " clip it."
+        f" {cells.flat[at]:g}, in {cell_title(X, at, names)}. Rescale or clip it."
     )

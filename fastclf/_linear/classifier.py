@@ -1,6 +1,5 @@
 """What every linear classifier offers: scores, predictions, and a sparse form of its model."""
 
-import math
 from typing import Self
 
 import numpy as np
@@ -58,9 +57,8 @@ class LinearClassifier(Classifier):
         rows = self._read_rows(X, reset=True, sparse=True, any_order=True, check_finite=False)
         codes = self._read_labels(y, rows.shape[0])
         self._check_class_count()
-        if isinstance(rows, Csr):
-            is_full = math.prod(rows.shape) <= max(_MOST_CELLS_MADE_DENSE, 3 * len(rows.data))
-            rows = rows.densified() if is_full else without_repeats(rows)
+        if isinstance(rows := rows.densified(_MOST_CELLS_MADE_DENSE), Csr):
+            rows = without_repeats(rows)
         return rows, codes, row_weights(sample_weight, self.class_weight, self.classes_, codes)
 
     def _read_samples(
@@ -69,8 +67,7 @@ class LinearClassifier(Classifier):
         if is_dask(X):
             return self._read_sample_blocks(X, y, sample_weight)
         rows, codes, weights = self._read_training(X, y, sample_weight)
-        names = self.__dict__.get("feature_names_in_")
-        return Samples.of(rows, codes, len(self.classes_), weights, self.n_jobs, names)
+        return Samples.of(rows, codes, len(self.classes_), weights, self.n_jobs, self._names)
 
     def _read_sample_blocks(
         self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None

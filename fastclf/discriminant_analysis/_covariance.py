@@ -11,11 +11,11 @@ from sklearn.base import clone
 from fastclf._compute import Array, blas
 from fastclf._compute.threads import map_rows, raise_if_cancelled
 from fastclf._data import Dense
+from fastclf._data.rows import UNWEIGHTED
 from fastclf._estimator.blocks import Blocks
 from fastclf._estimator.progress import Report, progress
 from fastclf._gaussian import moments
 from fastclf._gaussian._kernels import scatter
-from fastclf._gaussian._kernels.rows import UNWEIGHTED
 
 _BLOCK_CELLS = 2**18
 

@@ -9,13 +9,13 @@ from sklearn.base import clone
 from fastclf._compute import Array
 from fastclf._compute.softmax import SCORES
 from fastclf._data import Rows
+from fastclf._data.rows import UNWEIGHTED
 from fastclf._estimator.base import fitting
 from fastclf._estimator.blocks import Blocks, read_blocks
 from fastclf._estimator.lazy import blockwise, is_dask, snapshot
 from fastclf._estimator.progress import Report, progress
 from fastclf._estimator.state import Floats, State
 from fastclf._estimator.weights import as_sample_weight
-from fastclf._gaussian._kernels.rows import UNWEIGHTED
 from fastclf._gaussian.posterior import PosteriorClassifier
 from fastclf._typing import MatrixLike, VectorLike
 

@@ -5,13 +5,13 @@ from typing import ClassVar
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import new_output
 from fastclf._compute.threads import map_rows
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.rows import BLOCK_CELLS
 from fastclf._estimator.parameters import NONE, Rule, real
 from fastclf._estimator.state import State, expect
 from fastclf._gaussian.attributes import derive, quiet_log, read_attribute
-from fastclf._gaussian.scores import new_output
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.naive_bayes._counts import CountingNaiveBayes
 from fastclf.naive_bayes._discrete import LARGEST, Scoring, Terms, check_totals, finite_part

@@ -8,10 +8,10 @@ from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._compute.simd import LANES, round_up
-from fastclf._compute.softmax import LABELS
+from fastclf._compute.softmax import LABELS, new_output
 from fastclf._compute.threads import map_rows, reduce_rows, row_parts
 from fastclf._data import Dense, Rows
-from fastclf._data.checks import column_title
+from fastclf._data.checks import cell_title, column_title
 from fastclf._data.rows import contiguous
 from fastclf._estimator.categories import as_categories
 from fastclf._estimator.features import is_ready
@@ -19,7 +19,6 @@ from fastclf._estimator.parameters import ARRAY_LIKE, NONE, Rule, integer, real
 from fastclf._estimator.state import Floats, Integers, ListOf, State, expect
 from fastclf._estimator.tables import TableEstimator
 from fastclf._gaussian.attributes import derive, quiet_log
-from fastclf._gaussian.scores import new_output
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.naive_bayes._base import Batch
 from fastclf.naive_bayes._discrete import (
@@ -174,8 +173,8 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             return
 
         def first_place(is_faulty: Array) -> str:
-            row, column = divmod(int(is_faulty.argmax()), X.shape[1])
-            return f"{X[row, column]:g} in {column_title(column, self._names)}, row {row}"
+            at = int(is_faulty.argmax())
+            return f"{X.flat[at]:g} in {cell_title(Dense(X), at, self._names)}"
 
         cure = "give the column a categorical dtype, or use OrdinalEncoder"
         if any(bits & kernels.NOT_A_CODE for bits in faults):

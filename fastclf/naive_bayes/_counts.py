@@ -10,7 +10,7 @@ from fastclf._compute import Array
 from fastclf._compute.softmax import SCORES
 from fastclf._compute.threads import reduce_rows
 from fastclf._data import Csr, Dense, Rows
-from fastclf._data.checks import column_title
+from fastclf._data.checks import cell_title
 from fastclf._estimator.state import Floats, State
 from fastclf._linear.classifier import Coefficients
 from fastclf._linear.scores import apply_linear
@@ -109,11 +109,7 @@ class CountingNaiveBayes(DiscreteNaiveBayes):
         self._check_finite(X)
         cells = X.data if isinstance(X, Csr) else X.values
         at = int(cells.argmin() if cells.min() < reading.lowest else cells.argmax())
-        if isinstance(X, Csr):
-            row, column = int(X.indptr.searchsorted(at, "right")) - 1, X.indices[at]
-        else:
-            row, column = divmod(at, X.shape[1])
-        return f"{cells.flat[at]:g} in {column_title(column, self._names)}, row {row}"
+        return f"{cells.flat[at]:g} in {cell_title(X, at, self._names)}"
 
     def _apply(self, X: Rows, terms: Terms, form: int) -> Array:
         if len(terms.constants) == 1:  # which would stand for two classes

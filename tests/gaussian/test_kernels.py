@@ -4,8 +4,8 @@ from scipy.special import log_softmax
 
 from fastclf._compute import softmax
 from fastclf._data import Dense
+from fastclf._data.rows import UNWEIGHTED
 from fastclf._gaussian import moments, scores
-from fastclf._gaussian._kernels.rows import UNWEIGHTED
 from fastclf._gaussian.moments import Moments
 
 WIDTHS = [1, 2, 3, 4, 5, 8, 9, 16, 21]

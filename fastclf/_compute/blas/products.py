@@ -161,7 +161,7 @@ def add_product(
     (n_rows, depth), n_columns = left.shape, right.shape[1]
     _check_shapes(len(right) == depth and out.shape == (n_rows, n_columns), out, left, right)
     if out.size * depth < _FEWEST_PACKED_PRODUCTS:
-        out += factor * np.einsum("ik,kj->ij", left, right, dtype=out.dtype, casting="same_kind")
+        out += factor * matmul(*(side.astype(out.dtype, copy=False) for side in (left, right)))
         return
     if n_columns > 1 and out.strides[1] != out.itemsize:
         raise ValueError("The rows of out are not contiguous.")
@@ -190,7 +190,8 @@ def matmul(left: Array, right: Array, n_threads: int = 1) -> Array:
     """left @ right, of two matrices or of a matrix and a vector; float32 only if both are."""
     dtype = np.float32 if left.dtype == right.dtype == np.float32 else np.float64
     if left.ndim == right.ndim == 2:
-        if left.size * right.shape[1] < _FEWEST_PACKED_PRODUCTS and left.shape[1] == len(right):
+        if left.size * right.shape[1] < _FEWEST_PACKED_PRODUCTS:
+            _check_shapes(left.shape[1] == len(right), left, right)
             return np.einsum("ik,kj->ij", left, right, dtype=dtype, order="C")
         out: Array = np.zeros((len(left), right.shape[1]), dtype)
         add_product(out, left, right, 1.0, n_threads)

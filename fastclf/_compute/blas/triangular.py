@@ -10,7 +10,7 @@ import numpy as np
 
 from fastclf._compute import Array, linalg, simd, tile
 from fastclf._compute.blas.products import HEIGHT, add_product
-from fastclf._compute.jit import kernel, traced_kernel
+from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Memory, Value, as_value
 
@@ -84,15 +84,9 @@ def _substitute(corner: Memory, rows: Memory, count: Value) -> None:
         _eliminate(rows, i * rows.shape[1], count, i, corner, i * height, 1, 1.0 / corner[i, i])
 
 
-@kernel
-def _solve_twice(upper: Array, vector: Array) -> None:
-    size = len(vector)
-    for i in range(size):
-        vector[i] /= upper[i, i]
-        linalg.axpy(vector, i + 1, -vector[i], upper, i * size + i + 1, size - i - 1)
-    for i in range(size - 1, -1, -1):
-        known = linalg.dot(upper, i * size + i + 1, vector, i + 1, size - i - 1)
-        vector[i] = (vector[i] - known) / upper[i, i]
+@traced_kernel
+def _solve_twice(upper: Memory, vector: Memory) -> None:
+    linalg.cholesky_solve(upper, vector.size, vector, reciprocals=False)
 
 
 def _check_square(matrix: Array, size: int) -> None:

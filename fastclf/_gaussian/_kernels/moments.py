@@ -15,7 +15,7 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import loop, when
 from fastclf._compute.values import Index, Memory, Value
-from fastclf._gaussian._kernels.rows import row_weight, vectors
+from fastclf._data.access import row_weight, vectors
 
 _SHORT_WIDTHS = [width for width in (2, 4) if width <= LANES]
 _HEAD = 8

@@ -5,7 +5,7 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Memory, Value
-from fastclf._gaussian._kernels.rows import row_weight
+from fastclf._data.access import row_weight
 
 _TILE_ROWS = max(4, LANES)
 PANEL = 2 * _TILE_ROWS  # columns in a tile

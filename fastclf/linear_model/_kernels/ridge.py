@@ -6,8 +6,7 @@ from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Cells, Memory, Value
-from fastclf._data.access import TracedCsr, TracedRows, row_cells
-from fastclf._gaussian._kernels.rows import row_weight
+from fastclf._data.access import TracedCsr, TracedRows, row_cells, row_weight
 from fastclf.linear_model._kernels.groups import Group, Slot
 
 SPARE_FEATURES = 2  # rows at the end of a product, which receive the sums of W s and of s W s

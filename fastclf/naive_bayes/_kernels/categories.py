@@ -13,7 +13,7 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Memory, Value
-from fastclf._gaussian._kernels.rows import row_weight
+from fastclf._data.access import row_weight
 
 NOT_A_CODE, FRACTIONAL = 1, 2  # the bits of a kernel's result
 _CEILING = 2.0**52

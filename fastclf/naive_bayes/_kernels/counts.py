@@ -15,8 +15,7 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Memory, Value
-from fastclf._data.access import TracedCsr, row_cells
-from fastclf._gaussian._kernels.rows import row_weight, vectors
+from fastclf._data.access import TracedCsr, row_cells, row_weight, vectors
 
 
 class Reading(NamedTuple):

@@ -126,6 +126,49 @@ def test_successive_categories_keep_their_classes(name):
     assert_same_in_onnx(make(name).fit(frame, labels), frame[-1:], frame)
 
 
+@pytest.mark.parametrize("name", [*TREES, "CategoricalNB", "TablePreparer"])
+def test_other_case_and_outer_blanks_match_as_in_the_model(name):
+    prepared = make_pipeline(TablePreparer(max_categories=50), LogisticRegression())
+    frame = FRAME[["colour", "town"]]
+    model = (prepared if name == "TablePreparer" else make(name)).fit(frame, LABELS)
+    queries = pd.DataFrame({"colour": "\t" + frame.colour + " ", "town": frame.town.str.upper()})
+    assert (model.predict(queries) == model.predict(frame)).all()
+    assert_same_in_onnx(model, frame[:20], pd.concat([queries, OTHER_FRAME[list(frame)]]), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("known", "others"),
+    [
+        (
+            ["Sun", "SUN", "rain", "a b"],
+            ["sun", " Sun", "Rain\r\n", "\xa0A B\u3000", "a  b", "ra"],
+        ),
+        (["Meßstab", "ΟΔΟΣ", "office", "İ"], ["MESSSTAB", "mesßtab", "οδος", "oﬀice", "oﬃce", "i"]),
+        (["a.c", "(", "x|y", "\\d", "l\nf"], ["abc", "A.C", " (", "x", "X|Y", "\\D", "1", "L\nF"]),
+        (["s" * 200, "K"], ["ẞ" * 100, "s" + "ß" * 99 + "s", "ß" * 99, "\N{KELVIN SIGN}"]),
+        (["a", "A"], ["a "]),
+        ([f"tail {n}" for n in range(3000)], [f"TAIL {n} " for n in range(0, 3100, 7)]),
+        ([1, 2.5, "big"], ["1", "BIG", " 2.5", "1.0"]),
+        ([2**53 + 1, 2**53 + 3, 7], [2.0**53, 2.0**53 + 4, 7.0]),
+        ([2.0**53, 0.5, 7.0], [2**53 + 1, 2**53, 7, 0]),
+        ([0.0, 0.1], [-0.0, float(np.float32(0.1)), np.nan]),
+    ],
+    ids=lambda cells: ascii(cells[0])[:12],
+)
+def test_each_cell_finds_the_category_that_the_model_finds(known, others):
+    frame = pd.DataFrame({"c": pd.Categorical(known)})
+    model = make("CategoricalNB").fit(frame, np.arange(len(known)) % 5)
+    queries = pd.DataFrame({"c": others})
+    assert_same_in_onnx(model, queries[:1], queries)
+
+
+@pytest.mark.parametrize("dtype", ["category", "uint64"])
+def test_long_integers_keep_their_digits(dtype):
+    frame = pd.DataFrame({"c": 2**60 + LABELS})
+    model = make("DecisionTreeClassifier", categorical_features=["c"]).fit(frame, LABELS)
+    assert_same_in_onnx(model, frame.astype(dtype), frame)
+
+
 def test_the_graph_holds_no_unused_text():
     frame = pd.DataFrame({"mail": [f"user{n}@example.org" for n in range(500)], "a": range(500)})
     forest = make("RandomForestClassifier").fit(frame, frame.a > 250)
@@ -170,8 +213,8 @@ def test_calibration_and_thresholds(name, method):
 
 
 def test_refusals_say_why():
-    shouted = FRAME.assign(town=FRAME.town.str.upper())
-    prepared = make_pipeline(TablePreparer(), LogisticRegression()).fit(FRAME, LABELS)
+    blanked = FRAME.assign(town=np.where(LABELS == 0, "", FRAME.town))
+    prepared = make_pipeline(TablePreparer(), LogisticRegression()).fit(blanked, LABELS)
     worded = make_pipeline(TablePreparer(text_features=["note"]), LogisticRegression())
     hashed = make_pipeline(HashingVectorizer(n_features=8), LogisticRegression())
     for model, rows, message in [
@@ -180,7 +223,11 @@ def test_refusals_say_why():
         (make("GaussianNB", var_smoothing=0).fit(X * [1, 1, 0], y), X * [1, 1, 0], "var_smoothing"),
         (hashed.fit(FRAME.note, LABELS), FRAME.note, "HashingVectorizer: skl2onnx fails"),
         (worded.fit(FRAME, LABELS), FRAME, "text_features"),
-        (prepared, shouted, "answers otherwise.*letter for letter"),
+        (
+            prepared,
+            FRAME.assign(town=FRAME.town.where(LABELS > 0)),
+            "answers otherwise.*empty text",
+        ),
         (make("GaussianNB"), X, "not fitted"),
     ]:
         with pytest.raises(ValueError, match=message):

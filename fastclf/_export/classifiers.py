@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from fastclf._compute import Array
 from fastclf._estimator import stored
+from fastclf._export.categories import category_codes
 from fastclf._export.graph import DOUBLE, ColumnRun, Graph, Tensor, refusal
 from fastclf._export.trees import ensemble_output
 from fastclf._typing import Sparse
@@ -105,13 +106,13 @@ def _bernoulli_bayes(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
     return _from_likelihoods(graph, graph.affine(X, (present - absent).T, constants))
 
 
-def _categorical_bayes(graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun]) -> Answers:
+def _categorical_bayes(graph: Graph, model: BaseEstimator, runs: Sequence[ColumnRun]) -> Answers:
     total: Tensor | Array = model.class_log_prior_
     for at, (logs, known) in enumerate(
         zip(model.feature_log_prob_, model.categories_, strict=True)
     ):
         known = np.arange(logs.shape[1]) if known is None else known
-        codes = graph.codes(graph.select(blocks, [at])[0], known)
+        codes = category_codes(graph, graph.column(runs, at), known)
         table = np.pad(_finite(model, logs).T, ((0, 2), (0, 0)))  # no evidence without a code
         total = graph("Add", total, graph("Gather", table, codes))
     return _from_likelihoods(graph, str(total))
@@ -214,20 +215,20 @@ _ON_NUMBERS: dict[str | None, Callable[[Graph, BaseEstimator, Tensor], Answers]]
 }
 
 
-def classify(graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun]) -> Answers:
+def classify(graph: Graph, model: BaseEstimator, runs: Sequence[ColumnRun]) -> Answers:
     """A new linear or tree model needs no entry: `coef_` or `_ensemble` says all."""
     name = stored.exported_name(type(model))
     if name in _ON_NUMBERS:
-        return _ON_NUMBERS[name](graph, model, graph.numbers(blocks))
+        return _ON_NUMBERS[name](graph, model, graph.numbers(runs))
     if name == "CategoricalNB":
-        return _categorical_bayes(graph, model, blocks)
+        return _categorical_bayes(graph, model, runs)
     if name and hasattr(model, "_ensemble"):
-        output = ensemble_output(graph, model, blocks)
+        output = ensemble_output(graph, model, runs)
         if not hasattr(model, "decision_function"):
             return likeliest(graph, output)
         return _from_logits(graph, output, len(model._ensemble().baseline))
     if name and hasattr(model, "coef_"):
-        return _linear(graph, model, graph.numbers(blocks))
+        return _linear(graph, model, graph.numbers(runs))
     raise refusal(
         model,
         "to_onnx covers fastclf's linear models, naive Bayes, discriminants, MLP, SVC, trees,"

@@ -14,13 +14,8 @@ import fastclf
 from fastclf._compute import Array
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}  # the first whose trees compare in float64
-DOUBLE, FLOAT, INT64, STRING = (
-    TensorProto.DOUBLE,
-    TensorProto.FLOAT,
-    TensorProto.INT64,
-    TensorProto.STRING,
-)
-UNLISTED, MISSING = -2, -1  # as indices, these name the last two rows of a table by code
+DOUBLE, FLOAT = TensorProto.DOUBLE, TensorProto.FLOAT
+INT64, STRING = TensorProto.INT64, TensorProto.STRING
 _IR_VERSION = 10
 _ML_OPERATORS = {"LabelEncoder", "TreeEnsemble"}
 
@@ -87,53 +82,29 @@ class Graph:
     def with_complement(self, second: Tensor) -> Tensor:
         return self.stack([self("Sub", 1.0, second), second])
 
-    def numbers(self, blocks: Sequence[ColumnRun]) -> Tensor:
+    def numbers(self, runs: Sequence[ColumnRun]) -> Tensor:
         """The columns as one float64 matrix."""
-        if any(block.kind == STRING for block in blocks):
+        if any(run.kind == STRING for run in runs):
             raise ValueError("example_rows has text in a column that the model reads as numbers.")
-        parts = [
-            b.tensor if b.kind == DOUBLE else self("Cast", b.tensor, to=DOUBLE) for b in blocks
-        ]
+        parts = [b.tensor if b.kind == DOUBLE else self("Cast", b.tensor, to=DOUBLE) for b in runs]
         return parts[0] if len(parts) == 1 else self.stack(parts)
 
-    def select(self, blocks: Sequence[ColumnRun], columns: Iterable[int]) -> list[ColumnRun]:
-        starts = np.cumsum([0, *(block.width for block in blocks)])
+    def select(self, runs: Sequence[ColumnRun], columns: Iterable[int]) -> list[ColumnRun]:
+        starts = np.cumsum([0, *(run.width for run in runs)])
         chosen = []
         for at, group in itertools.groupby(columns, lambda c: starts.searchsorted(c, "right") - 1):
-            block, places = blocks[at], [int(column - starts[at]) for column in group]
-            if places != list(range(block.width)):
-                block = ColumnRun(
-                    self("Gather", block.tensor, places, axis=1), block.kind, len(places)
-                )
-            chosen.append(block)
+            run, places = runs[at], [int(column - starts[at]) for column in group]
+            if places != list(range(run.width)):
+                run = ColumnRun(self("Gather", run.tensor, places, axis=1), run.kind, len(places))
+            chosen.append(run)
         return chosen
 
-    def codes(self, column: ColumnRun, known: Array) -> Tensor:
-        """A vector of each cell's position among the known values, or UNLISTED or MISSING."""
-        table = dict(zip(known.tolist(), itertools.count()))
-        if any(isinstance(value, str) != (column.kind == STRING) for value in table):
-            raise ValueError(
-                f"example_rows has another type than the fit had, in the column of {known[0]!r}."
-            )
-        cells = column.tensor
-        if column.kind == STRING:
-            table.setdefault("", MISSING)
-            keys = np.array(list(table), object)
-        elif column.kind == INT64 and known.dtype.kind == "i" and len(known):
-            keys = known.astype(np.int64)  # which float64 might merge
-        else:
-            table[np.nan], cells = MISSING, self.numbers([column])
-            keys = np.array(list(table), np.float64)
-        return self(
-            "LabelEncoder",
-            self("Reshape", cells, [-1]),
-            keys_tensor=numpy_helper.from_array(keys),
-            values_int64s=list(table.values()),
-            default_int64=UNLISTED,
-        )
+    def column(self, runs: Sequence[ColumnRun], at: int) -> ColumnRun:
+        return self.select(runs, [at])[0]
 
     def inline(self, other: onnx.ModelProto, inputs: dict[str, Tensor]) -> Tensor:
         """Add another graph, given what feeds its inputs, and give its first output."""
+        session(other)  # raises if the runtime lacks one of its operators
         prefix = f"{next(self._names)}/"
         graph = onnx.compose.add_prefix(other, prefix).graph
         for name, tensor in inputs.items():
@@ -155,7 +126,7 @@ class Graph:
         graph = helper.make_graph(
             nodes[::-1],
             "fastclf",
-            [block.declared() for block in inputs],
+            [run.declared() for run in inputs],
             [info for _, info in outputs],
             [constant for constant in self.constants if constant.name in needed],
         )

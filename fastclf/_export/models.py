@@ -20,9 +20,8 @@ from fastclf._export.graph import DOUBLE, INT64, ColumnRun, Graph, Tensor, refus
 from fastclf._export.steps import transform
 from fastclf._typing import MatrixLike
 
-_TOLERANCE = (
-    1e-3  # of a probability, or relative to the scores; a float32 fit rounds as it predicts
-)
+# Of a probability, or relative to the scores; a float32 fit rounds as it predicts.
+_TOLERANCE = 1e-3
 
 
 def _column_feed(column: cells.Column) -> Array:
@@ -31,7 +30,12 @@ def _column_feed(column: cells.Column) -> Array:
         return np.array(texts, object)[column.cells]
     if column.levels is None and column.cells.dtype.kind in "fi":
         return column.cells
-    return cells.NumberReader(column.title, column.kind, "Give it one type.").read_column(column)
+    floats = cells.NumberReader(column.title, column.kind, "Give it one type.").read_column(column)
+    if cells.exact_floats(floats) is None:  # unsigned or categorical integers keep their digits
+        listed = cells.with_levels(column)
+        exact = np.array(np.array(listed.levels, object)[listed.cells].tolist())
+        return exact if exact.dtype == np.int64 else floats
+    return floats
 
 
 def _feeds(rows: MatrixLike, names: Array | None) -> dict[str, Array]:
@@ -68,30 +72,26 @@ def _calibrate(graph: Graph, calibrator: BaseEstimator, response: Tensor) -> Ten
     return graph.affine(ramps, rises[:, None], heights[0])
 
 
-def _calibrated(graph: Graph, model: CalibratedClassifierCV, blocks: list[ColumnRun]) -> Answers:
+def _calibrated(graph: Graph, model: CalibratedClassifierCV, runs: list[ColumnRun]) -> Answers:
     if model.method not in ("sigmoid", "isotonic"):
         raise refusal(model, "only the methods 'sigmoid' and 'isotonic' are translated.")
     n_classes, shares = len(model.classes_), []
     for member in model.calibrated_classifiers_:
-        answers = _answer(graph, member.estimator, blocks)
+        answers = _answer(graph, member.estimator, runs)
         response = answers.scores or str(answers.probabilities)
-        own = [
-            _calibrate(
-                graph, calibrator, graph("Gather", response, [-1 if n_classes == 2 else at], axis=1)
-            )
-            for at, calibrator in enumerate(member.calibrators)
-        ]
-        is_binary = n_classes == 2
-        shares.append(
-            graph.with_complement(own[0])
-            if is_binary
-            else graph.normalised(graph.stack(own), n_classes)
-        )
+        own = []
+        for at, calibrator in enumerate(member.calibrators):
+            column = graph("Gather", response, [-1 if n_classes == 2 else at], axis=1)
+            own.append(_calibrate(graph, calibrator, column))
+        if n_classes == 2:
+            shares.append(graph.with_complement(own[0]))
+        else:
+            shares.append(graph.normalised(graph.stack(own), n_classes))
     return likeliest(graph, graph("Div", graph("Sum", *shares), float(len(shares))))
 
 
-def _thresholded(graph: Graph, model: BaseEstimator, blocks: list[ColumnRun]) -> Answers:
-    answers = _answer(graph, getattr(model, "estimator_", model.estimator), blocks)
+def _thresholded(graph: Graph, model: BaseEstimator, runs: list[ColumnRun]) -> Answers:
+    answers = _answer(graph, getattr(model, "estimator_", model.estimator), runs)
     if isinstance(model, TunedThresholdClassifierCV):
         threshold, label = model.best_threshold_, model._curve_scorer._get_pos_label()
     else:
@@ -108,18 +108,18 @@ def _thresholded(graph: Graph, model: BaseEstimator, blocks: list[ColumnRun]) ->
     return answers._replace(codes=graph("Cast", is_second, to=INT64))
 
 
-def _answer(graph: Graph, model: BaseEstimator, blocks: list[ColumnRun]) -> Answers:
+def _answer(graph: Graph, model: BaseEstimator, runs: list[ColumnRun]) -> Answers:
     if isinstance(model, FrozenEstimator):
-        return _answer(graph, model.estimator, blocks)
+        return _answer(graph, model.estimator, runs)
     if isinstance(model, Pipeline):
-        return _answer(graph, model[-1], transform(graph, model[:-1], blocks))
+        return _answer(graph, model[-1], transform(graph, model[:-1], runs))
     if isinstance(model, CalibratedClassifierCV):
-        return _calibrated(graph, model, blocks)
+        return _calibrated(graph, model, runs)
     if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
-        return _thresholded(graph, model, blocks)
+        return _thresholded(graph, model, runs)
     if hasattr(model, "best_estimator_"):
-        return _answer(graph, model.best_estimator_, blocks)
-    return classify(graph, model, blocks)
+        return _answer(graph, model.best_estimator_, runs)
+    return classify(graph, model, runs)
 
 
 def _check_alike(model: BaseEstimator, ours: list[Array], theirs: list[Array]) -> None:
@@ -133,8 +133,9 @@ def _check_alike(model: BaseEstimator, ours: list[Array], theirs: list[Array]) -
         raise refusal(
             model,
             f"the graph answers otherwise on {differs.sum()} of the {len(labels)} example rows,"
-            f" first row {differs.argmax()}. It matches categories letter for letter, and skl2onnx"
-            " has its own rules for words and missing values. Clean that row, or use fastclf.save.",
+            f" first row {differs.argmax()}. ONNX cannot tell empty text from missing, and"
+            " skl2onnx has its own rules for words and missing values. Clean that row, or use"
+            " fastclf.save.",
         )
 
 

@@ -16,19 +16,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 
 from fastclf._estimator.base import Estimator
 from fastclf._estimator.cells import is_missing
-from fastclf._export.graph import (
-    DOUBLE,
-    FLOAT,
-    INT64,
-    MISSING,
-    OPSETS,
-    STRING,
-    UNLISTED,
-    ColumnRun,
-    Graph,
-    refusal,
-    session,
-)
+from fastclf._export.categories import MISSING, UNLISTED, category_codes
+from fastclf._export.graph import DOUBLE, FLOAT, INT64, OPSETS, STRING, ColumnRun, Graph, refusal
 from fastclf.model_selection import TablePreparer
 
 _TENSOR_TYPES: dict[int, type] = {
@@ -41,12 +30,12 @@ _TENSOR_TYPES: dict[int, type] = {
 _WORDS = r"[\p{L}\p{N}_][\p{L}\p{N}_]+"
 
 
-def _prepare(graph: Graph, step: TablePreparer, blocks: Sequence[ColumnRun]) -> list[ColumnRun]:
+def _prepare(graph: Graph, step: TablePreparer, runs: Sequence[ColumnRun]) -> list[ColumnRun]:
     if step._lexicons:
         raise refusal(step, "text_features is not translated; use a TfidfVectorizer.")
     prepared = []
     if len(step.fill_):
-        X = graph.numbers(graph.select(blocks, np.flatnonzero(~step.is_categorical_)))
+        X = graph.numbers(graph.select(runs, np.flatnonzero(~step.is_categorical_)))
         filled = graph("Where", graph("IsNaN", X), step.fill_, X)
         scaled = graph("Div", graph("Sub", filled, step.offset_), step.scale_)
         prepared.append(ColumnRun(scaled, DOUBLE, len(step.fill_)))
@@ -57,16 +46,16 @@ def _prepare(graph: Graph, step: TablePreparer, blocks: Sequence[ColumnRun]) -> 
             known = np.asarray(step.categories_[at])
             codes = [*range(len(known)), UNLISTED if step._is_abridged[at] else MISSING, MISSING]
             table = np.equal.outer(codes, indicated).astype(np.float64)
-            rows = graph("Gather", table, graph.codes(graph.select(blocks, [at])[0], known))
+            rows = graph("Gather", table, category_codes(graph, graph.column(runs, at), known))
             prepared.append(ColumnRun(rows, DOUBLE, len(indicated)))
     return prepared
 
 
-def _impute(graph: Graph, step: SimpleImputer, blocks: Sequence[ColumnRun]) -> list[ColumnRun]:
+def _impute(graph: Graph, step: SimpleImputer, runs: Sequence[ColumnRun]) -> list[ColumnRun]:
     """skl2onnx's version takes neither float64 nor text with None or NaN in it."""
     filled, gaps = [], []
     for at, value in enumerate(step.statistics_):
-        (column,) = graph.select(blocks, [at])
+        column = graph.column(runs, at)
         if column.kind == STRING:
             cells, fill = column.tensor, np.array([str(value)])
             gaps.append(graph("Equal", cells, [""]))
@@ -81,27 +70,27 @@ def _impute(graph: Graph, step: SimpleImputer, blocks: Sequence[ColumnRun]) -> l
 
 
 def _translate(
-    graph: Graph, step: BaseEstimator, blocks: Sequence[ColumnRun], real: int
+    graph: Graph, step: BaseEstimator, runs: Sequence[ColumnRun], real: int
 ) -> ColumnRun:
     """By skl2onnx, with numbers of the type `real`."""
     options = {}
     if isinstance(step, OneHotEncoder | OrdinalEncoder):
-        step, blocks = (
-            copy.copy(step),
-            [graph.select(blocks, [at])[0] for at in range(len(step.categories_))],
-        )
-        for at, known in enumerate(categories := list(step.categories_)):
-            if blocks[at].kind == STRING:
-                categories[at] = np.array(["" if is_missing(v) else v for v in known], object)
-        step.categories_ = categories
+        step = copy.copy(step)
+        runs = [graph.column(runs, at) for at in range(len(step.categories_))]
+        step.categories_ = [
+            np.array(["" if is_missing(v) else v for v in known], object)
+            if run.kind == STRING
+            else known
+            for run, known in zip(runs, step.categories_, strict=True)
+        ]
     elif isinstance(step, CountVectorizer):
         options = {"locale": "C.UTF-8"}
         if step.token_pattern == CountVectorizer().token_pattern:
             options["tokenexp"] = _WORDS
     else:
-        blocks = [ColumnRun(graph.numbers(blocks), DOUBLE, sum(block.width for block in blocks))]
+        runs = [ColumnRun(graph.numbers(runs), DOUBLE, sum(run.width for run in runs))]
     inputs, types = {}, []
-    for at, (tensor, kind, width) in enumerate(blocks):
+    for at, (tensor, kind, width) in enumerate(runs):
         kind = kind if kind in (STRING, INT64) else real
         inputs[f"x{at}"] = tensor if kind == STRING else graph("Cast", tensor, to=kind)
         types.append((f"x{at}", _TENSOR_TYPES[kind]([None, width])))
@@ -111,53 +100,47 @@ def _translate(
         target_opset=OPSETS[""],
         options={id(step): options} if options else None,
     )
-    session(translated)
-    width = (
-        len(step.get_feature_names_out())
-        if hasattr(step, "get_feature_names_out")
-        else blocks[0].width
-    )
+    has_names = hasattr(step, "get_feature_names_out")
+    width = len(step.get_feature_names_out()) if has_names else runs[0].width
     return ColumnRun(graph("Cast", graph.inline(translated, inputs), to=DOUBLE), DOUBLE, width)
 
 
-def _foreign(graph: Graph, step: BaseEstimator, blocks: Sequence[ColumnRun]) -> ColumnRun:
+def _foreign(graph: Graph, step: BaseEstimator, runs: Sequence[ColumnRun]) -> ColumnRun:
     for real in (DOUBLE, FLOAT):  # some operators exist only for float32
         try:
-            return _translate(graph, step, blocks, real)
+            return _translate(graph, step, runs, real)
         except Exception as error:  # neither library has one class for what it cannot do
             failure = error
     raise refusal(step, f"skl2onnx fails on it ({failure}).") from failure
 
 
-def transform(graph: Graph, step: BaseEstimator, blocks: list[ColumnRun]) -> list[ColumnRun]:
+def transform(graph: Graph, step: BaseEstimator, runs: list[ColumnRun]) -> list[ColumnRun]:
     """The columns that a fitted step, or one of a pipeline's keywords, makes of these."""
     if step in (None, "passthrough") or (type(step) is FunctionTransformer and step.func is None):
-        return blocks
+        return runs
     if step == "drop":
         return []
     if isinstance(step, FrozenEstimator):
-        return transform(graph, step.estimator, blocks)
+        return transform(graph, step.estimator, runs)
     if isinstance(step, Pipeline):
         for _, inner in step.steps:
-            blocks = transform(graph, inner, blocks)
-        return blocks
+            runs = transform(graph, inner, runs)
+        return runs
     if isinstance(step, ColumnTransformer | FeatureUnion):
         if step.transformer_weights:
             raise refusal(step, "transformer_weights is not translated; scale in the steps.")
         if isinstance(step, FeatureUnion):
-            return [
-                b for _, inner in step.transformer_list for b in transform(graph, inner, blocks)
-            ]
+            return [b for _, inner in step.transformer_list for b in transform(graph, inner, runs)]
         return [
-            block
+            run
             for name, inner, _ in step.transformers_
             if len(columns := step._transformer_to_input_indices[name])
-            for block in transform(graph, inner, graph.select(blocks, columns))
+            for run in transform(graph, inner, graph.select(runs, columns))
         ]
     if isinstance(step, TablePreparer):
-        return _prepare(graph, step, blocks)
+        return _prepare(graph, step, runs)
     if isinstance(step, Estimator):
         raise refusal(step, "it has no translation. Fill missing cells with TablePreparer.")
     if isinstance(step, SimpleImputer) and is_missing(step.missing_values):
-        return _impute(graph, step, blocks)
-    return [_foreign(graph, step, blocks)]
+        return _impute(graph, step, runs)
+    return [_foreign(graph, step, runs)]

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fastclf._compute import Array
+from fastclf._export.categories import category_codes
 from fastclf._export.graph import INT64, ColumnRun, Graph, Tensor
 from fastclf._trees.model import Ensemble
 from fastclf._trees.topology import Links, Topology, starts_of
@@ -16,19 +17,17 @@ from fastclf._trees.topology import Links, Topology, starts_of
 _AT_MOST, _MEMBER = 0, 6  # the operator's modes of comparison
 
 
-def _features(
-    graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun], width: int
-) -> Tensor:
+def _features(graph: Graph, model: BaseEstimator, runs: Sequence[ColumnRun], width: int) -> Tensor:
     """The matrix that the splits refer to: with codes or scores for categories."""
     if not model.is_categorical_.any():
-        return graph.numbers(blocks)
+        return graph.numbers(runs)
     columns, codes = [], {}
     for at, known in enumerate(model.categories_):
-        column = graph.select(blocks, [at])
+        column = graph.column(runs, at)
         if known is None:
-            columns.append(graph.numbers(column))
+            columns.append(graph.numbers([column]))
         else:
-            codes[at] = graph.codes(column[0], known)
+            codes[at] = category_codes(graph, column, known)
             table = np.append(np.arange(len(known)), [np.nan, np.nan])
             columns.append(graph("Gather", table[:, None], codes[at]))
     for at, scores in model._scored:
@@ -83,14 +82,11 @@ def _walk(
     )
 
 
-def ensemble_output(graph: Graph, model: BaseEstimator, blocks: Sequence[ColumnRun]) -> Tensor:
+def ensemble_output(graph: Graph, model: BaseEstimator, runs: Sequence[ColumnRun]) -> Tensor:
     model = copy.copy(model)  # as it is stored, without the categories that no split needs
     ensemble: Ensemble = model._ensemble()
-    X, topology, leaves = (
-        _features(graph, model, blocks, ensemble.n_features),
-        ensemble.topology.widened(),
-        ensemble.leaves,
-    )
+    X = _features(graph, model, runs, ensemble.n_features)
+    topology, leaves = ensemble.topology.widened(), ensemble.leaves
     trees = np.repeat(np.arange(len(topology.n_splits)), topology.n_splits + 1)
     is_direct = (leaves.n_entries == 1).all()
     if is_direct and len(topology.listed):

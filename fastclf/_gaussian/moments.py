@@ -36,14 +36,10 @@ class Moments(NamedTuple):
         return self.spreads if self.spreads.ndim == 2 else self.spreads.diagonal(0, 1, 2)
 
     def merged(self, other: "Moments") -> "Moments":
-        """Those of both sets of rows, as the kernel `merge` finds them."""
-        weights = self.weights + other.weights
-        kept, share = (part.weights / np.where(weights, weights, 1) for part in (self, other))
-        steps = other.means - self.means
-        means = self.means + share[:, None] * steps
-        squares = steps**2 if self.spreads.ndim == 2 else steps[:, :, None] * steps[:, None]
-        spreads = kept * self.spreads.T + share * other.spreads.T + kept * share * squares.T
-        return Moments(weights, means, np.ascontiguousarray(spreads.T))
+        """Those of both sets of rows."""
+        both = Moments(*(np.array(part, order="C") for part in self))
+        kernels.merge(*kernels.as_records(*other), *both)
+        return both
 
 
 def add_rows(

@@ -1,9 +1,10 @@
 """Covariances of the classes: empirical, pooled, shrunk, or from the user's estimator."""
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -12,12 +13,13 @@ from fastclf._compute import Array, blas
 from fastclf._compute.threads import map_rows, raise_if_cancelled
 from fastclf._data import Dense
 from fastclf._data.rows import UNWEIGHTED
-from fastclf._estimator.blocks import Blocks
+from fastclf._estimator.blocks import Blocks, Combine
 from fastclf._estimator.progress import Report, progress
 from fastclf._gaussian import moments
 from fastclf._gaussian._kernels import scatter
 
 _BLOCK_CELLS = 2**18
+Sum = TypeVar("Sum")
 
 
 class CovarianceEstimator(Protocol):
@@ -45,6 +47,46 @@ def _measure(
     return found
 
 
+@dataclasses.dataclass
+class CentredRows:
+    """Sums over some rows about their classes' means. `counts` and `means` are of all rows."""
+
+    X: Array
+    codes: Array
+    counts: Array
+    means: Array
+    n_threads: int = 1
+
+    @functools.cached_property
+    def members(self) -> list[Array]:
+        short_codes = self.codes.astype(np.min_scalar_type(len(self.counts)))  # for a radix sort
+        ends = np.bincount(self.codes, minlength=len(self.counts))[:-1].cumsum()
+        return np.split(np.argsort(short_codes, kind="stable"), ends)
+
+    def triangle(self, code: int) -> Array:
+        rows, n_features = self.members[code], self.X.shape[1]
+        size, upper = max(_BLOCK_CELLS // n_features, n_features), np.zeros((n_features,) * 2)
+        for start in range(0, len(rows), size):
+            raise_if_cancelled()
+            block = self.X[rows[start : start + size]] - self.means[code]
+            upper = stacked_triangle(upper, block, self.n_threads)
+        return upper
+
+    def scatter(self, rows: Array, shares: Array | float, report: Report | None = None) -> Array:
+        data = self.X, self.codes, self.means, shares / self.counts, UNWEIGHTED
+        return moments.scatter(*data, rows, self.n_threads, report)
+
+    def fourth_powers(self, code: int, variances: Array) -> float:
+        rows, data = self.members[code], (self.X, self.means, code, 1 / variances)
+        sums: list[float] = map_rows(
+            lambda start, stop: scatter.sum_fourth_powers(*data, rows[start:stop]),
+            len(rows),
+            3 + 0.4 * len(variances),
+            self.n_threads,
+        )
+        return sum(sums)
+
+
 class ClassRows:
     """The training rows by class. Building it reads X once, for the means, and checks X."""
 
@@ -57,7 +99,7 @@ class ClassRows:
         verbose: int,
         threads: int,
     ) -> None:
-        self.shape, self.codes, self.names = X.shape, codes, names
+        self.shape, self._codes, self.names = X.shape, codes, names
         self.verbose, self.n_threads = verbose, threads
         self._given = X = X if self.is_narrow else X.take(slice(None))
         with progress(verbose, "Class means", len(codes), "row") as report:
@@ -80,46 +122,34 @@ class ClassRows:
         self._kept: dict[int | bytes, Array] = {}
 
     @functools.cached_property
-    def X(self) -> Array:
-        """As kernels read it, which may take a copy. Most fits on narrow data never ask."""
-        return self._given.to_array()
+    def in_memory(self) -> CentredRows:
+        """This may take a copy of X. Most fits on narrow data never ask."""
+        X = self._given.to_array()
+        return CentredRows(X, self._codes, self.counts, self.means, self.n_threads)
+
+    def _reduce(self, task: Callable[[CentredRows], Sum], add: Combine[Sum] = operator.add) -> Sum:
+        return task(self.in_memory)
 
     @functools.cached_property
     def as_one_class(self) -> "ClassRows":
-        codes = np.zeros_like(self.codes)
+        codes = np.zeros_like(self._codes)
         merged = ClassRows(self._given, codes, 1, self.names, self.verbose, self.n_threads)
         merged.keeps_covariances = True
         return merged
 
-    @functools.cached_property
-    def _members(self) -> list[Array]:
-        short_codes = self.codes.astype(np.min_scalar_type(len(self.counts)))  # for a radix sort
-        ends = np.bincount(self.codes, minlength=len(self.counts))[:-1].cumsum()
-        return np.split(np.argsort(short_codes, kind="stable"), ends)
-
     def of_class(self, code: int) -> Array:
-        return self.X[self._members[code]]
+        return self.in_memory.X[self.in_memory.members[code]]
 
     def triangle(self, code: int) -> Array:
         """The R of a QR decomposition of a class's centred rows."""
-        rows, n_features = self._members[code], self.X.shape[1]
-        size, upper = max(_BLOCK_CELLS // n_features, n_features), np.zeros((n_features,) * 2)
-        for start in range(0, len(rows), size):
-            raise_if_cancelled()
-            block = self.X[rows[start : start + size]] - self.means[code]
-            upper = stacked_triangle(upper, block, self.n_threads)
-        return upper
-
-    def _scatter(self, rows: Array, shares: Array, report: Report | None = None) -> Array:
-        data = self.X, self.codes, self.means, shares / self.counts, UNWEIGHTED
-        return moments.scatter(*data, rows, self.n_threads, report)
+        return self._reduce(lambda rows: rows.triangle(code), stacked_triangle)
 
     def covariance(self, code: int) -> Array:
         if self.is_narrow:
             return self._spreads[code]
         if code in self._kept:
             return self._kept[code]
-        covariance = self._scatter(self._members[code], np.ones(len(self.counts)))
+        covariance = self.in_memory.scatter(self.in_memory.members[code], 1.0)
         if self.keeps_covariances:
             self._kept[code] = covariance
         return covariance
@@ -129,23 +159,15 @@ class ClassRows:
         if self.is_narrow:
             return (shares[:, None, None] * self._spreads).sum(0)
         if (key := shares.tobytes()) not in self._kept:
-            self._kept[key] = self._pool(shares)
+            with progress(self.verbose, "Covariance", self.shape[0], "row") as report:
+                self._kept[key] = self._reduce(
+                    lambda rows: rows.scatter(np.arange(len(rows.X)), shares, report)
+                )
         return self._kept[key]
-
-    def _pool(self, shares: Array) -> Array:
-        with progress(self.verbose, "Covariance", len(self.X), "row") as report:
-            return self._scatter(np.arange(len(self.X)), shares, report)
 
     def mean_fourth_power(self, code: int, variances: Array) -> float:
         """The mean of |(row - mean) / sqrt(variances)| ** 4 over a class."""
-        rows, data = self._members[code], (self.X, self.means, code, 1 / variances)
-        sums = map_rows(
-            lambda start, stop: scatter.sum_fourth_powers(*data, rows[start:stop]),
-            len(rows),
-            3 + 0.4 * len(variances),
-            self.n_threads,
-        )
-        return sum(sums) / self.counts[code]
+        return self._reduce(lambda rows: rows.fourth_powers(code, variances)) / self.counts[code]
 
 
 class ClassBlocks(ClassRows):
@@ -159,20 +181,11 @@ class ClassBlocks(ClassRows):
         measure = functools.partial(_measure, n_classes, names)
         self._set_moments(blocks.reduce(measure, moments.Moments.merged))
 
-    def _reduce(
-        self,
-        task: Callable[[ClassRows], Array],
-        combine: Callable[[Array, Array], Array] = operator.add,
-    ) -> Array:
-        common = {"shape": self.shape, "counts": self.counts, "means": self.means}
-
-        def on_block(X: Dense, codes: Array, _: Array) -> Array:
-            rows = object.__new__(ClassRows)
-            vars(rows).update(common, _given=X, codes=codes, n_threads=1, verbose=0, _kept={})
-            rows.keeps_covariances = False
-            return task(rows)
-
-        return self._blocks.reduce(on_block, combine)
+    def _reduce(self, task: Callable[[CentredRows], Sum], add: Combine[Sum] = operator.add) -> Sum:
+        whole = self.counts, self.means
+        return self._blocks.reduce(
+            lambda X, codes, _: task(CentredRows(X.to_array(), codes, *whole)), add
+        )
 
     @functools.cached_property
     def as_one_class(self) -> ClassRows:
@@ -185,24 +198,14 @@ class ClassBlocks(ClassRows):
             " Use shrinkage instead, or pass X.compute()."
         )
 
-    def triangle(self, code: int) -> Array:
-        return self._reduce(lambda rows: rows.triangle(code), stacked_triangle)
-
     @functools.cached_property
     def _covariances(self) -> Array:
         """All in one pass, since passes are dear."""
-        codes = range(len(self.counts))
-        moments.check_covariance_size(len(codes), self.shape[1], "use GaussianNB")
-        return self._reduce(lambda rows: np.array([rows.covariance(code) for code in codes]))
+        moments.check_covariance_size(len(self.counts), self.shape[1], "use GaussianNB")
+        return self._reduce(lambda rows: np.array([rows.scatter(own, 1.0) for own in rows.members]))
 
     def covariance(self, code: int) -> Array:
         return (self._spreads if self.is_narrow else self._covariances)[code]
-
-    def _pool(self, shares: Array) -> Array:
-        return self._reduce(lambda rows: rows._pool(shares))
-
-    def mean_fourth_power(self, code: int, variances: Array) -> float:
-        return float(self._reduce(lambda rows: np.array(rows.mean_fourth_power(code, variances))))
 
 
 class Estimate(NamedTuple):

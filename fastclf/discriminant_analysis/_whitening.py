@@ -168,7 +168,8 @@ def whiten_few_rows(rows: ClassRows, tol: float) -> Array:
     """`whiten_pooled` for fewer rows than columns, by the rows' inner products instead."""
     n_rows, n_threads = rows.shape[0], rows.n_threads
     columns = _Standardised(rows, blas.matmul(rows.counts / n_rows, rows.variances))
-    standard = (rows.X - rows.means[rows.codes]).compress(columns.is_varying, axis=1)
+    X, codes = rows.in_memory.X, rows.in_memory.codes
+    standard = (X - rows.means[codes]).compress(columns.is_varying, axis=1)
     standard /= columns.scales * math.sqrt(n_rows)
     values, vectors = blas.eigh(blas.gram(standard, n_threads), n_threads)
     is_kept = values > max(tol * tol, _rounding(values))

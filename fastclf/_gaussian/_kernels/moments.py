@@ -10,7 +10,9 @@ hold the origin, the mean, the latest step and the sums of products (one row, or
 
 from collections.abc import Iterator
 
-from fastclf._compute import simd
+import numpy as np
+
+from fastclf._compute import Array, simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import loop, when
@@ -27,6 +29,15 @@ def record_layout(n_features: int, is_full: bool) -> tuple[int, int]:
     width = next((width for width in _SHORT_WIDTHS if n_features <= width), LANES)
     pitch = -(-n_features // width) * width
     return pitch, _HEAD + -(-(_SUMS + (pitch if is_full else 1)) * pitch // 8) * 8
+
+
+def as_records(weights: Array, means: Array, spreads: Array) -> tuple[Array, int]:
+    """Finished moments as a chunk's unpadded records, and their pitch."""
+    n_classes, pitch = means.shape
+    sums = spreads.reshape(n_classes, -1) * weights[:, None]
+    part = np.hstack([np.zeros((n_classes, _HEAD + _SUMS * pitch)), sums])
+    part[:, 0], part[:, _HEAD : _HEAD + pitch] = weights, means
+    return np.ascontiguousarray(part), pitch
 
 
 def _row_vectors(X: Memory, row: Value, pitch: Index) -> Iterator[tuple[Index, Value]]:

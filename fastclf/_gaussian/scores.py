@@ -1,5 +1,6 @@
 """Labels, scores and probabilities under Gaussian classes, each in one pass over X."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastclf._data import Dense
 from fastclf._data.checks import cell_title, check_finite
 from fastclf._estimator.state import expect
 from fastclf._gaussian._kernels import density
+from fastclf._gaussian._kernels.density import BLOCK
 
 
 class Gaussians(NamedTuple):
@@ -25,31 +27,32 @@ class Gaussians(NamedTuple):
     constants: Array
 
 
+def _fill(
+    X: Dense, gaussians: Gaussians, room: int, form: int, out: Array, start: int, stop: int
+) -> bool:
+    scratch = np.empty(room)
+    return all(
+        density.evaluate(block.values, *gaussians, scratch, form, out[rows])
+        for rows, block in X.blocks(start, stop, BLOCK)
+    )
+
+
 def evaluate(
     X: Dense, gaussians: Gaussians, form: int, n_jobs: int | None, names: Array | None
 ) -> Array:
     """Class codes or a matrix, as `form` says. X need not have been checked for NaN."""
-    means, shapes, constants = gaussians
-    (n_rows, n_features), n_classes = X.values.shape, len(constants)
+    (means, shapes, constants), cells = gaussians, X.values
+    (n_rows, n_features), n_classes = cells.shape, len(constants)
     expect(means.shape[1] == n_features, "there is a mean for each column")
-    out = new_output(n_rows, n_classes, form)
-    n_scratch = (1 + n_classes + 2 * n_features) * density.BLOCK
-    is_short = n_rows <= density.BLOCK and X.is_ready  # spare a request for one row all plumbing
-    if is_short and density.evaluate(X.values, *gaussians, np.empty(n_scratch), form, out):
+    out, room = new_output(n_rows, n_classes, form), (1 + n_classes + 2 * n_features) * BLOCK
+    is_short = n_rows <= BLOCK and X.is_ready  # spare a request for one row all plumbing
+    if is_short and density.evaluate(cells, means, shapes, constants, np.empty(room), form, out):
         return out
     row_ns = 0.4 * n_features + 0.06 * means.size + 0.025 * shapes.size + 2 * n_classes * (form > 0)
-
-    def evaluate_chunk(start: int, stop: int) -> bool:
-        scratch = np.empty(n_scratch)
-        return all(
-            density.evaluate(block.values, *gaussians, scratch, form, out[rows])
-            for rows, block in X.blocks(start, stop, density.BLOCK)
-        )
-
-    if all(map_rows(evaluate_chunk, n_rows, row_ns, n_jobs, multiple=density.BLOCK)):
+    fill = functools.partial(_fill, X, gaussians, room, form, out)
+    if all(map_rows(fill, n_rows, row_ns, n_jobs, multiple=BLOCK)):
         return out
     check_finite(X, names)
-    cells = X.values
     at = int(cells.argmax() if cells.max() > -float(cells.min()) else cells.argmin())
     raise ValueError(
         "X lies so far from every class that the scores overflow; its largest value is"

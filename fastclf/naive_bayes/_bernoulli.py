@@ -94,7 +94,7 @@ class BernoulliNB(CountingNaiveBayes):
 
     def _threshold_for(self, dtype: np.dtype) -> float | None:
         """The fit's threshold in X's own precision: float32's 0.1 is not above 0.1."""
-        if self._threshold is None or dtype.type is not np.float32:
+        if not self._threshold or dtype.type is not np.float32:
             return self._threshold
         return float(np.float32(min(self._threshold, float(np.finfo(np.float32).max))))
 
@@ -149,6 +149,9 @@ class BernoulliNB(CountingNaiveBayes):
             return super()._apply(X._replace(data=self._binarised(X.data, X)), terms, form)
         if X.values.size <= BLOCK_CELLS:
             return super()._apply(Dense(self._binarised(X.values, X)), terms, form)
+        return self._apply_in_blocks(X, terms, form)
+
+    def _apply_in_blocks(self, X: Dense, terms: Terms, form: int) -> Array:
         out, apply = new_output(X.shape[0], len(terms.constants), form), super()._apply
 
         def fill(start: int, stop: int) -> None:
@@ -162,4 +165,4 @@ class BernoulliNB(CountingNaiveBayes):
         cells = np.empty(values.size + _PADDING, np.float32)
         if not binarise(values, self._threshold_for(values.dtype), cells):
             self._check_finite(X)
-        return cells[:-_PADDING].reshape(values.shape)
+        return np.ndarray(values.shape, np.float32, cells)

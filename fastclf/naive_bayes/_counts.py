@@ -112,6 +112,8 @@ class CountingNaiveBayes(DiscreteNaiveBayes):
         return f"{cells.flat[at]:g} in {cell_title(X, at, self._names)}"
 
     def _apply(self, X: Rows, terms: Terms, form: int) -> Array:
-        if len(terms.constants) == 1:  # which would stand for two classes
-            return self._in_form(apply_linear(X, *terms, SCORES, self.n_jobs, self._names), form)
-        return apply_linear(X, *terms, form, self.n_jobs, self._names)
+        table, constants = terms
+        is_alone = len(constants) == 1  # one score would stand for two classes
+        asked = SCORES if is_alone else form
+        answer = apply_linear(X, table, constants, asked, self.n_jobs, self._names)
+        return self._in_form(answer, form) if is_alone else answer

@@ -1,7 +1,6 @@
 """Fitted models as scikit-learn's own, through its private API where need be.
 
-A file here is named after a public module, such as `tree.py`. Its table `CONVERTERS` maps the name
-of an estimator to a function from our fitted model to scikit-learn's.
+Its private modules are imported where they are used, so a change there spares the other models.
 """
 
 import copy
@@ -9,15 +8,23 @@ from collections.abc import Iterator
 
 from sklearn.base import BaseEstimator
 
-from fastclf._conversion.twins import unfitted_twin
+from fastclf._conversion.converters import CONVERTERS
+from fastclf._conversion.twins import refusal, unfitted_twin
 from fastclf._estimator import stored
 from fastclf._estimator.base import Estimator
+from fastclf.model_selection._search_base import BaseSearch
+
+
+def _best(search: BaseSearch) -> BaseEstimator:
+    if not hasattr(search, "best_estimator_"):
+        raise refusal(search, "it kept no model. Fit with refit=True.")
+    return to_sklearn(search.best_estimator_)
 
 
 def _converted(model: Estimator, is_template: bool) -> BaseEstimator:
     name = stored.exported_name(type(model))
-    family = stored.family_file(__name__, name) if name else None
-    if family is None or name not in family.CONVERTERS:
+    convert = _best if isinstance(model, BaseSearch) else CONVERTERS.get(name)
+    if convert is None:
         raise NotImplementedError(
             f"{type(model).__name__} has no conversion to scikit-learn's class; keep it with"
             " fastclf.save, or see whether fastclf.to_onnx covers it."
@@ -25,7 +32,7 @@ def _converted(model: Estimator, is_template: bool) -> BaseEstimator:
     if is_template:
         return to_sklearn(unfitted_twin(model))
     model._check_fitted()
-    return family.CONVERTERS[name](model)
+    return convert(model)
 
 
 def _ours_within(holder: object, seen: set[int]) -> Iterator[Estimator]:

@@ -2,9 +2,6 @@
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
-from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
-from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.preprocessing import LabelEncoder
 
 from fastclf._conversion.twins import twin_of
@@ -13,7 +10,10 @@ from fastclf.ensemble import HistGradientBoostingClassifier
 from fastclf.ensemble._boosting.model import BoostedTrees
 
 
-def _predictors(trees: BoostedTrees) -> list[TreePredictor]:
+def _predictors(trees: BoostedTrees) -> list[object]:
+    from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+    from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
     topology, links = trees.topology, Links(trees.topology)
     nodes, splits = np.zeros(len(links.ends), PREDICTOR_RECORD_DTYPE), links.splits
     roots = np.repeat(links.bounds[:-1], topology.n_splits)
@@ -38,6 +38,8 @@ def _predictors(trees: BoostedTrees) -> list[TreePredictor]:
 
 
 def convert_boosting(model: HistGradientBoostingClassifier) -> BaseEstimator:
+    from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
+
     twin, predictors = twin_of(model), _predictors(model._trees)
     width = model.n_trees_per_iteration_
     twin._predictors = [predictors[at : at + width] for at in range(0, len(predictors), width)]

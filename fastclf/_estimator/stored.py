@@ -3,10 +3,7 @@
 Pickles refer to `blank_estimator` by this module's path, so neither may move.
 """
 
-import importlib
-import importlib.util
 from collections.abc import Iterable
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 import fastclf
@@ -33,12 +30,6 @@ def exported_name(kind: type) -> str | None:
     return next((c.__name__ for c in kind.__mro__ if c is estimator_class(c.__name__)), None)
 
 
-def family_file(package: str, name: str) -> ModuleType | None:
-    """The file in `package` that is named after the public module of this estimator, if any."""
-    path = f"{package}.{fastclf._ESTIMATORS[name]}"
-    return importlib.import_module(path) if importlib.util.find_spec(path) else None
-
-
 def blank_estimator(name: str) -> "Estimator":
     """An instance awaiting its state. Going by public name leaves private modules free to move."""
     kind = estimator_class(name)
@@ -63,11 +54,11 @@ def is_fitted(attributes: Iterable[str]) -> bool:
 
 
 def migrate(kind: type, attributes: dict[str, object], version: int) -> None:
-    """Bring the attributes of a fit up to date, by the steps in `_storage/migrations`."""
+    """Bring the attributes of a fit up to date, by the steps in `_storage.migrations`."""
     if version == FORMAT_VERSION or not is_fitted(attributes):
         return
-    name = exported_name(kind)
-    if name and (family := family_file("fastclf._storage.migrations", name)):
-        for old in range(version, FORMAT_VERSION):
-            if step := getattr(family, f"FROM_{old}", {}).get(name):
-                step(attributes)
+    from fastclf._storage.migrations import STEPS
+
+    for old in range(version, FORMAT_VERSION):
+        if step := STEPS.get((exported_name(kind), old)):
+            step(attributes)

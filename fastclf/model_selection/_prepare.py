@@ -22,7 +22,7 @@ from fastclf._estimator.weights import as_sample_weight, weighted_median
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf.model_selection._words import Lexicon, learn_lexicon, vectorize
 
-_MISSING, _RARE = -1, -2
+MISSING, RARE = -1, -2
 _FEW_VALUES = 20
 _MOST_RECORD_CELLS = 64
 
@@ -39,7 +39,7 @@ class _Layout(NamedTuple):
 
 
 def _codes(columns: Array) -> Array:
-    return np.where(np.isnan(columns), _MISSING, columns).astype(np.int64)
+    return np.where(np.isnan(columns), MISSING, columns).astype(np.int64)
 
 
 class TablePreparer(TransformerMixin, TableEstimator):
@@ -90,7 +90,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
         fill_=Floats("numeric"),
         offset_=Floats("numeric"),
         scale_=Floats("numeric"),
-        _indicated=ListOf(Integers(None, least=_MISSING)),
+        _indicated=ListOf(Integers(None, least=MISSING)),
         _lexicons=ListOf(
             Record(
                 Lexicon, column=rules.integer(0), words=Values(None, dtype=object), idf=Floats(None)
@@ -98,7 +98,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
         ),
     )
     _max_categories = MAX_LENGTH
-    _dropped_code = _RARE
+    _dropped_code = RARE
     __metadata_request__fit: ClassVar = {"sample_weight": True}
 
     def __init__(
@@ -177,7 +177,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
     def _learn_indicators(self, matrix: Array, weights: Array | None) -> None:
         chosen, has_rare = {}, np.zeros(self.n_features_in_, bool)
         for at in np.flatnonzero(self.is_categorical_).tolist():
-            places = _codes(matrix[:, at]) - _MISSING
+            places = _codes(matrix[:, at]) - MISSING
             rows, totals = np.bincount(places), np.bincount(places, weights)
             is_offered, is_single = rows > 0, (rows == 1) & (totals < 2)
             n_values, n_single = np.count_nonzero(is_offered), np.count_nonzero(is_single)
@@ -186,19 +186,19 @@ class TablePreparer(TransformerMixin, TableEstimator):
             is_offered &= all(lexicon.column != at for lexicon in self._lexicons)
             ranking = np.argsort(-totals, kind="stable")
             commonest = ranking[is_offered[ranking]][: self.max_categories]
-            chosen[at] = np.sort(commonest) + _MISSING
+            chosen[at] = np.sort(commonest) + MISSING
             has_rare[at] = np.count_nonzero(rows[1:]) > np.count_nonzero(commonest)
         new_codes = self._keep_categories({at: codes[codes >= 0] for at, codes in chosen.items()})
         self._indicated = [
-            np.append(new_codes[at], _MISSING)[codes].astype(np.int64)
+            np.append(new_codes[at], MISSING)[codes].astype(np.int64)
             for at, codes in chosen.items()
         ]
         self._is_abridged = has_rare  # values seen only at weight 0 are unseen, not rare
 
     def _layout(self) -> _Layout:
         if "layout" not in self._derived:
-            sizes = [len(known) - _RARE for known in self.categories_ if known is not None]
-            starts = np.cumsum([0, *sizes])[:-1] - _RARE
+            sizes = [len(known) - RARE for known in self.categories_ if known is not None]
+            starts = np.cumsum([0, *sizes])[:-1] - RARE
             slots, width = np.full(sum(sizes), -1), len(self.fill_)
             for start, codes in zip(starts, self._indicated, strict=True):
                 slots[start + codes] = width + np.arange(len(codes))
@@ -256,7 +256,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
             for at, fill, offset, scale in zip(*numeric, strict=True)
         ]
         for at, start in zip(layout.categorical.tolist(), layout.starts.tolist(), strict=True):
-            code = _MISSING if math.isnan(cells[at]) else int(cells[at])
+            code = MISSING if math.isnan(cells[at]) else int(cells[at])
             if (slot := layout.slots.item(start + code)) >= 0:
                 prepared[0, slot] = 1
         return prepared

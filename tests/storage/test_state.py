@@ -1,5 +1,4 @@
 import pickle
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from fastclf._estimator.state import (
     Size,
     State,
 )
+from fastclf._storage.migrations import STEPS
 from tests.models import sample
 
 
@@ -96,8 +96,7 @@ class Subclass(fastclf.GaussianNB):
 
 
 def test_old_fits_take_new_defaults_and_the_steps_of_their_class(monkeypatch):
-    family = SimpleNamespace(FROM_1={"GaussianNB": lambda state: state.update(migrated=True)})
-    monkeypatch.setattr(stored, "family_file", lambda package, name: family)
+    monkeypatch.setitem(STEPS, ("GaussianNB", 1), lambda state: state.update(migrated=True))
     fitted = Subclass(var_smoothing=0.5).fit(*sample())
     for model, is_migrated in ((fitted, True), (Subclass(), False)):
         state = model.__getstate__() | {stored.VERSION_KEY: 1}

@@ -1,4 +1,4 @@
-"""`TablePreparer` as scikit-learn's steps, and a search as its best model."""
+"""`TablePreparer` as scikit-learn's steps."""
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -7,18 +7,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from fastclf._conversion import to_sklearn
 from fastclf._conversion.twins import refusal, refuse_kinds_from
 from fastclf._estimator.cells import Kind
-from fastclf.model_selection import TablePreparer
-
-_MISSING, _RARE = -1, -2
-
-
-def _best(search: BaseEstimator) -> BaseEstimator:
-    if not hasattr(search, "best_estimator_"):
-        raise refusal(search, "it kept no model. Fit with refit=True.")
-    return to_sklearn(search.best_estimator_)
+from fastclf.model_selection._prepare import MISSING, RARE, TablePreparer
 
 
 def _indicators(model: TablePreparer, at: int, indicated: list[int]) -> Pipeline:
@@ -29,16 +20,16 @@ def _indicators(model: TablePreparer, at: int, indicated: list[int]) -> Pipeline
         OrdinalEncoder(
             categories=[values],
             handle_unknown="use_encoded_value",
-            unknown_value=_RARE if model._is_abridged[at] else _MISSING,
-            encoded_missing_value=_MISSING,
+            unknown_value=RARE if model._is_abridged[at] else MISSING,
+            encoded_missing_value=MISSING,
         ),
         # To the encoder, None is one more category.
-        SimpleImputer(missing_values=len(known), strategy="constant", fill_value=_MISSING),
+        SimpleImputer(missing_values=len(known), strategy="constant", fill_value=MISSING),
         OneHotEncoder(categories=[indicated], handle_unknown="ignore", sparse_output=False),
     )
 
 
-def _preparer(model: TablePreparer) -> BaseEstimator:
+def convert_preparer(model: TablePreparer) -> BaseEstimator:
     """Fitted on one made-up row, and then given our statistics."""
     if model._lexicons:
         raise refusal(model, "text_features has no twin. Use a TfidfVectorizer.")
@@ -70,6 +61,3 @@ def _preparer(model: TablePreparer) -> BaseEstimator:
         if len(categorical):
             twin.feature_names_in_ = names.copy()
     return twin
-
-
-CONVERTERS = {"GridSearchCV": _best, "RandomizedSearchCV": _best, "TablePreparer": _preparer}

@@ -1,20 +1,19 @@
-"""Trees as scikit-learn's."""
+"""Trees and forests as scikit-learn's."""
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from fastclf._compute import Array
 from fastclf._conversion.twins import refusal, twin_of
 from fastclf._data.checks import column_title
 from fastclf._estimator.base import Estimator
+from fastclf.ensemble._forest import BaseForest
 from fastclf.tree import DecisionTreeClassifier
 
 _LEAF, _UNDEFINED = -1, -2
 _MOST_MISROUTED = 1e-3  # share of the rows, as estimated
 _WIDEST_GUESS = 1000
 _ROUNDING = 1e-4  # relative, with room for values that were centred in float32
-_TREES_KNOW_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 
 
 def _widths(model: DecisionTreeClassifier, splits: Array, spreads: Array | None) -> Array:
@@ -76,7 +75,9 @@ def _float32_thresholds(model: DecisionTreeClassifier, thresholds: Array) -> Arr
     return np.where(thresholds.view(np.int64) & 0xFFFFF, nearest, thresholds)
 
 
-def _tree(model: DecisionTreeClassifier) -> Tree:
+def _tree(model: DecisionTreeClassifier) -> object:
+    from sklearn.tree._tree import NODE_DTYPE, Tree
+
     ours = model.tree_
     is_split = ours.children_left != _LEAF
     nodes = np.zeros(ours.node_count, NODE_DTYPE)
@@ -87,7 +88,7 @@ def _tree(model: DecisionTreeClassifier) -> Tree:
     nodes["threshold"] = _UNDEFINED
     nodes["threshold"][is_split] = _float32_thresholds(model, ours.threshold[is_split])
     shape = [model.n_features_in_, np.array([len(model.classes_)], np.intp), 1]
-    if _TREES_KNOW_CATEGORIES:
+    if "split_kind" in NODE_DTYPE.names:  # from scikit-learn 1.10
         nodes["split_kind"][~is_split] = _LEAF
         shape.append(np.full(model.n_features_in_, -1, np.intp))
     tree = Tree(*shape)
@@ -104,4 +105,11 @@ def convert_tree(model: DecisionTreeClassifier, owner: Estimator | None = None) 
     return twin
 
 
-CONVERTERS = {"DecisionTreeClassifier": convert_tree, "ExtraTreeClassifier": convert_tree}
+def convert_forest(model: BaseForest) -> BaseEstimator:
+    twin = twin_of(model, ("n_classes_", "n_outputs_"))
+    twin.estimator_ = twin.estimator
+    twin.estimators_ = [convert_tree(tree, model) for tree in model.estimators_]
+    for tree in twin.estimators_:  # its forest hands the trees bare arrays and class numbers
+        vars(tree).pop("feature_names_in_", None)
+        tree.classes_ = np.arange(len(model.classes_), dtype=np.float64)
+    return twin

@@ -3,16 +3,27 @@
 from typing import TYPE_CHECKING
 
 from fastclf._mirror import mirror as _mirror
-from fastclf.metrics._agreement import balanced_accuracy_score, cohen_kappa_score
-from fastclf.metrics._auc import auc, auc_grade, roc_auc_score
+from fastclf.metrics._auc import (
+    auc,
+    auc_grade,
+    average_precision_score,
+    roc_auc_score,
+    top_k_accuracy_score,
+)
 from fastclf.metrics._confusion import confusion_matrix, multilabel_confusion_matrix
 from fastclf.metrics._costs import least_cost_decision, total_cost
 from fastclf.metrics._curves import precision_recall_curve, roc_curve
 from fastclf.metrics._probabilities import brier_score_loss, calibration_curve, log_loss
-from fastclf.metrics._ranking import average_precision_score, top_k_accuracy_score
-from fastclf.metrics._report import MetricReport, metric_report
+from fastclf.metrics._report import (
+    MetricReport,
+    classification_report,
+    metric_report,
+    precision_recall_fscore_support,
+)
 from fastclf.metrics._scores import (
     accuracy_score,
+    balanced_accuracy_score,
+    cohen_kappa_score,
     f1_score,
     false_discovery_rate,
     false_negative_rate,
@@ -26,7 +37,6 @@ from fastclf.metrics._scores import (
     recall_score,
     true_negative_rate,
 )
-from fastclf.metrics._summaries import classification_report, precision_recall_fscore_support
 from fastclf.metrics._thresholds import (
     threshold_for_best,
     threshold_for_cost,

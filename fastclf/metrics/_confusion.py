@@ -6,7 +6,6 @@ from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG, NONE, one_of
 from fastclf._typing import Label, VectorLike
 from fastclf._warnings import warn
-from fastclf.metrics import _inputs
 from fastclf.metrics._counts import count_cells, count_outcomes, read_pair
 
 MOST_CLASSES = 30_000  # a matrix of 7 GB
@@ -29,16 +28,10 @@ def labelled_confusion(
     normalize: str | None,
 ) -> tuple[list[Label], Array]:
     _NORMALIZE.check("normalize", normalize, "confusion_matrix")
-    y_true, y_pred, weights = read_pair(y_true, y_pred, sample_weight)
-    classes, rows, columns, counts = count_cells(y_true, y_pred, weights)
-    if labels is not None:
-        labels = _inputs.read_labels(labels, classes)
-        places = _inputs.positions(classes, labels)
-        classes, rows, columns = labels, places[rows], places[columns]
-        if rows.min() == len(labels):
-            raise ValueError("At least one label specified must be in y_true; check labels.")
-        kept = np.maximum(rows, columns) < len(labels)
-        rows, columns, counts = rows[kept], columns[kept], counts[kept]
+    cells = count_cells(read_pair(y_true, y_pred, sample_weight))
+    classes, rows, columns, counts = cells.among(
+        labels, "At least one label specified must be in y_true"
+    )
     size = len(classes)
     if size > MOST_CLASSES:
         raise ValueError(
@@ -117,8 +110,8 @@ def multilabel_confusion_matrix(
     ndarray of shape (n_classes, 2, 2)
     """
     FLAG.check("samplewise", samplewise, "multilabel_confusion_matrix")
-    actual, predicted, weights = read_pair(y_true, y_pred, sample_weight)
-    counts = np.column_stack(count_outcomes(actual, predicted, weights, labels, samplewise)[1])
-    if samplewise and weights is not None:
-        counts *= weights[:, None]
+    pair = read_pair(y_true, y_pred, sample_weight)
+    counts = np.column_stack(count_outcomes(pair, labels, samplewise)[1])
+    if samplewise and pair.weights is not None:
+        counts *= pair.weights[:, None]
     return _whole_if_possible(counts, sample_weight).reshape(-1, 2, 2)

@@ -8,7 +8,7 @@ from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG
 from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
-from fastclf.metrics._counts import read_pair
+from fastclf.metrics._counts import count_cells, read_pair
 
 CostTable: TypeAlias = Any  # a frame, an array, or nested lists of numbers and vectors
 
@@ -100,20 +100,14 @@ def total_cost(
     float
     """
     FLAG.check("normalize", normalize, "total_cost")
-    y_true, y_pred, weights = read_pair(y_true, y_pred, sample_weight)
-    actual, predicted = _inputs.encode_pair(y_true, y_pred)
-    classes = _inputs.united(actual.classes, predicted.classes, "y_true and y_pred")
-    if labels is not None:
-        classes = _inputs.read_labels(labels, classes)
-    rows, columns = (
-        _inputs.all_positions(y.classes, classes)[y.codes] for y in (actual, predicted)
-    )
-    paid = read_costs(costs, classes, len(rows)).of(rows, columns)
-    total = (paid if weights is None else paid * weights).sum()
+    pair = read_pair(y_true, y_pred, sample_weight)
+    present, actual, predicted, counts = count_cells(pair, per_row=True)
+    classes = present if labels is None else _inputs.read_labels(labels, present)
+    places = _inputs.all_positions(present, classes)
+    paid = read_costs(costs, classes, len(counts)).of(places[actual], places[predicted])
+    total = (paid * counts).sum()
     check_sums(total)
-    if normalize:
-        total /= len(paid) if weights is None else weights.sum()
-    return float(total)
+    return float(total / counts.sum() if normalize else total)
 
 
 def least_cost_decision(

@@ -1,17 +1,21 @@
 """Labels, scores and probabilities as users hand them to a metric."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import run_tasks, thread_count
+from fastclf._compute.threads import map_rows, thread_count
 from fastclf._data.rows import contiguous
 from fastclf._estimator._kernels.scan import recode
 from fastclf._estimator.labels import as_array, as_labels, encode_labels
+from fastclf._estimator.weights import as_sample_weight
 from fastclf._typing import Label, VectorLike
 from fastclf.metrics._kernels.count import number_few
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _FEW_ROWS, _MANY_ROWS = 4000, 100_000
 _FEW_CLASSES = 32
@@ -26,8 +30,13 @@ class Coded(NamedTuple):
     codes: Array
 
 
-def threads_for(n_rows: int) -> int:
-    return thread_count(None) if n_rows > _MANY_ROWS else 1
+def side_by_side(
+    work: Callable[[Item], Result], items: Sequence[Item], n_rows: int
+) -> list[Result]:
+    """The result for each item, on threads if the rows are many."""
+    if n_rows <= _MANY_ROWS:
+        return list(map(work, items))
+    return map_rows(lambda at, _: work(items[at]), len(items), n_rows, None, most=1)
 
 
 def read_target(y: VectorLike, name: str) -> Array:
@@ -89,29 +98,21 @@ def encode(target: Array, name: str) -> Coded:
         )
     if target.dtype.kind == "b" and target.any() and not target.all():
         return Coded([False, True], target.astype(np.int32))
-    classes, codes = _encode_few(target) or encode_labels(target, name, threads_for(len(target)))
+    classes, codes = _encode_few(target) or encode_labels(target, name, thread_count(None))
     return Coded(classes.tolist(), codes)
 
 
-def encode_pair(y_true: Array, y_pred: Array) -> tuple[Coded, Coded]:
-    """Floats and text take one thread each, so the two are numbered side by side."""
-    if len(y_true) <= _MANY_ROWS or y_true.dtype.kind not in "fUS":
-        return encode(y_true, "y_true"), encode(y_pred, "y_pred")
-    targets, coded = [(y_true, "y_true"), (y_pred, "y_pred")], {}
-
-    def encode_one(at: int, _: int) -> None:
-        coded[at] = encode(*targets[at])
-
-    run_tasks(encode_one, 2, threads_for(len(y_true)))
-    return coded[0], coded[1]
-
-
-def check_lengths(y_true: Array, other: Array, name: str) -> None:
-    if len(y_true) != len(other):
+def read_truth(
+    y_true: VectorLike, sample_weight: VectorLike | None, answers: Array, name: str
+) -> tuple[Array, Array | None]:
+    """The target and the weights, for as many rows as the answers of that name have."""
+    target = read_target(y_true, "y_true")
+    if len(target) != len(answers):
         raise ValueError(
-            f"y_true and {name} have inconsistent numbers of samples: [{len(y_true)},"
-            f" {len(other)}]; give one of each per row."
+            f"y_true and {name} have inconsistent numbers of samples: [{len(target)},"
+            f" {len(answers)}]; give one of each per row."
         )
+    return target, as_sample_weight(sample_weight, len(target))
 
 
 def _in_order(labels: Iterable[Any]) -> list[Label]:

@@ -6,20 +6,11 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._estimator.parameters import FLAG, integer, one_of
-from fastclf._estimator.weights import as_sample_weight
 from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
-from fastclf.metrics._ratios import unit_scale
+from fastclf.metrics._ratios import mean
 
 _MOST_BINS = 1_000_000
-
-
-def _read_target(
-    y_true: VectorLike, proba: Array, sample_weight: VectorLike | None
-) -> tuple[Array, Array | None]:
-    target = _inputs.read_target(y_true, "y_true")
-    _inputs.check_lengths(target, proba, "y_proba")
-    return target, as_sample_weight(sample_weight, len(target))
 
 
 def _is_marks(target: Array, proba: Array, labels: VectorLike | None) -> bool:
@@ -45,12 +36,6 @@ def _positive_of_two(actual: _inputs.Coded, pos_label: Label) -> Array:
             " a binary target; for one class against the rest, pass y_true == label."
         )
     return _inputs.positive_rows(actual, pos_label)
-
-
-def _mean(losses: Array, weights: Array | None) -> float:
-    if weights is not None:
-        weights = weights * unit_scale(weights.sum())
-    return float(np.average(losses, weights=weights))
 
 
 def log_loss(
@@ -90,7 +75,7 @@ def log_loss(
     if len(given_once) != 1:
         raise ValueError("log_loss needs the probabilities once, as y_proba or as y_pred.")
     proba = _inputs.read_probabilities(given_once[0], "y_proba")
-    target, weights = _read_target(y_true, proba, sample_weight)
+    target, weights = _inputs.read_truth(y_true, sample_weight, proba, "y_proba")
     if _is_marks(target, proba, labels):
         losses = np.einsum("ij,ij->i", _surprise(proba, proba.dtype), target)
     else:
@@ -101,7 +86,7 @@ def log_loss(
             given = proba[np.arange(len(codes)), codes]
         losses = _surprise(given, proba.dtype)
     if normalize:
-        return _mean(losses, weights)
+        return mean(losses, weights)
     return float((losses if weights is None else losses * weights).sum())
 
 
@@ -137,26 +122,22 @@ def brier_score_loss(
     """
     (FLAG | one_of("auto")).check("scale_by_half", scale_by_half, "brier_score_loss")
     proba = _inputs.read_probabilities(y_proba, "y_proba")
-    target, weights = _read_target(y_true, proba, sample_weight)
+    target, weights = _inputs.read_truth(y_true, sample_weight, proba, "y_proba")
     errors = proba.astype(np.float64)
     if _is_marks(target, proba, labels):
         losses = ((errors - target) ** 2).sum(axis=1)
     elif proba.ndim == 1:
         actual = _classes_of(target)
-        greatest = actual.classes[-1]
-        if (
-            pos_label is None
-            and not isinstance(greatest, str)
-            and actual.classes not in ([0], [-1])
-        ):
-            pos_label = greatest
+        has_no_greater = isinstance(actual.classes[-1], str) or actual.classes in ([0], [-1])
+        if pos_label is None and not has_no_greater:
+            pos_label = actual.classes[-1]
         losses = 2 * (errors - _positive_of_two(actual, pos_label)) ** 2
     else:
         codes = _inputs.column_codes(_classes_of(target), labels, proba.shape[1], "y_proba")
         errors[np.arange(len(codes)), codes] -= 1
         losses = np.einsum("ij,ij->i", errors, errors)
     is_halved = proba[0].size <= 2 if scale_by_half == "auto" else scale_by_half
-    return _mean(losses, weights) / (2 if is_halved else 1)
+    return mean(losses, weights) / (2 if is_halved else 1)
 
 
 def _quantiles(values: Array, weights: Array | None, shares: Array) -> Array:
@@ -191,7 +172,7 @@ def calibration_bins(
     integer(1, _MOST_BINS).check("n_bins", n_bins, "calibration_curve")
     one_of("uniform", "quantile").check("strategy", strategy, "calibration_curve")
     proba = _inputs.one_per_row(_inputs.read_probabilities(y_prob, "y_prob"), "y_prob")
-    target, weights = _read_target(y_true, proba, sample_weight)
+    target, weights = _inputs.read_truth(y_true, sample_weight, proba, "y_proba")
     is_positive = _positive_of_two(_classes_of(target), pos_label)
     edges = np.linspace(0, 1, n_bins + 1)[1:-1]
     if strategy == "quantile" and n_bins > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastclf._compute import Array
-from fastclf._estimator.parameters import INFINITY, Rule, real
+from fastclf._estimator.parameters import INFINITY, Rule, one_of, real
 from fastclf._typing import Label
 from fastclf._warnings import warn
 from fastclf.metrics._counts import Outcomes
@@ -17,16 +17,9 @@ Scores: TypeAlias = Any  # a float, or with `average=None` an array; a union wou
 ZeroDivision: TypeAlias = float | str
 
 BETA = real(0) | INFINITY
-ZERO_DIVISION = Rule(
-    "'warn', 0, 1 or nan",
-    lambda v: (
-        v == "warn" if isinstance(v, str) else isinstance(v, int | float | np.number) and _fills(v)
-    ),
-)
-
-
-def _fills(number: float | np.number) -> bool:
-    return number in (0, 1) or math.isnan(number)
+NAN = Rule("nan", lambda v: isinstance(v, float | np.floating) and math.isnan(v))
+_FILL = Rule("0, 1", lambda v: isinstance(v, int | float | np.number) and v in (0, 1))
+ZERO_DIVISION = Rule("'warn', 0, 1 or nan", (one_of("warn") | _FILL | NAN).accepts)
 
 
 class Ratio(NamedTuple):
@@ -94,24 +87,29 @@ def evaluate(ratio: Ratio, counts: Outcomes) -> Array:
     return np.divide(numerator, denominator, out=values, where=denominator > 0)
 
 
-def fill_undefined(values: Array, zero_division: ZeroDivision) -> Array:
-    return np.where(np.isnan(values), 0.0 if zero_division == "warn" else zero_division, values)
-
-
-def describe_undefined(ratio: Ratio, values: Array, labels: list[Label] | None) -> str | None:
-    undefined = np.isnan(values).nonzero()[0]
-    if len(undefined) == 0:
-        return None
-    where = "" if labels is None else f" for labels {[labels[at] for at in undefined[:10]]}"
-    return f"{ratio.title} is ill-defined and being set to 0.0{where} due to {ratio.lack}."
-
-
 def warn_undefined(description: str) -> None:
     warn(
         f"{description} Choose the value with zero_division: 0, 1, or nan to leave it out of"
         " averages.",
         UndefinedMetricWarning,
     )
+
+
+def filled(
+    ratio: Ratio,
+    counts: Outcomes,
+    zero_division: ZeroDivision,
+    labels: list[Label] | None = None,
+    complain: Callable[[str], None] = warn_undefined,
+) -> Array:
+    """The ratio, with `zero_division` where it is undefined. `labels` name those in a warning."""
+    values = evaluate(ratio, counts)
+    undefined = np.isnan(values).nonzero()[0]
+    if len(undefined) and zero_division == "warn":
+        where = "" if labels is None else f" for labels {[labels[at] for at in undefined[:10]]}"
+        complain(f"{ratio.title} is ill-defined and being set to 0.0{where} due to {ratio.lack}.")
+    values[undefined] = 0.0 if zero_division == "warn" else zero_division
+    return values
 
 
 def pooled(counts: Outcomes) -> Outcomes:
@@ -121,12 +119,18 @@ def pooled(counts: Outcomes) -> Outcomes:
 
 
 def mean(values: Array, weights: Array | None = None) -> float:
+    """What weighs nothing is left out, even if it is NaN. NaN if nothing is left."""
+    if weights is None:
+        return float(values.sum() / len(values)) if len(values) else math.nan
+    if not weights.all():
+        values, weights = values[weights > 0], weights[weights > 0]
+    weights = weights * unit_scale(weights.sum())
+    return float((values * weights).sum() / weights.sum()) if len(values) else math.nan
+
+
+def mean_of_defined(values: Array, weights: Array | None = None) -> float:
     """The mean of the values that are not NaN; the plain one if they all weigh nothing."""
     defined = values == values
-    if not defined.all():
-        values, weights = values[defined], None if weights is None else weights[defined]
-    if len(values) == 0:
-        return math.nan
-    if weights is None or not weights.any():
-        return float(values.sum() / len(values))
-    return float((values * weights).sum() / weights.sum())
+    if weights is None or not weights[defined].any():
+        return mean(values[defined])
+    return mean(values[defined], weights[defined])

@@ -1,18 +1,34 @@
-"""Every label metric from one count."""
+"""Several label metrics from one count: all eleven, or scikit-learn's three, as arrays or text."""
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from fastclf._compute import Array
+from fastclf._estimator.parameters import FLAG, integer
 from fastclf._typing import Label, VectorLike
+from fastclf._warnings import warn
 from fastclf.metrics import _ratios
-from fastclf.metrics._counts import Outcomes, class_outcomes, count_cells, read_pair
+from fastclf.metrics._counts import count_cells, read_pair
 from fastclf.metrics._inputs import read_labels
-from fastclf.metrics._ratios import ZeroDivision
+from fastclf.metrics._ratios import (
+    BETA,
+    RATIOS,
+    ZERO_DIVISION,
+    Scores,
+    ZeroDivision,
+    mean_of_defined,
+)
+from fastclf.metrics._scores import Tally, check_average, tally
 
+_Line: TypeAlias = dict[str, float]
 _AVERAGES = ("micro", "macro", "weighted")
+_COLUMNS = ("precision", "recall", "f1-score", "support")
+_WARNED = ("precision", "recall", "f-score")
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -44,7 +60,7 @@ class MetricReport:
     mcc: float
 
     def __repr__(self) -> str:
-        keys = list(_ratios.RATIOS)
+        keys = list(RATIOS)
         rows = [["", *("ACC" if key == "accuracy" else key.upper() for key in keys), "support"]]
         for at, label in enumerate(self.labels):
             values = (f"{self.per_class[key][at]:.3f}" for key in keys)
@@ -83,35 +99,153 @@ def metric_report(
     -------
     MetricReport
     """
-    _ratios.ZERO_DIVISION.check("zero_division", zero_division, "metric_report")
-    cells = count_cells(*read_pair(y_true, y_pred, sample_weight))
-    all_counts = class_outcomes(cells)
+    ZERO_DIVISION.check("zero_division", zero_division, "metric_report")
+    cells = count_cells(read_pair(y_true, y_pred, sample_weight))
+    all_counts = cells.outcomes()
     if labels is None:
         labels = list(itertools.compress(cells.classes, all_counts.occurring()))
     else:
         labels = read_labels(labels, cells.classes)
-    counts = class_outcomes(cells, labels)
+    counts = cells.outcomes(labels)
     pooled, support = _ratios.pooled(counts), counts.tp + counts.fn
-    undefined: list[str] = []
-
-    def evaluate(
-        ratio: _ratios.Ratio, outcomes: Outcomes, names: list[Label] | None = None
-    ) -> Array:
-        values = _ratios.evaluate(ratio, outcomes)
-        if description := _ratios.describe_undefined(ratio, values, names):
-            undefined.append(description)
-        return _ratios.fill_undefined(values, zero_division)
-
-    per_class = {key: evaluate(ratio, counts, labels) for key, ratio in _ratios.RATIOS.items()}
+    lacks: list[str] = []
+    filled = functools.partial(_ratios.filled, zero_division=zero_division, complain=lacks.append)
+    per_class = {key: filled(ratio, counts, labels=labels) for key, ratio in RATIOS.items()}
     report = MetricReport(
         labels,
         {**per_class, **counts._asdict(), "support": support},
-        micro={key: evaluate(ratio, pooled).item() for key, ratio in _ratios.RATIOS.items()},
-        macro={key: _ratios.mean(values) for key, values in per_class.items()},
-        weighted={key: _ratios.mean(values, support) for key, values in per_class.items()},
+        micro={key: filled(ratio, pooled).item() for key, ratio in RATIOS.items()},
+        macro={key: mean_of_defined(values) for key, values in per_class.items()},
+        weighted={key: mean_of_defined(values, support) for key, values in per_class.items()},
         accuracy=float(all_counts.tp.sum() / np.sum(all_counts.tp + all_counts.fn)),
-        mcc=evaluate(_ratios.OVERALL_MCC, all_counts).item(),
+        mcc=filled(_ratios.OVERALL_MCC, all_counts).item(),
     )
-    if undefined and zero_division == "warn":
-        _ratios.warn_undefined(" ".join(undefined))
+    if lacks:
+        _ratios.warn_undefined(" ".join(lacks))
     return report
+
+
+def _three_scores(
+    counted: Tally, beta: float, zero_division: ZeroDivision, warn_for: Collection[str]
+) -> list[Scores]:
+    ratios = zip(_WARNED, (RATIOS["ppv"], RATIOS["tpr"], _ratios.f_ratio(beta)), strict=True)
+    silent = 0 if zero_division == "warn" else zero_division
+    return [counted.score(r, zero_division if name in warn_for else silent) for name, r in ratios]
+
+
+def _support(counted: Tally, is_weighted: bool) -> Array:
+    support = counted.counts.tp + counted.counts.fn
+    return support if is_weighted else support.astype(np.int64)
+
+
+def precision_recall_fscore_support(
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    *,
+    beta: float = 1.0,
+    labels: VectorLike | None = None,
+    pos_label: Label = 1,
+    average: str | None = None,
+    warn_for: Collection[str] = _WARNED,
+    sample_weight: VectorLike | None = None,
+    zero_division: ZeroDivision = "warn",
+) -> tuple[Scores, Scores, Scores, Array | None]:
+    """Precision, recall, F-beta and the size of each class, from one count.
+
+    Parameters
+    ----------
+    y_true, y_pred, beta, labels, pos_label, average, sample_weight, zero_division
+        As for `fbeta_score`, but `average` is None by default.
+    warn_for : collection of {"precision", "recall", "f-score"}, default all
+        The metrics that warn of 0 / 0.
+
+    Returns
+    -------
+    precision, recall, fbeta : float, or ndarray of shape (n_classes,) for ``average=None``
+    support : ndarray of shape (n_classes,), or None with an average
+    """
+    BETA.check("beta", beta, "precision_recall_fscore_support")
+    check_average("precision_recall_fscore_support", average, pos_label, zero_division)
+    counted = tally(read_pair(y_true, y_pred, sample_weight), labels, pos_label, average)
+    precision, recall, fbeta = _three_scores(counted, beta, zero_division, warn_for)
+    support = None if average else _support(counted, sample_weight is not None)
+    return precision, recall, fbeta, support
+
+
+def _as_text(
+    classes: list[tuple[str, _Line]], averages: dict[str, _Line], digits: int, count: type
+) -> str:
+    width = max(len("weighted avg"), digits, *(len(name) for name, _ in classes))
+
+    def line(name: str, cells: Sequence[object]) -> str:
+        return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
+
+    def cells(figures: _Line, n_blank: int = 0) -> list[object]:
+        *scores, support = figures.values()
+        return [*[""] * n_blank, *(f"{s:.{digits}f}" for s in scores[n_blank:]), count(support)]
+
+    upper = "".join(line(name, cells(figures)) for name, figures in classes)
+    lower = "".join(line(n, cells(f, 2 if n == "accuracy" else 0)) for n, f in averages.items())
+    return "\n".join([line("", _COLUMNS), upper, lower])
+
+
+def classification_report(
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    *,
+    labels: VectorLike | None = None,
+    target_names: Sequence[str] | None = None,
+    sample_weight: VectorLike | None = None,
+    digits: int = 2,
+    output_dict: bool = False,
+    zero_division: ZeroDivision = "warn",
+) -> str | dict[str, _Line | float]:
+    """Precision, recall, F1 and size of each class, with their averages, in scikit-learn's layout.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, sample_weight, zero_division
+        As for `f1_score`.
+    target_names : sequence of str, optional
+        What to call each class.
+    digits : int, default=2
+        Decimal places in the text.
+    output_dict : bool, default=False
+        Give the unrounded figures by line and column, instead of text.
+
+    Returns
+    -------
+    str or dict
+    """
+    ZERO_DIVISION.check("zero_division", zero_division, "classification_report")
+    integer(0).check("digits", digits, "classification_report")
+    FLAG.check("output_dict", output_dict, "classification_report")
+    pair = read_pair(y_true, y_pred, sample_weight)
+    counted = tally(pair, labels, None, None)
+    names = list(map(str, counted.labels if target_names is None else target_names))
+    if len(names) != len(counted.labels):
+        fault = f"There are {len(counted.labels)} classes, but target_names has {len(names)} names"
+        if labels is None:
+            raise ValueError(f"{fault}; name the classes with labels.")
+        warn(f"{fault}, so the report stops at the fewer.")
+    support = _support(counted, sample_weight is not None)
+    by_class = np.column_stack([*_three_scores(counted, 1, zero_division, _WARNED), support])
+    classes = [
+        (name, dict(zip(_COLUMNS, figures, strict=True)))
+        for name, figures in zip(names, by_class.tolist(), strict=False)
+    ]
+    is_flat = pair.actual.ndim == 1
+    is_whole = is_flat and (
+        labels is None or {*tally(pair, None, None, None).labels} <= {*counted.labels}
+    )
+    tallies = {way: counted._replace(average=way) for way in _AVERAGES}
+    if not is_flat:
+        tallies["samples"] = tally(pair, labels, None, "samples")
+    averages = {}
+    for way, each in tallies.items():
+        figures = [*_three_scores(each, 1, zero_division, ()), support.sum()]
+        title = "accuracy" if is_whole and way == "micro" else f"{way} avg"
+        averages[title] = dict(zip(_COLUMNS, map(float, figures), strict=True))
+    if not output_dict:
+        return _as_text(classes, averages, digits, int if sample_weight is None else float)
+    return dict(classes) | {n: f["f1-score"] if n == "accuracy" else f for n, f in averages.items()}

@@ -1,33 +1,19 @@
 """The metrics of predicted labels, one function each."""
 
 import itertools
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
 
 from fastclf._compute import Array
-from fastclf._estimator.parameters import FLAG, NONE, one_of
+from fastclf._estimator.parameters import FLAG, NONE, one_of, real
 from fastclf._typing import Label, VectorLike
 from fastclf._warnings import warn
 from fastclf.metrics import _inputs, _ratios
-from fastclf.metrics._counts import (
-    Outcomes,
-    Pair,
-    class_outcomes,
-    count_cells,
-    count_outcomes,
-    read_pair,
-)
-from fastclf.metrics._ratios import (
-    BETA,
-    JACCARD,
-    OVERALL_MCC,
-    RATIOS,
-    ZERO_DIVISION,
-    Ratio,
-    Scores,
-    ZeroDivision,
-)
+from fastclf.metrics._counts import Outcomes, Pair, count_cells, count_outcomes, read_pair
+from fastclf.metrics._ratios import BETA, RATIOS, ZERO_DIVISION, Ratio, Scores, ZeroDivision
 
 _OVER_CLASSES = NONE | one_of("micro", "macro", "weighted", "samples")
 _AVERAGE = one_of("binary") | _OVER_CLASSES
@@ -40,31 +26,25 @@ class Tally(NamedTuple):
     labels: list[Label]
     counts: Outcomes
     average: str | None
-    is_averaged: Array | slice = slice(None)  # which classes take part in an average
+    is_averaged: Array | None = None  # which classes take part in an average, if not all
     row_weights: Array | None = None  # for "samples"
 
     def score(self, ratio: Ratio, zero_division: ZeroDivision) -> Scores:
         counts, average, labels = self.counts, self.average, self.labels
-        if average is not None and not isinstance(self.is_averaged, slice):
+        if average is not None and self.is_averaged is not None:
             counts = Outcomes(*(count[self.is_averaged] for count in counts))
             labels = list(itertools.compress(labels, self.is_averaged))
-        values = _ratios.evaluate(ratio, _ratios.pooled(counts) if average == "micro" else counts)
         named = labels if average in (None, "macro", "weighted") else None
-        if description := _ratios.describe_undefined(ratio, values, named):
-            values = _ratios.fill_undefined(values, zero_division)
-            if zero_division == "warn":
-                _ratios.warn_undefined(description)
-        if average is None:
-            return values
-        return _ratios.mean(
-            values, counts.tp + counts.fn if average == "weighted" else self.row_weights
-        )
+        counts = _ratios.pooled(counts) if average == "micro" else counts
+        values = _ratios.filled(ratio, counts, zero_division, named)
+        weights = counts.tp + counts.fn if average == "weighted" else self.row_weights
+        return values if average is None else _ratios.mean_of_defined(values, weights)
 
 
 def tally(pair: Pair, labels: VectorLike | None, pos_label: Label, average: str | None) -> Tally:
     is_flat = pair.actual.ndim == 1
     if average == "binary":
-        cells = count_cells(*pair) if is_flat else None
+        cells = count_cells(pair) if is_flat else None
         if cells is None or len(cells.classes) > 2:
             raise ValueError(
                 f"Target is {'multiclass' if cells else 'multilabel-indicator'} but"
@@ -72,8 +52,8 @@ def tally(pair: Pair, labels: VectorLike | None, pos_label: Label, average: str 
                 " value per class."
             )
         _inputs.check_pos_label(pos_label, cells.classes)
-        return Tally([pos_label], class_outcomes(cells, [pos_label]), average)
-    found, counts = count_outcomes(*pair, labels, average == "samples")
+        return Tally([pos_label], cells.outcomes([pos_label]), average)
+    found, counts = count_outcomes(pair, labels, average == "samples")
     if labels is None and is_flat and pair.weights is not None:
         return Tally(found, counts, average, counts.occurring())  # weight 0 adds no class
     return Tally(found, counts, average, row_weights=pair.weights if average == "samples" else None)
@@ -185,7 +165,7 @@ f1_score = _metric(
     "F1: 2 TP / (2 TP + FP + FN), the harmonic mean of precision and recall.",
 )
 jaccard_score = _metric(
-    "jaccard_score", JACCARD, "Jaccard index: TP / (TP + FP + FN), intersection over union."
+    "jaccard_score", _ratios.JACCARD, "Jaccard index: TP / (TP + FP + FN), intersection over union."
 )
 
 
@@ -259,7 +239,7 @@ def accuracy_score(
             raise ValueError("For counts per class, use multilabel_confusion_matrix.")
         return tally(pair, labels, None, average).score(RATIOS["accuracy"], "warn")
     if actual.ndim == 1:
-        cells = count_cells(actual, predicted, weights)
+        cells = count_cells(pair)
         is_right, counts = cells.actual == cells.predicted, cells.counts
     else:
         is_right = (actual == predicted).all(axis=1)
@@ -300,5 +280,95 @@ def matthews_corrcoef(
     pair = read_pair(y_true, y_pred, sample_weight)
     if average == "overall" and pair.actual.ndim == 2:
         raise ValueError("A multilabel target has no overall MCC; choose average='macro' or None.")
-    ratio = OVERALL_MCC if average == "overall" else RATIOS["mcc"]
+    ratio = _ratios.OVERALL_MCC if average == "overall" else RATIOS["mcc"]
     return tally(pair, labels, None, average).score(ratio, zero_division)
+
+
+def balanced_accuracy_score(
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    *,
+    sample_weight: VectorLike | None = None,
+    adjusted: bool = False,
+) -> float:
+    """The mean recall of the classes in `y_true`: the accuracy if they were equally common.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        Actual and predicted labels.
+    sample_weight : array-like of shape (n_samples,), optional
+        What each row counts for.
+    adjusted : bool, default=False
+        Rescale so that chance is 0 and perfection 1.
+
+    Returns
+    -------
+    float
+    """
+    FLAG.check("adjusted", adjusted, "balanced_accuracy_score")
+    _, fp, fn, tp = count_cells(read_pair(y_true, y_pred, sample_weight)).outcomes()
+    occurs = tp + fn > 0
+    if fp[~occurs].any():
+        warn("y_pred contains classes not in y_true; they have no recall, and are left out.")
+    score, chance = float(np.mean(tp[occurs] / (tp + fn)[occurs])), 1 / int(occurs.sum())
+    if adjusted and chance == 1:
+        warn("With one class in y_true the adjusted score is NaN.", UndefinedMetricWarning)
+        return math.nan
+    return (score - chance) / (1 - chance) if adjusted else score
+
+
+def cohen_kappa_score(
+    y1: VectorLike,
+    y2: VectorLike,
+    *,
+    labels: VectorLike | None = None,
+    weights: str | None = None,
+    sample_weight: VectorLike | None = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """Cohen's kappa (1960, 1968): how far two labellings agree beyond chance. 1 is fully.
+
+    Parameters
+    ----------
+    y1, y2 : array-like of shape (n_samples,)
+        The two labellings, in either order.
+    labels : array-like, optional
+        The classes in their order; rows with others are left out. By default all, sorted.
+    weights : {"linear", "quadratic"}, optional
+        Let a disagreement cost the distance between the classes in that order, or its square.
+    sample_weight : array-like of shape (n_samples,), optional
+        What each row counts for.
+    replace_undefined_by : float, default=nan
+        The value, with a warning, when chance alone would give full agreement.
+
+    Returns
+    -------
+    float
+    """
+    (NONE | one_of("linear", "quadratic")).check("weights", weights, "cohen_kappa_score")
+    replacement = real(-1, 1) | _ratios.NAN
+    replacement.check("replace_undefined_by", replace_undefined_by, "cohen_kappa_score")
+    order, first, second, counts = count_cells(read_pair(y1, y2, sample_weight)).among(
+        labels, "At least one label in labels must be present in y1"
+    )
+    shares = counts / (counts.sum() or 1)
+    p, q = (np.bincount(codes, shares, len(order)) for codes in (first, second))
+    distances, places = np.abs(first - second), np.arange(len(order))
+    # The disagreement of independent draws from p and q needs no square table.
+    if weights == "quadratic":
+        costs, centre = distances**2, (q * places).sum()
+        expected = ((p + q) * (places - centre) ** 2).sum()
+    elif weights == "linear":
+        costs, below_p, below_q = distances, p.cumsum(), q.cumsum()
+        expected = (below_p * (1 - below_q) + below_q * (1 - below_p)).sum()
+    else:
+        costs, expected = distances > 0, (p * (1 - q)).sum()
+    if np.count_nonzero(p + q) < 2:
+        warn(
+            "y1 and y2 have at most one of the labels between them, so kappa is undefined and set"
+            f" to replace_undefined_by={replace_undefined_by}.",
+            UndefinedMetricWarning,
+        )
+        return float(replace_undefined_by)
+    return float(1 - (shares * costs).sum() / expected)

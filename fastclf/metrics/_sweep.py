@@ -6,9 +6,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.sorting import scratch_around, sort
-from fastclf._compute.threads import run_tasks
 from fastclf._data.rows import contiguous
-from fastclf._estimator.weights import as_sample_weight
 from fastclf._typing import Label, VectorLike
 from fastclf.metrics import _inputs
 from fastclf.metrics._counts import Outcomes
@@ -41,13 +39,12 @@ def sweep(is_positive: Array, scores: Array, weights: Array | None) -> Sweep:
     n_negative = split(contiguous(scores), weights, contiguous(is_positive), keys, key_weights)
     thresholds, fp, tp = np.empty(n_rows, scores.dtype), np.empty(n_rows + 1), np.empty(n_rows + 1)
 
-    def sort_class(is_second: int, _: int) -> None:
-        run = slice(n_negative, n_rows) if is_second else slice(0, n_negative)
+    def sort_class(run: slice) -> None:
         # The outputs are not needed yet, and fresh memory costs as much as a pass of the sort.
         scratch = scratch_around(fp[run].view(np.int64), tp[run])
         sort(keys[run], None if key_weights is None else key_weights[run], scratch)
 
-    run_tasks(sort_class, 2, _inputs.threads_for(n_rows))
+    _inputs.side_by_side(sort_class, [slice(0, n_negative), slice(n_negative, n_rows)], n_rows)
     n_cuts = merge(keys, key_weights, n_negative, thresholds, fp, tp)
     return Sweep(thresholds[:n_cuts], fp[: n_cuts + 1], tp[: n_cuts + 1])
 
@@ -55,9 +52,9 @@ def sweep(is_positive: Array, scores: Array, weights: Array | None) -> Sweep:
 def read_scored(
     y_true: VectorLike, y_score: VectorLike, sample_weight: VectorLike | None
 ) -> tuple[Array, Array, Array | None]:
-    target, scores = _inputs.read_target(y_true, "y_true"), _inputs.read_numbers(y_score, "y_score")
-    _inputs.check_lengths(target, scores, "y_score")
-    return target, scores, as_sample_weight(sample_weight, len(target))
+    scores = _inputs.read_numbers(y_score, "y_score")
+    target, weights = _inputs.read_truth(y_true, sample_weight, scores, "y_score")
+    return target, scores, weights
 
 
 def read_binary(

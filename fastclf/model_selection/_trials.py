@@ -24,9 +24,9 @@ _log = logging.getLogger(__name__)
 
 
 class Group(NamedTuple):
-    """Candidates that differ only in `parameters`, along which one fit can serve them all."""
+    """Candidates that differ only in `parameter`, along which one fit can serve them all."""
 
-    parameters: tuple[str, ...]
+    parameter: str
     members: list[int]
 
 
@@ -63,7 +63,7 @@ def _identity(value: object) -> Hashable:
 
 
 def group_candidates(experiment: Experiment) -> list[Group]:
-    """Group by all that the final estimator can share, or the most varied that it can sweep."""
+    """Group by the most varied of the parameters that the final estimator can sweep."""
     values = defaultdict(set)
     for candidate in experiment.candidates:
         for name, value in candidate.items():
@@ -71,17 +71,15 @@ def group_candidates(experiment: Experiment) -> list[Group]:
     groups: dict[Hashable, Group] = {}
     for index, candidate in enumerate(experiment.candidates):
         prefix, last = _last_step(experiment.model(index))
-        together = getattr(last, "_shared_parameters", ())
-        shared = [
+        sweepable = [
             prefix + name
-            for name in ((together or last._sweep_parameters) if stored.is_ours(last) else ())
+            for name in (last._sweep_parameters if stored.is_ours(last) else ())
             if prefix + name in candidate and last._rules[name].accepts(candidate[prefix + name])
         ]
-        if shared and not together:
-            shared = [max(shared, key=lambda name: len(values[name]))]
-        others = [(name, _identity(v)) for name, v in candidate.items() if name not in shared]
-        key = (*shared, *others) if shared else index
-        groups.setdefault(key, Group(tuple(shared), [])).members.append(index)
+        swept = max(sweepable, key=lambda name: len(values[name]), default="")
+        others = [(name, _identity(value)) for name, value in candidate.items() if name != swept]
+        key = (swept, *others) if swept else index
+        groups.setdefault(key, Group(swept, [])).members.append(index)
     return list(groups.values())
 
 
@@ -160,15 +158,8 @@ def _shared_trials(
             if experiment.scores_training_rows:
                 train = train._replace(X=earlier_steps.transform(train.X))
             earlier_steps = None
-    settings = [
-        {name.removeprefix(prefix): experiment.candidates[at][name] for name in group.parameters}
-        for at in group.members
-    ]
-    if getattr(last, "_shared_parameters", ()):
-        models = last._sweep_together(settings, X, train.y, **own)
-    else:
-        (name,) = settings[0]
-        models = last._sweep(name, [setting[name] for setting in settings], X, train.y, **own)
+    values = [experiment.candidates[at][group.parameter] for at in group.members]
+    models = last._sweep(group.parameter.removeprefix(prefix), values, X, train.y, **own)
     for position, model in models:
         seconds = clock.seconds() - start
         if earlier_steps is not None:

@@ -212,7 +212,7 @@ def test_scikit_learn_gives_the_same_answers_after_conversion(n_classes):
     np.testing.assert_allclose(model.to_sklearn().predict_proba(X), model.predict_proba(X), 1e-13)
 
 
-def test_a_search_bins_each_fold_once(monkeypatch):
+def test_a_search_fits_once_for_all_numbers_of_rounds(monkeypatch):
     X, y, *_ = frame(300, 1, n_rows=3000)
     grid = {"max_iter": [2, 30, 5], "learning_rate": [0.1, 0.9], "min_samples_leaf": [5, 20]}
     model = Boosting(early_stopping=True, n_iter_no_change=2, random_state=0)
@@ -221,7 +221,7 @@ def test_a_search_bins_each_fold_once(monkeypatch):
     calls, bin_dense = [], fitting.bin_dense
     monkeypatch.setattr(fitting, "bin_dense", lambda *given: calls.append(1) or bin_dense(*given))
     shared = GridSearchCV(model, grid, n_jobs=1, **settings).fit(X, y)
-    assert len(calls) == 2
+    assert len(calls) == 2 * 4  # folds, and settings of the other parameters
     np.testing.assert_array_equal(
         *(each.cv_results_["mean_test_score"] for each in (plain, shared))
     )

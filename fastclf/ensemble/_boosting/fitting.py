@@ -1,8 +1,8 @@
 """The steps of a fit: read and bin the rows, then add rounds until it is time to stop."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -41,7 +41,7 @@ class FitData(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """What fits that differ only in `_shared_parameters` have in common."""
+    """The rows of a fit, read and binned."""
 
     parts: list[Part]  # the training rows, and any validation rows
     sources: list[tuple[MatrixLike, Array | None]]  # the user's X of each part, and its rows there
@@ -60,11 +60,7 @@ def _weighty(part: Part) -> Part:
 
 
 class BoostingFit(BoostedClassifier):
-    _shared_parameters: ClassVar[tuple[str, ...]] = (
-        *("max_iter", "learning_rate", "max_leaf_nodes", "max_depth", "min_samples_leaf"),
-        *("l2_regularization", "max_features", "monotonic_cst", "interaction_cst"),
-        *("n_iter_no_change", "tol"),
-    )
+    _sweep_parameters = ("max_iter",)
 
     def _sort_categories(self, X: Array) -> None:
         """A warm start appends those that were dropped, but folds and ties follow their order."""
@@ -242,35 +238,21 @@ class BoostingFit(BoostedClassifier):
         prepared = self._prepare(data)
         self._keep(self._boost(prepared), prepared.scored)
 
-    def _sweep_together(
+    def _sweep(
         self,
-        candidates: Sequence[Mapping[str, object]],
+        parameter: str,
+        values: Sequence[int],
         X: MatrixLike,
         y: VectorLike,
         **fit_params: MatrixLike,
     ) -> Iterator[tuple[int, Self]]:
-        """The rows are binned once, and a model of fewer rounds is the start of one of more."""
-        models = [clone(self).set_params(**candidate) for candidate in candidates]
-        runs: dict[str, list[int]] = {}
-        for position, candidate in enumerate(candidates):
-            models[position]._check_parameters()
-            others = {name: value for name, value in candidate.items() if name != "max_iter"}
-            runs.setdefault(
-                repr(sorted((k, v if np.isscalar(v) else id(v)) for k, v in others.items())), []
-            ).append(position)
-        reader, data = clone(self), None
-        for positions in sorted(runs.values(), key=lambda run: models[run[0]].min_samples_leaf):
-            longest = max((models[at] for at in positions), key=lambda model: model.max_iter)
-            # Which sparse columns are binned depends on the size of a leaf.
-            is_stale = reader.min_samples_leaf != longest.min_samples_leaf
-            if data is None or (is_stale and isinstance(data.parts[0].X, Csr)):
-                reader = clone(longest)
-                data = fitting(BoostingFit._prepare)(reader, FitData(X, y, **fit_params))
-            whole = copy.copy(reader).set_params(**longest.get_params())
-            trees = whole._boost(data)
-            for position in positions:
-                model = copy.copy(whole).set_params(max_iter=models[position].max_iter)
-                model.train_score_ = whole.train_score_[: model.max_iter + 1]
-                model.validation_score_ = whole.validation_score_[: model.max_iter + 1]
-                model._keep(trees.first_rounds(min(model.max_iter, trees.n_rounds)), data.scored)
-                yield position, model
+        """A model of fewer rounds is the start of one of more."""
+        whole = clone(self).set_params(max_iter=max(values))
+        data = fitting(BoostingFit._prepare)(whole, FitData(X, y, **fit_params))
+        trees = whole._boost(data)
+        for position, n_rounds in enumerate(values):
+            model = copy.copy(whole).set_params(max_iter=n_rounds)
+            model.train_score_ = whole.train_score_[: n_rounds + 1]
+            model.validation_score_ = whole.validation_score_[: n_rounds + 1]
+            model._keep(trees.first_rounds(min(n_rounds, trees.n_rounds)), data.scored)
+            yield position, model

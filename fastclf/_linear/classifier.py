@@ -1,22 +1,27 @@
 """What every linear classifier offers: scores, predictions, and a sparse form of its model."""
 
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
 from fastclf._data import Csr, Rows
+from fastclf._data.checks import as_csr
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.features import csr_type
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise, is_dask
 from fastclf._estimator.state import FLOATS, Floats, Labels, State
 from fastclf._estimator.weights import row_weights
-from fastclf._linear.samples import Model, SampleBlocks, Samples, without_repeats
+from fastclf._linear._kernels.sparse import has_repeats
+from fastclf._linear.blocks import SampleBlocks
+from fastclf._linear.samples import RULED_OUT, Model, Samples
 from fastclf._linear.scores import apply_linear
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf._warnings import warn
@@ -57,13 +62,15 @@ class LinearClassifier(Classifier):
         rows = self._read_rows(X, reset=True, sparse=True, any_order=True, check_finite=False)
         codes = self._read_labels(y, rows.shape[0])
         self._check_class_count()
-        if isinstance(rows := rows.densified(_MOST_CELLS_MADE_DENSE), Csr):
-            rows = without_repeats(rows)
+        rows = rows.densified(_MOST_CELLS_MADE_DENSE)
+        # Vectorisers leave rows unsorted, which needs no copy unless one has a column twice.
+        if isinstance(rows, Csr) and has_repeats(rows, np.zeros(rows.n_columns, np.int32)):
+            rows = as_csr(rows.to_matrix())
         return rows, codes, row_weights(sample_weight, self.class_weight, self.classes_, codes)
 
     def _read_samples(
         self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None
-    ) -> Samples | SampleBlocks:
+    ) -> Samples:
         if is_dask(X):
             return self._read_sample_blocks(X, y, sample_weight)
         rows, codes, weights = self._read_training(X, y, sample_weight)
@@ -82,7 +89,33 @@ class LinearClassifier(Classifier):
         total = float(weights.sum())
         if sample_weight is not None or self.class_weight is not None:
             blocks = blocks.weighted(weights / np.where(totals, totals, 1) / total)
-        return SampleBlocks(blocks, head, total, self.n_jobs)
+        return SampleBlocks.over(blocks, head, total, self.n_jobs)
+
+    def _fit_each(
+        self,
+        values: Sequence[float],
+        X: MatrixLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None,
+    ) -> Iterator[int]:
+        """Become the fit for one value of the swept parameter after another; yield its position."""
+        raise NotImplementedError
+
+    def _sweep(
+        self,
+        parameter: str,
+        values: Sequence[float],
+        X: MatrixLike,
+        y: VectorLike,
+        **fit_params: VectorLike | None,
+    ) -> Iterator[tuple[int, Self]]:
+        model = clone(self)
+        for value in values:
+            setattr(model, parameter, value)
+            model._check_parameters()
+        for position in model._fit_each(values, X, y, **{"sample_weight": None, **fit_params}):
+            setattr(model, parameter, values[position])
+            yield position, model
 
     def _check_class_count(self) -> None:
         if len(self.classes_) < 2:
@@ -91,12 +124,23 @@ class LinearClassifier(Classifier):
                 f" one class: {self.classes_.tolist()[0]!r}. Add rows of another."
             )
 
-    def _set_model(self, model: Model) -> None:
+    def _set_model(self, model: Model, samples: Samples | None) -> None:
+        """Classes that have no weight in `samples` are ruled out."""
         if not np.isfinite(model.coef).all():
             raise ValueError(
                 "X is so small that the coefficients overflow; rescale it, or use a finite C."
             )
+        if samples and (samples.in_blocks or len(samples.targets.weights)):
+            model = model.ruling_out(samples.class_totals() == 0)
         self.coef_, self.intercept_ = model
+
+    def _earlier_model(self) -> Model | None:
+        """To go on from. A class that was ruled out starts afresh."""
+        if "coef_" not in self.__dict__:
+            return None
+        coef = np.atleast_2d(np.asarray(self._dense_coef(), np.float64))
+        intercept = np.resize(self.__dict__.get("intercept_", 0.0), len(coef))
+        return Model(coef, np.where(abs(intercept) == -RULED_OUT, 0.0, intercept))
 
     def _warn_unconverged(self, n_iter: int, cure: str | None = None) -> None:
         first = "Raise max_iter or lower C" if n_iter >= self.max_iter else "Lower C"

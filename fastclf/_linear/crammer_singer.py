@@ -13,8 +13,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import raise_if_cancelled
-from fastclf._data import Csr
-from fastclf._linear._kernels.crammer_singer import Dual, visit
+from fastclf._linear._kernels.crammer_singer import JointDual, visit
 from fastclf._linear.dual import GRACE
 from fastclf._linear.samples import Fit, Model, Samples
 from fastclf._optimize.objective import Limits
@@ -27,18 +26,16 @@ def solve_crammer_singer(
 ) -> Fit:
     """As `solve_dual`: iterations are in whole passes, and slow progress ends the fit early."""
     X, codes, n_classes = samples.X, samples.codes, samples.n_classes
-    (n_rows, n_features), is_sparse, square = X.shape, isinstance(X, Csr), intercept_scale**2
+    (n_rows, n_features), is_sparse, square = X.shape, samples.is_sparse, intercept_scale**2
     classes = (codes[:, None] + np.arange(n_classes, dtype=np.int32)) % np.int32(n_classes)
     coef = np.zeros((n_features, n_classes) if is_sparse else (n_classes, n_features))
-    dual = Dual(
+    dual = JointDual(
         np.zeros(classes.shape), classes, np.full(n_rows, n_classes), coef, np.zeros(n_classes)
     )
     dual.shares[:, 0] = 1
     inputs, gains = (X, codes, costs, norms + square, square), np.empty(n_classes)
-    generator, size = (
-        np.random.default_rng(seed),
-        int(_CELLS_A_CALL / (X.row_cells + 9) / n_classes) + 1,
-    )
+    generator = np.random.default_rng(seed)
+    size = int(_CELLS_A_CALL / (X.row_cells + 9) / n_classes) + 1
     n_passes, violation, checked, is_whole = 0.0, math.inf, math.inf, True
     while n_passes < limits.max_iter:
         order = generator.permutation(np.flatnonzero((dual.n_active > 1) & (norms + square > 0)))
@@ -55,6 +52,5 @@ def solve_crammer_singer(
         if is_whole := violation <= max(checked / 10, limits.tol / 2):
             dual.n_active[:] = n_classes
     is_converged = checked <= limits.tol and math.isfinite(coef.sum() + norms.sum())
-    return Fit(
-        Model(coef.T if is_sparse else coef, dual.intercept), math.ceil(n_passes), is_converged
-    )
+    model = Model(coef.T if is_sparse else coef, dual.intercept)
+    return Fit(model, math.ceil(n_passes), is_converged)

@@ -5,6 +5,7 @@ after the passes since the last have cost about as much, so an easy problem neve
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class SampledHessian:
     """The Hessian for the columns of a dense matrix, estimated afresh by `estimate`."""
 
     def __init__(self, samples: Samples, scaling: Array, curvatures: Array, budget: float) -> None:
-        X, self._samples, self._budget = samples.X.to_array(), samples, float(budget)
+        X, self._samples, self._budget = samples.values, samples, float(budget)
         n_rows, table = len(X), aligned_empty((3, samples.n_padded), np.float32)
         table[:, n_rows:] = 0
         lengths = table[sample.LENGTH, :n_rows]
@@ -177,7 +178,7 @@ class _Subspace:
         own = np.zeros((len(scaling), rank + 1))
         own[MEAN, :-1], own[INVERSE] = matmul(directions, scaling[MEAN, :-1]), 1
         own[SQUARE] = np.append(self._variances[:rank], scaling[SQUARE, -1])
-        samples = objective.samples._replace(X=Dense(projected))
+        samples = replace(objective.samples, X=Dense(projected))
         budget = _DRAWS_PER_COLUMN * (rank + 1)
         return SampledHessian(samples, own, objective.keep_curvatures(), budget)
 
@@ -220,7 +221,7 @@ class Curvature:
     def __init__(self, objective: DenseObjective, is_near: bool) -> None:
         self._objective, samples = objective, objective.samples
         (n_rows, n_features), size = objective.X.shape, math.prod(objective.shape)
-        self._step_ns = objective.pass_ns + 20 * size
+        self._step_ns = samples.shape[0] * objective.row_ns + samples.overhead_ns + 20 * size
         self._model: _Whole | _Subspace | None = None
         # A model made under a stronger penalty understates gains, at most by their ratio.
         self.staleness, self._model_ridge = 1.0, 0.0

@@ -4,9 +4,10 @@ They belong to standardised columns, so the minimisers do not depend on X's unit
 only if its magnitudes or offsets are beyond what a pass can take.
 """
 
+import copy
 import functools
 import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,11 @@ from fastclf._data import Dense
 from fastclf._linear._kernels import brief, derivatives, lasso, moments, panel, products, wide
 from fastclf._linear._kernels.moments import INVERSE, LASSO, MEAN, RIDGE, SQUARE
 from fastclf._linear.losses import Loss
-from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective, power_of_two
+from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective
 from fastclf._linear.penalties import Penalty
-from fastclf._linear.samples import NO_OFFSETS, NOTHING, Model, Samples
-from fastclf._optimize.objective import Limits
+from fastclf._linear.recoding import Recoding, power_of_two
+from fastclf._linear.samples import Model, Samples
+from fastclf._optimize.objective import Limits, Solution
 from fastclf._optimize.quadratic import DenseQuadratic
 
 # Rough costs, which decide how work is divided. They are the same on every machine, so that
@@ -30,7 +32,6 @@ PRODUCT_NS = 0.04
 _OUTPUT_NS = 1.0
 _BRIEF_NS = 50_000
 _MOST_FULL_STEPS = 30
-_SAMPLE_SHARE = 32
 _LEAST_SAMPLE = 1024
 _MOST_PANEL_COLUMNS = 40  # wider rows are read in place, in their own type and units
 # By item size: the magnitudes, and the means in units of spread, that such a pass can take, and
@@ -39,7 +40,7 @@ _LARGEST_SIZE = {4: 1e12, 8: 1e100}
 _LARGEST_OFFSET = {4: 30.0, 8: 1e4}
 _ROUNDING = {4: 3e-7, 8: 1e-12}
 _MOST_WEAKENING = 2e4  # of the penalty, before the coordinates are chosen anew
-_NO_HESSIAN = np.empty((0, 0))
+_NOTHING, _NO_HESSIAN = np.empty(0), np.empty((0, 0))
 
 
 def count_pairs(n_classes: int) -> int:
@@ -47,33 +48,90 @@ def count_pairs(n_classes: int) -> int:
 
 
 def _magnitudes(samples: Samples) -> Array:
-    X = samples.X.to_array()
+    X = samples.values
     return np.maximum(X.max(0), -X.min(0)).astype(np.float64)
 
 
-def spread_sample(n_rows: int, count: int) -> Array:
-    """One row from each of `count` equal stretches, at places that follow no short period."""
-    order = np.arange(count)
-    stretch = n_rows // count
-    return order * stretch + ((order * order * 2654435761 >> 8 & 0xFFFF) * stretch >> 16)
+class _Moments(NamedTuple):
+    """The sums of `moments.accumulate`, about an origin."""
+
+    origin: Array
+    sums: Array
+
+    @classmethod
+    def of(cls, samples: Samples) -> "_Moments":
+        X = samples.values
+        add = functools.partial(moments.accumulate, X, samples.targets)
+        size, row_ns = 3 * X.shape[1] + LANES + samples.n_classes, 1 + 0.2 * X.shape[1]
+        sums = reduce_rows(add, len(X), row_ns, (size,), samples.n_jobs)
+        return cls(X[0].astype(np.float64), sums)
+
+    def merged(self, other: "_Moments") -> "_Moments":
+        gaps, moved = other.origin - self.origin, other.sums.copy()
+        means, squares, sizes = moved[: 3 * len(gaps)].reshape(3, -1)
+        share = moved[3 * len(gaps) + LANES :].sum()
+        squares += gaps * (2 * means + gaps * share)
+        means += gaps * share
+        sizes += abs(gaps)
+        return _Moments(self.origin, self.sums + moved)
+
+
+def _panel_cost(samples: Samples, with_hessian: bool) -> tuple[float, int]:
+    """The time for a row, and the number of sums."""
+    n_outputs, width = samples.n_outputs, samples.X.shape[1] + 1
+    cells = count_pairs(samples.n_classes) * width * width * with_hessian
+    row_ns = n_outputs * _OUTPUT_NS + PRODUCT_NS * ((2 * n_outputs + 4) * width + cells / 2)
+    return row_ns, 1 + n_outputs * width + cells + products.gram_slack(width)
+
+
+def _panel_sums(
+    samples: Samples, loss: Loss, scaling: Array, theta: Array, with_hessian: bool
+) -> Array:
+    inputs = samples.values, samples.targets, loss, scaling, theta, with_hessian
+    row_ns, size = _panel_cost(samples, with_hessian)
+    return reduce_rows(
+        functools.partial(panel.accumulate, *inputs),
+        len(samples.codes),
+        row_ns,
+        (size,),
+        samples.n_jobs,
+        multiple=panel.BLOCK,
+        scratch=lambda: np.empty(panel.scratch_size(*theta.shape)),
+    )
+
+
+def _wide_sums(samples: Samples, loss: Loss, scaling: Array, theta: Array, row_ns: float) -> Array:
+    X, room = samples.values, wide.scratch_size(len(theta))
+    coef, intercept = aligned_empty((len(theta), X.shape[1]), X.dtype), np.empty(len(theta))
+    moments.to_model(theta, scaling, coef, intercept)
+    inputs = X, samples.targets, loss, coef, intercept
+    return reduce_rows(
+        lambda start, stop, sums, scratch: wide.accumulate(*inputs, start, stop, sums, *scratch),
+        len(X),
+        row_ns,
+        (1 + theta.size + wide.SPARE_CELLS,),
+        samples.n_jobs,
+        multiple=wide.BLOCK,
+        scratch=lambda: (np.zeros(room), np.zeros(room, X.dtype)),
+    )
 
 
 class DenseObjective(LinearObjective):
-    """With `as_given`, the parameters are the coefficients themselves."""
+    scaling: Array  # as `_kernels.moments` says
 
     def __init__(
-        self, samples: Samples, loss: Loss, intercept_scale: float, as_given: bool = False
+        self, samples: Samples, loss: Loss, intercept_scale: float, recoding: Recoding | None = None
     ) -> None:
-        super().__init__(samples, loss, intercept_scale)
-        self.X, self._as_given = samples.X.values, as_given  # type: ignore[union-attr]
-        self.shape = n_outputs, width = samples.n_outputs, self.X.shape[1] + 1
-        self._hessian_cells = count_pairs(samples.n_classes) * width * width
-        self._panel_cells = 1 + n_outputs * width + products.gram_slack(width)
-        self._panel_room = panel.scratch_size(n_outputs, width)
-        self._is_narrow = self.X.shape[1] <= _MOST_PANEL_COLUMNS
+        super().__init__(samples, loss, intercept_scale, recoding)
+        self.shape = samples.n_outputs, self.X.shape[1] + 1
+        self._is_narrow = self.shape[1] - 1 <= _MOST_PANEL_COLUMNS
         self._chosen_strength = 0.0
-        self._measured: tuple[Array, Array] | None = None
-        self.last_expanded = self._last_sums = NOTHING
+        self._moments: _Moments | None = None
+        self.last_expanded = self._last_sums = _NOTHING
+
+    @property
+    def X(self) -> Array:
+        return self.samples.values
 
     @property
     def rounding(self) -> float:
@@ -86,29 +144,10 @@ class DenseObjective(LinearObjective):
         per_cell = 2 * n_outputs + 4 if self._is_narrow else (n_outputs + 2) * self.X.itemsize / 4
         return n_outputs * _OUTPUT_NS + PRODUCT_NS * per_cell * width
 
-    @property
-    def pass_ns(self) -> float:
-        return len(self.X) * self.row_ns + 40_000
-
-    def _measure(self) -> tuple[Array, Array]:
-        """An origin, and the sums of `moments.accumulate` about it."""
-        X, targets, (n_rows, n_features) = self.X, self.targets, self.X.shape
-        return X[0].astype(np.float64), reduce_rows(
-            lambda start, stop, sums: moments.accumulate(X, targets, start, stop, sums),
-            n_rows,
-            1 + 0.2 * n_features,
-            (3 * n_features + LANES + self.samples.n_classes,),
-            self.samples.n_jobs,
-        )
-
-    @property
-    def _moments(self) -> tuple[Array, Array]:
-        self._measured = self._measured or self._measure()
-        return self._measured
-
-    def _recode(self, change: Callable[[Array], Array]) -> None:
-        self.X, self._measured = change(self.X), None
-        self.samples = self.samples._replace(X=Dense(self.X))
+    def _measure(self) -> _Moments:
+        if self._moments is None:
+            self.samples, self._moments = self.samples.explore(_Moments.of, _Moments.merged)
+        return self._moments
 
     def penalise(self, penalty: Penalty) -> bool:
         earlier, self.penalty = self.penalty, penalty
@@ -116,127 +155,92 @@ class DenseObjective(LinearObjective):
         if is_weaker and math.isclose(penalty.l1 / penalty.strength, earlier.l1 / earlier.strength):
             self.scaling[RIDGE : LASSO + 1] *= penalty.strength / earlier.strength
             return True
-        self._chosen_strength, self.last_expanded = penalty.strength, NOTHING
-        self._choose_scaling()
-        return False
-
-    def _choose_scaling(self) -> None:
-        X, (_, _, units, shift) = self.X, self.recoding
+        self._chosen_strength, self.last_expanded = penalty.strength, _NOTHING
         self.scaling = scaling = np.zeros((5, self.shape[1]))
         self.ridge, self.lasso = scaling[RIDGE], scaling[LASSO]
         scaling[SQUARE, -1] = self.intercept_scale > 0
         self.ridge[-1], self.lasso[-1] = self.intercept_penalty()
-        if self._as_given:
-            scaling[INVERSE], scaling[RIDGE, :-1], scaling[LASSO, :-1] = 1, *self.penalty
-            return
+        self._standardise()
+        return False
+
+    def _standardise(self) -> None:
+        """Fill the features' part of `scaling`, after any recoding that X turns out to need."""
+        X, scaling, (_, _, units, shift) = self.X, self.scaling, self.recoding
         offset, size = moments.choose_scaling(
-            *self._moments,
-            NOTHING if units is None else units,
+            *self._measure(),
+            _NOTHING if units is None else units,
             *self.penalty,
             self.intercept_scale == FREE_INTERCEPT,
             scaling,
         )
         if size > _LARGEST_SIZE[X.itemsize] and units is None:
             self.samples.check_finite()
-            units = power_of_two(self.reduce(_magnitudes, np.maximum))
-            self.recoding = self.recoding._replace(
-                units=units, shift=None if shift is None else shift / units
-            )
-            self._recode(lambda X: X / units)
-            self._choose_scaling()
+            units = power_of_two(self.samples.reduce(_magnitudes, combine=np.maximum))
+            change = Recoding(len(units), units=units)
+            self.recoding = change._replace(shift=None if shift is None else shift / units)
         elif offset > _LARGEST_OFFSET[X.itemsize] and not self._is_narrow and shift is None:
-            shift = scaling[MEAN, :-1].astype(X.dtype)
-            self.recoding = self.recoding._replace(shift=shift)
-            self._recode(lambda X: X - shift)
-            self._choose_scaling()
+            change = Recoding(X.shape[1], shift=scaling[MEAN, :-1].astype(X.dtype))
+            self.recoding = change._replace(units=units)
+        else:
+            return
+        self.samples, self._moments = self.samples.changed(change.apply), None
+        self._standardise()
 
     def against_rest(self, code: int) -> "DenseObjective":
-        other = DenseObjective(self.samples.against_rest(code), self.loss, self.intercept_scale)
-        other.recoding = self.recoding
+        (origin, sums), shares = self._measure(), self.class_shares()
+        samples = self.samples.against_rest(code)
+        other = DenseObjective(samples, self.loss, self.intercept_scale, self.recoding)
+        both = np.bincount(np.arange(len(shares)) == code, shares)
+        other._moments = _Moments(origin, np.append(sums[: -len(shares)], both))
         return other
 
-    def on_samples(self, samples: Samples) -> "DenseObjective":
-        """The same coordinates and penalty, for other rows."""
-        part = DenseObjective(samples, self.loss, self.intercept_scale)
-        part.penalty, part.scaling = self.penalty, self.scaling
-        part.ridge, part.lasso = self.ridge, self.lasso
+    def on_subsample(self) -> "DenseObjective | None":
+        """The same coordinates and penalty for a few of the rows, if they can tell enough."""
+        if self.samples.targets.offsets.size:
+            return None
+        samples = self.samples.subsample(max(_LEAST_SAMPLE, 50 * math.prod(self.shape)))
+        if samples is None:
+            return None
+        if np.bincount(samples.codes, minlength=samples.n_classes).min() < 10 * self.shape[1]:
+            return None
+        part = copy.copy(self)
+        part.samples, part.last_expanded = samples, _NOTHING
         return part
 
-    def sample(self) -> "DenseObjective | None":
-        """For a sample of the rows, if one can be both small beside them and large enough."""
-        count = len(self.X) // _SAMPLE_SHARE
-        if count < max(_LEAST_SAMPLE, 50 * math.prod(self.shape)) or self.targets.offsets.size:
-            return None
-        return self.on_samples(self.samples.take(spread_sample(len(self.X), count)))
-
-    def offset_scores(self, offsets: Array = NO_OFFSETS) -> None:
+    def offset_scores(self, offsets: Array) -> None:
         super().offset_scores(offsets)
-        self.last_expanded = NOTHING
+        self.last_expanded = _NOTHING
 
-    def _panel_ns(self, with_hessian: bool) -> float:
-        (n_outputs, width), cells = self.shape, self._hessian_cells * with_hessian
-        return n_outputs * _OUTPUT_NS + PRODUCT_NS * ((2 * n_outputs + 4) * width + cells / 2)
-
-    def _panel_sums(self, theta: Array, with_hessian: bool) -> Array:
-        inputs = self.X, self.targets, self.loss, self.scaling, theta, with_hessian
-        return reduce_rows(
-            functools.partial(panel.accumulate, *inputs),
-            len(self.X),
-            self._panel_ns(with_hessian),
-            (self._panel_cells + self._hessian_cells * with_hessian,),
-            self.samples.n_jobs,
-            multiple=panel.BLOCK,
-            scratch=lambda: np.empty(self._panel_room),
-        )
-
-    def take_full_steps(self, theta: Array, limits: Limits) -> tuple[Array, int]:
-        """Newton's first steps and their number, if Python would be slower than the passes."""
-        if len(self.X) * self._panel_ns(True) > _BRIEF_NS or self.penalty.l1:
-            return theta, 0
-        theta, size = theta.copy(), theta.size
-        sums = np.empty(self._panel_cells + self._hessian_cells)
-        n_taken = brief.take_full_steps(
-            self.X,
-            self.targets,
+    def take_full_steps(self, theta: Array, limits: Limits) -> Solution:
+        """Newton's steps as far as they succeed, if Python would be slower than the passes."""
+        samples, (row_ns, n_sums) = self.samples, _panel_cost(self.samples, True)
+        if samples.in_blocks or len(samples.codes) * row_ns > _BRIEF_NS or self.penalty.l1:
+            return Solution(theta, 0, False)
+        theta, target, sums, size = theta.copy(), np.empty(self.shape), np.empty(n_sums), theta.size
+        n_taken, value, is_converged = brief.take_full_steps(
+            samples.values,
+            samples.targets,
             self.loss,
             self.scaling,
             limits.tol * limits.tol * 1e-5,
             min(limits.max_iter - 1, _MOST_FULL_STEPS),
             theta,
             sums,
-            np.empty(self.shape),
+            target,
             np.empty((size, size)),
-            np.empty(size + len(sums) + max(self._panel_room, cholesky_room(size))),
+            np.empty(size + n_sums + max(panel.scratch_size(*self.shape), cholesky_room(size))),
         )
+        limits.report(n_taken, objective=value)
         self.last_expanded, self._last_sums = theta, sums
-        return theta, n_taken
+        return Solution(target if is_converged else theta, n_taken + is_converged, is_converged)
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
-        gradient = np.empty(self.shape)
-        if self._is_narrow:
-            sums = self._panel_sums(theta, False)
-            return derivatives.finish_panel(
-                sums, theta, self.scaling, True, gradient, _NO_HESSIAN
-            ), gradient
-        sums = self._wide_sums(theta)
-        return derivatives.finish_wide(sums, theta, self.scaling, gradient), gradient
-
-    def _wide_sums(self, theta: Array) -> Array:
-        X, n_outputs, room = self.X, len(theta), wide.scratch_size(len(theta))
-        coef, intercept = aligned_empty((n_outputs, X.shape[1]), X.dtype), np.empty(n_outputs)
-        moments.to_model(theta, self.scaling, coef, intercept)
-        inputs = X, self.targets, self.loss, coef, intercept
-        return reduce_rows(
-            lambda start, stop, sums, scratch: wide.accumulate(
-                *inputs, start, stop, sums, *scratch
-            ),
-            len(X),
-            self.row_ns,
-            (1 + theta.size + wide.SPARE_CELLS,),
-            self.samples.n_jobs,
-            multiple=wide.BLOCK,
-            scratch=lambda: (np.zeros(room), np.zeros(room, X.dtype)),
-        )
+        gradient, scaling = np.empty(self.shape), self.scaling
+        if not self._is_narrow:
+            sums = self.samples.reduce(_wide_sums, self.loss, scaling, theta, self.row_ns)
+            return derivatives.finish_wide(sums, theta, scaling, gradient), gradient
+        sums = self.samples.reduce(_panel_sums, self.loss, scaling, theta, False)
+        return derivatives.finish_panel(sums, theta, scaling, True, gradient, _NO_HESSIAN), gradient
 
     def expand(self, theta: Array, is_exact: bool = False) -> DenseQuadratic:
         """Unless `is_exact`, a softmax's Hessian is stiffened so that it can be inverted.
@@ -244,7 +248,8 @@ class DenseObjective(LinearObjective):
         The sums leave out the penalty, so those at `last_expanded` also serve the next penalty.
         """
         if theta is not self.last_expanded:
-            self.last_expanded, self._last_sums = theta, self._panel_sums(theta, True)
+            sums = self.samples.reduce(_panel_sums, self.loss, self.scaling, theta, True)
+            self.last_expanded, self._last_sums = theta, sums
         gradient, hessian = np.empty(self.shape), np.empty((theta.size, theta.size))
         value = derivatives.finish_panel(
             self._last_sums, theta, self.scaling, is_exact, gradient, hessian
@@ -255,15 +260,8 @@ class DenseObjective(LinearObjective):
     def columns(self, wanted: Array) -> tuple[Dense, Array]:
         distinct, places = np.unique(wanted, return_inverse=True)
         out = np.zeros((len(distinct), self.samples.n_padded), np.float32)
-        map_rows(
-            lambda start, stop: lasso.copy_columns(
-                self.X, self.scaling, distinct, start, stop, out
-            ),
-            len(self.X),
-            2 * len(distinct),
-            self.samples.n_jobs,
-            multiple=16,
-        )
+        fill = functools.partial(lasso.copy_columns, self.X, self.scaling, distinct, out)
+        map_rows(fill, len(self.X), 2 * len(distinct), self.samples.n_jobs, multiple=16)
         return Dense(out), places
 
     def by_output(self, theta: Array) -> Array:
@@ -273,7 +271,7 @@ class DenseObjective(LinearObjective):
         return np.zeros(self.shape)
 
     def class_shares(self) -> Array:
-        return self._moments[1][-self.samples.n_classes :]
+        return self._measure().sums[-self.samples.n_classes :]
 
     def to_recoded(self, by_output: Array) -> Model:
         model = Model(np.empty((len(by_output), self.shape[1] - 1)), np.empty(len(by_output)))

@@ -23,7 +23,7 @@ from fastclf._compute.simd import aligned_empty
 from fastclf._compute.threads import map_rows, raise_if_cancelled, reduce_rows
 from fastclf._data import Rows
 from fastclf._linear._kernels import dual
-from fastclf._linear._kernels.dual import Cursor, Options
+from fastclf._linear._kernels.dual import Cursor, DualProblem
 
 _CALL_NS = 20_000_000
 _PASSES_A_CALL = 8
@@ -107,9 +107,8 @@ def solve_dual(
         support, balance = np.flatnonzero(beta), float(beta.sum())
         weights = combine_rows(X, rows[support], beta[support])
         intercept = float(start[1]) if square else 0.0
-    options = Options(
-        bool(squared), rate, 1 / (square or 1), min(square, max(rate, usual)), float(tol)
-    )
+    effect = min(square, max(rate, usual))
+    problem = DualProblem(bool(squared), rate, 1 / (square or 1), effect, float(tol))
     cursor = Cursor(0, len(order), 0, intercept, balance, 0.0, 0.0, math.inf, 0.0, not len(order))
     stream, n_rows = np.array([seed], np.uint64), max(len(order), 1)
     call_visits = min(int(_CALL_NS / (20 + 2 * _row_ns(X))) + 1, _PASSES_A_CALL * n_rows + 5000)
@@ -117,7 +116,7 @@ def solve_dual(
     while not cursor.is_done and visits < max_iter * n_rows:
         raise_if_cancelled()
         allowance = min(call_visits, max_iter * n_rows - visits)
-        made, *fields = dual.descend(X, table, order, weights, stream, options, cursor, allowance)
+        made, *fields = dual.descend(X, table, order, weights, stream, problem, cursor, allowance)
         visits, cursor = visits + made, Cursor(*fields)
         if report:
             report(cursor.violation)

@@ -71,9 +71,7 @@ class WorkingSetQuadratic:
         samples, curvatures = self._objective.samples, self._curvatures
         weights = np.zeros(samples.n_padded, np.float32)
         changes: Array = np.zeros(curvatures.shape, dtype)
-        weights[: len(samples.codes)] = (
-            samples.weights if len(samples.weights) else 1 / len(samples.codes)
-        )
+        weights[: len(samples.codes)] = samples.row_weights()
         if len(curvatures) == 1:
             return Response(curvatures * weights, changes, None, None)
         return Response(curvatures, changes, weights, np.zeros(len(weights), dtype))

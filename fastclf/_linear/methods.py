@@ -15,8 +15,10 @@ _STEPS_PER_ITERATION = 20  # of L-BFGS, which do about the work of a Newton step
 
 
 def by_newton(objective: DenseObjective, theta: Array, limits: Limits) -> Solution:
-    theta, n_taken = objective.take_full_steps(theta, limits)
-    return newton.minimise(objective.expand, theta, limits, n_taken)
+    found = objective.take_full_steps(theta, limits)
+    if found.is_converged:
+        return found
+    return newton.minimise(objective.expand, found.theta, limits, found.n_iter)
 
 
 def by_lbfgs(
@@ -39,10 +41,8 @@ def by_lbfgs(
         if gain == 0 or (
             is_near and curvature.gap(point.gradient) <= max(tol / 10, rounding) * scale
         ):
-            last, is_safe = (
-                point.theta + point.direction,
-                blas.dot(point.direction, point.direction) < SAFE_STEP,
-            )
+            last = point.theta + point.direction
+            is_safe = blas.dot(point.direction, point.direction) < SAFE_STEP
             is_better = is_safe or objective.evaluate(last)[0] <= point.value
             return Solution(last if is_better else point.theta, n_iter, True)
         report(n_iter, objective=point.value)
@@ -52,10 +52,7 @@ def by_lbfgs(
 def fit_sample(objective: DenseObjective, route: Route) -> Array | None:
     """Most steps of a long fit only find the optimum's neighbourhood, as a sample can."""
     is_by_coordinates = route in (Route.WORKING_SET, Route.WORKING_SET_FIRST)
-    if is_by_coordinates or (part := objective.sample()) is None:
-        return None
-    width = objective.shape[1]
-    if np.bincount(part.samples.codes, minlength=part.samples.n_classes).min() < 10 * width:
+    if is_by_coordinates or (part := objective.on_subsample()) is None:
         return None
     if route is Route.NEWTON:
         found = by_newton(part, objective.start(), Limits(1e-2, 10))

@@ -51,9 +51,7 @@ def solve_by_multipliers(solver: Solver, l2: float, limits: Limits) -> Fit:
         limits.report(n_iter, gap=gap)
         if gap <= goal * value or n_iter >= limits.max_iter:
             return Fit(model, n_iter, is_converged and gap <= goal * value)
-        start, sharpness = (
-            Model(sharp.coef * _GROWTH, sharp.intercept * _GROWTH),
-            sharpness * _GROWTH,
-        )
+        start = Model(sharp.coef * _GROWTH, sharp.intercept * _GROWTH)
+        sharpness *= _GROWTH
         logs.clip(_LEAST_LOG, out=logs)
     return Fit(model, n_iter, gap <= limits.tol * value)

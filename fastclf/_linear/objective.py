@@ -8,16 +8,15 @@ that suit the minimisers. The penalty is transformed to match, so the optimum is
 
 import abc
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.simd import aligned_empty
 from fastclf._data import Rows
 from fastclf._linear.losses import Log, Loss, Softmax
 from fastclf._linear.penalties import Penalty
+from fastclf._linear.recoding import Recoding
 from fastclf._linear.samples import Model, Samples
 from fastclf._optimize.newton import Quadratic
 
@@ -26,49 +25,18 @@ from fastclf._optimize.newton import Quadratic
 NO_INTERCEPT, FREE_INTERCEPT = 0.0, math.inf
 
 
-class Recoding(NamedTuple):
-    """The exact changes that made X's columns fit to be read: X[:, kept] / units - shift."""
-
-    n_features: int
-    kept: Array | None = None
-    units: Array | None = None
-    shift: Array | None = None
-
-    def decode(self, model: Model) -> Model:
-        """In X's own units, where the coefficients may overflow."""
-        coef, intercept = model
-        if self.shift is not None:
-            intercept = intercept - (coef * self.shift).sum(1)
-        if self.units is not None:
-            with np.errstate(over="ignore"):
-                coef = coef / self.units
-        if self.kept is not None:
-            found, coef = coef, np.zeros((len(coef), self.n_features), order="F")
-            coef[:, self.kept] = found
-        return Model(coef, intercept)
-
-    def encode(self, model: Model) -> Model:
-        coef, intercept = model
-        coef = coef if self.kept is None else coef[:, self.kept]
-        coef = coef if self.units is None else coef * self.units
-        return Model(coef, intercept + (0 if self.shift is None else (coef * self.shift).sum(1)))
-
-
-def power_of_two(magnitudes: Array) -> Array:
-    """Units that are near the magnitudes, and exact to divide by."""
-    return np.ldexp(0.5, np.frexp(magnitudes)[1])
-
-
 class LinearObjective(abc.ABC):
     """`ridge` and `lasso` are the penalty's weights for each feature and, last, the intercept."""
 
     ridge: Array
     lasso: Array
 
-    def __init__(self, samples: Samples, loss: Loss, intercept_scale: float) -> None:
+    def __init__(
+        self, samples: Samples, loss: Loss, intercept_scale: float, recoding: Recoding | None = None
+    ) -> None:
+        """`samples` have had the `recoding`, if there is one."""
         self.samples, self.loss, self.intercept_scale = samples, loss, intercept_scale
-        self.targets, self.recoding = samples.targets(), Recoding(samples.X.shape[1])
-        self.penalty = Penalty()
+        self.recoding, self.penalty = recoding or Recoding(samples.X.shape[1]), Penalty()
 
     @abc.abstractmethod
     def penalise(self, penalty: Penalty) -> bool:
@@ -109,16 +77,6 @@ class LinearObjective(abc.ABC):
 
     @abc.abstractmethod
     def from_recoded(self, model: Model) -> Array: ...
-
-    def reduce(
-        self, task: Callable[[Samples], Array], combine: Callable[[Array, Array], Array]
-    ) -> Array:
-        """`task` of the recoded rows; if those come in blocks, its results combined."""
-        return task(self.samples)
-
-    def mean(self, task: Callable[[Samples], Array]) -> Array:
-        """The same for a `task` that gives a weighted mean over its rows."""
-        return task(self.samples)
 
     def to_model(self, theta: Array) -> Model:
         return self.recoding.decode(self.to_recoded(self.by_output(theta)))
@@ -161,12 +119,10 @@ class LinearObjective(abc.ABC):
 
     def keep_curvatures(self) -> Array:
         """From now on `evaluate` leaves each row's second derivative, or probabilities, here."""
-        if not self.targets.curvatures.size:
-            kept = aligned_empty((self.samples.n_outputs, self.samples.n_padded), np.float32)
-            kept[:, -32:] = 0
-            self.targets = self.targets._replace(curvatures=kept)
-        return self.targets.curvatures
+        if not self.samples.targets.curvatures.size:
+            self.samples = self.samples.with_curvatures()
+        return self.samples.targets.curvatures
 
     def offset_scores(self, offsets: Array) -> None:
         """Add these, outputs x padded rows, to the rows' scores from now on."""
-        self.targets = self.targets._replace(offsets=offsets)
+        self.samples = replace(self.samples, targets=self.samples.targets._replace(offsets=offsets))

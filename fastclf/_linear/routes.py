@@ -30,19 +30,34 @@ _MOST_SPAN_ROWS = 2000
 
 @RouteChoice
 def choose_route(
-    shape: tuple[int, int], n_classes: int, is_sparse: bool, penalty: Penalty, is_on_path: bool
+    shape: tuple[int, int],
+    n_classes: int,
+    penalty: Penalty,
+    *,
+    is_sparse: bool,
+    is_on_path: bool,
+    in_blocks: bool,
 ) -> Route:
     n_rows, width = shape[0], shape[1] + 1
     cells, size = count_pairs(n_classes) * width**2, (1 if n_classes == 2 else n_classes) * width
+    if penalty.l1 and (is_sparse or size > _MOST_LASSO_PARAMETERS):
+        if in_blocks:
+            raise ValueError(
+                "On a Dask collection, an L1 penalty needs dense blocks and at most"
+                f" {_MOST_LASSO_PARAMETERS} coefficients. Use an L2 penalty, or pass X.compute()."
+            )
+        return Route.WORKING_SET
     if penalty.l1:
-        if is_sparse or size > _MOST_LASSO_PARAMETERS:
-            return Route.WORKING_SET
-        is_wide = n_classes == 2 and width > _FEW_LASSO_COLUMNS
+        is_wide = n_classes == 2 and width > _FEW_LASSO_COLUMNS and not in_blocks
         return Route.WORKING_SET_FIRST if is_wide else Route.NEWTON
     if is_sparse:
         return Route.NEWTON_CG
+    products = n_rows * cells + size**3
+    if in_blocks:  # where a pass is so dear that a much larger Hessian pays
+        is_cheap = cells <= _CHEAP_HESSIAN_BLOCK_CELL * width or products <= _CHEAP_PASS
+        return Route.NEWTON if is_cheap else Route.LBFGS
     cheap_row = _CHEAP_HESSIAN_ROW_ON_PATH if is_on_path else _CHEAP_HESSIAN_ROW
-    if cells <= cheap_row or n_rows * cells + size**3 <= _CHEAP_HESSIAN:
+    if cells <= cheap_row or products <= _CHEAP_HESSIAN:
         return Route.NEWTON
     is_wide = penalty.l2 > 0 and n_rows <= min(shape[1] / _LEAST_SPAN_WIDTH, _MOST_SPAN_ROWS)
     return Route.ROW_SPAN if is_wide else Route.LBFGS
@@ -52,21 +67,3 @@ def choose_route(
 def choose_dual(primal: Route, is_squared: bool) -> bool:
     """Whether a support vector machine first tries its dual, given the route for a smooth loss."""
     return not is_squared or primal not in (Route.NEWTON, Route.ROW_SPAN)
-
-
-@RouteChoice
-def choose_block_route(
-    shape: tuple[int, int], n_classes: int, is_sparse: bool, penalty: Penalty
-) -> Route:
-    """For a Dask collection, where a pass is so dear that a much larger Hessian pays."""
-    n_rows, width = shape[0], shape[1] + 1
-    cells, size = count_pairs(n_classes) * width**2, (1 if n_classes == 2 else n_classes) * width
-    if penalty.l1 and (is_sparse or size > _MOST_LASSO_PARAMETERS):
-        raise ValueError(
-            "On a Dask collection, an L1 penalty needs dense blocks and at most"
-            f" {_MOST_LASSO_PARAMETERS} coefficients. Use an L2 penalty, or pass X.compute()."
-        )
-    if is_sparse:
-        return Route.NEWTON_CG
-    is_cheap = cells <= _CHEAP_HESSIAN_BLOCK_CELL * width or n_rows * cells + size**3 <= _CHEAP_PASS
-    return Route.NEWTON if penalty.l1 or is_cheap else Route.LBFGS

@@ -1,26 +1,41 @@
 """The training rows of a linear model, and the model that is fitted to them."""
 
 import operator
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.simd import round_up
-from fastclf._data import Csr, Rows
-from fastclf._data.checks import ColumnNames, as_csr, check_finite
-from fastclf._estimator.blocks import Blocks, Combine, Result, Task
+from fastclf._compute.simd import aligned_empty, round_up
+from fastclf._data import Csr, Dense, Rows
+from fastclf._data.checks import ColumnNames, check_finite
+from fastclf._data.rows import UNWEIGHTED
+from fastclf._estimator.blocks import Combine, Result
 from fastclf._linear._kernels.link import Targets
-from fastclf._linear._kernels.sparse import has_repeats
 
-NOTHING = np.empty(0)
 NO_OFFSETS = np.empty((0, 0))
 NO_CURVATURES = np.empty((0, 0), np.float32)
+RULED_OUT = -1e30  # the score of a class without weight; float32 can hold it
+_SUBSAMPLE_SHARE = 32
 
 
 class Model(NamedTuple):
     coef: Array  # outputs x features
     intercept: Array
+
+    def part(self, outputs: slice) -> "Model":
+        return Model(self.coef[outputs], self.intercept[outputs])
+
+    def ruling_out(self, is_void: Array) -> "Model":
+        """A model that never predicts these classes, unless they are all."""
+        if is_void.all() or not is_void.any():
+            return self
+        signs = np.diff(is_void * 1.0) if len(is_void) == 2 else is_void
+        coef = self.coef.copy("A")
+        coef[signs != 0] = 0
+        return Model(coef, np.where(signs, RULED_OUT * signs, self.intercept))
 
 
 class Fit(NamedTuple):
@@ -29,28 +44,31 @@ class Fit(NamedTuple):
     is_converged: bool
 
 
-def without_repeats(X: Csr) -> Csr:
-    """No row then has a column twice. Vectorisers leave rows unsorted, which needs no copy."""
-    return as_csr(X.to_matrix()) if has_repeats(X, np.zeros(X.n_columns, np.int32)) else X
+def spread_sample(n_rows: int, count: int) -> Array:
+    """One row from each of `count` equal stretches, at places that follow no short period."""
+    order = np.arange(count)
+    stretch = n_rows // count
+    return order * stretch + ((order * order * 2654435761 >> 8 & 0xFFFF) * stretch >> 16)
 
 
-class Samples(NamedTuple):
-    """Weights are positive and sum to one, or are empty if all are equal.
+@dataclass
+class Samples:
+    """Rows of positive weight. Work that goes through `reduce` also serves `SampleBlocks`.
 
     X may hold NaN or infinity: whoever reads it first calls `check_finite` if it may.
     """
 
     X: Rows
-    codes: Array
+    targets: Targets
     n_classes: int
-    weights: Array
-    total_weight: float  # before they were normalised
+    total_weight: float  # before the weights were made to sum to one
     n_jobs: int | None = 1
     names: ColumnNames = None
+    in_blocks: ClassVar[bool] = False
+    overhead_ns: ClassVar[float] = 40_000  # of a pass
 
-    @classmethod
+    @staticmethod
     def of(
-        cls,
         X: Rows,
         codes: Array,
         n_classes: int,
@@ -59,14 +77,23 @@ class Samples(NamedTuple):
         names: ColumnNames = None,
     ) -> "Samples":
         """Without the rows of weight zero, which then count in no statistic."""
-        if weights is None:
-            return cls(X, codes, n_classes, NOTHING, float(len(codes)), n_jobs, names)
-        total = float(weights.sum())
-        samples = cls(X, codes, n_classes, weights / total, total, n_jobs, names)
-        if samples.weights.all():
+        total = float(len(codes) if weights is None else weights.sum())
+        weights = UNWEIGHTED if weights is None else weights / total
+        targets = Targets(codes, weights, 1 / len(codes), NO_OFFSETS, NO_CURVATURES)
+        samples = Samples(X, targets, n_classes, total, n_jobs, names)
+        if weights is UNWEIGHTED or weights.all():
             return samples
         samples.check_finite()
-        return samples.take(np.flatnonzero(samples.weights))
+        return samples.take(np.flatnonzero(weights))
+
+    @property
+    def values(self) -> Array:
+        """Of dense rows."""
+        return cast(Dense, self.X).values
+
+    @property
+    def codes(self) -> Array:
+        return self.targets.codes
 
     @property
     def n_outputs(self) -> int:
@@ -85,62 +112,53 @@ class Samples(NamedTuple):
     def is_sparse(self) -> bool:
         return isinstance(self.X, Csr)
 
+    def row_weights(self) -> Array:
+        weights = self.targets.weights
+        return weights if len(weights) else np.full(len(self.codes), self.targets.share)
+
     def class_totals(self) -> Array:
         """Of the weights, or the counts if those are empty."""
-        return np.bincount(self.codes, self.weights if len(self.weights) else None, self.n_classes)
-
-    def reduce(self, task: Task[Result], combine: Combine[Result] = operator.add) -> Result:
-        """As `SampleBlocks.reduce`, for one block."""
-        return task(self.X, self.codes, self.weights)
+        weights = self.targets.weights
+        return np.bincount(self.codes, weights if len(weights) else None, self.n_classes)
 
     def check_finite(self) -> None:
         check_finite(self.X, self.names, n_jobs=self.n_jobs)
 
-    def row_weights(self) -> Array:
-        return self.weights if len(self.weights) else np.full(len(self.codes), 1 / len(self.codes))
+    def reduce(
+        self, task: Callable[..., Result], *given: object, combine: Combine[Result] = operator.add
+    ) -> Result:
+        """One pass: `task(samples, *given)` of each block of rows, combined. Here is one block."""
+        return task(self, *given)
 
-    def targets(self) -> Targets:
-        return Targets(self.codes, self.weights, 1 / len(self.codes), NO_OFFSETS, NO_CURVATURES)
+    def explore(
+        self, task: Callable[["Samples"], Result], combine: Combine[Result]
+    ) -> tuple[Self, Result]:
+        """The same, and these samples made ready for `subsample` and `with_curvatures`."""
+        return self, task(self)
+
+    def changed(self, change: Callable[[Rows], Rows]) -> Self:
+        """With `change(X)`, which treats each row alike, in the place of X."""
+        return replace(self, X=change(self.X))
+
+    def against_rest(self, code: int) -> Self:
+        codes = (self.codes == code).astype(np.int32)
+        targets = self.targets._replace(codes=codes, curvatures=NO_CURVATURES)
+        return replace(self, targets=targets, n_classes=2)
+
+    def with_curvatures(self) -> Self:
+        """Passes then leave each row's second derivative, or probabilities, in the targets."""
+        kept = aligned_empty((self.n_outputs, self.n_padded), np.float32)
+        kept[:, -32:] = 0
+        return replace(self, targets=self.targets._replace(curvatures=kept))
 
     def take(self, chosen: Array) -> "Samples":
-        weights, share = self.weights, len(chosen) / len(self.codes)
-        if len(weights):
-            share = float(weights[chosen].sum())
-            weights = weights[chosen] / share
-        X, codes, total = self.X.take(chosen), self.codes.take(chosen), self.total_weight * share
-        return self._replace(X=X, codes=codes, weights=weights, total_weight=total)
+        weights = self.targets.weights[chosen] if len(self.targets.weights) else None
+        X, codes = self.X.take(chosen), self.codes.take(chosen)
+        taken = Samples.of(X, codes, self.n_classes, weights, self.n_jobs, self.names)
+        taken.total_weight *= self.total_weight * (self.targets.share if weights is None else 1)
+        return taken
 
-    def against_rest(self, code: int) -> "Samples":
-        return self._replace(codes=(self.codes == code).astype(np.int32), n_classes=2)
-
-
-class SampleBlocks(NamedTuple):
-    """The same for a Dask collection. Rows of weight zero remain, and all are finite."""
-
-    blocks: Blocks
-    head: Rows
-    total_weight: float
-    n_jobs: int | None
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.blocks.class_totals)
-
-    @property
-    def n_outputs(self) -> int:
-        return 1 if self.n_classes == 2 else self.n_classes
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.blocks.shape
-
-    @property
-    def is_sparse(self) -> bool:
-        return isinstance(self.head, Csr)
-
-    def class_totals(self) -> Array:
-        return self.blocks.class_totals
-
-    def reduce(self, task: Task[Result], combine: Combine[Result] = operator.add) -> Result:
-        """`task(X, codes, weights)` of each block, combined."""
-        return self.blocks.reduce(task, combine)
+    def subsample(self, least: int) -> "Samples | None":
+        """A small share of the rows, if that is at least so many."""
+        count = len(self.codes) // _SUBSAMPLE_SHARE
+        return self.take(spread_sample(len(self.codes), count)) if count >= least else None

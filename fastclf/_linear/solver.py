@@ -8,7 +8,6 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks, thread_count
-from fastclf._data import Csr, Dense
 from fastclf._linear import methods
 from fastclf._linear.curvature import Curvature
 from fastclf._linear.dense import DenseObjective
@@ -17,6 +16,7 @@ from fastclf._linear.lasso import WorkingSetQuadratic
 from fastclf._linear.losses import Loss, Softmax
 from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective
 from fastclf._linear.penalties import Penalty
+from fastclf._linear.recoding import choose_sparse_recoding
 from fastclf._linear.routes import Route, choose_route
 from fastclf._linear.samples import Fit, Model, Samples
 from fastclf._linear.sparse import SparseObjective
@@ -27,23 +27,18 @@ _TRIAL_STEPS = 15
 _LEAST_SHARED_CELLS = 30_000  # below, a fit is mostly Python, which threads cannot share
 
 
-def make_objective(
-    samples: Samples, loss: Loss, intercept_scale: float, as_given: bool = False
-) -> LinearObjective:
-    kind = SparseObjective if isinstance(samples.X, Csr) else DenseObjective
-    return kind(samples, loss, intercept_scale, as_given)
-
-
-def in_float64(samples: Samples) -> Samples:
-    if isinstance(samples.X, Csr):
-        return samples
-    return samples._replace(X=Dense(samples.X.values.astype(np.float64, copy=False)))
+def make_objective(samples: Samples, loss: Loss, intercept_scale: float) -> LinearObjective:
+    if not samples.is_sparse:
+        return DenseObjective(samples, loss, intercept_scale)
+    samples.check_finite()
+    recoding = choose_sparse_recoding(samples, intercept_scale == FREE_INTERCEPT)
+    return SparseObjective(samples.changed(recoding.apply), loss, intercept_scale, recoding)
 
 
 def fit_each_class(solve: Callable[[int], Fit], samples: Samples, limits: Limits) -> Fit:
     """The fits of each class against the rest, side by side, as one. Classes are reported."""
-    n_classes, is_sparse = samples.n_classes, isinstance(samples.X, Csr)
-    coef = np.empty((n_classes, samples.X.shape[1]), order="F" if is_sparse else "C")
+    n_classes = samples.n_classes
+    coef = np.empty((n_classes, samples.X.shape[1]), order="F" if samples.is_sparse else "C")
     model, outcomes = Model(coef, np.empty(n_classes)), list[tuple[int, bool]]()
 
     def solve_class(code: int, _: int) -> None:
@@ -51,7 +46,7 @@ def fit_each_class(solve: Callable[[int], Fit], samples: Samples, limits: Limits
         outcomes.append((n_iter, is_converged))
         limits.report(len(outcomes))
 
-    is_shared = len(samples.codes) * samples.X.row_cells >= _LEAST_SHARED_CELLS
+    is_shared = samples.shape[0] * samples.X.row_cells >= _LEAST_SHARED_CELLS
     n_threads = thread_count(samples.n_jobs) if is_shared else 1
     run_tasks(solve_class, n_classes, n_threads, long=is_shared)
     counts, flags = zip(*outcomes, strict=True)
@@ -77,24 +72,20 @@ class Solver:
 
     @property
     def objective(self) -> LinearObjective:
-        self._objective = self._objective or self._make_objective()
+        if self._objective is None:
+            self._objective = make_objective(self.samples, self.loss, self.intercept_scale)
         return self._objective
 
-    def _make_objective(self) -> LinearObjective:
-        return make_objective(self.samples, self.loss, self.intercept_scale)
-
-    def plain_objective(self) -> LinearObjective:
-        """Its parameters are the coefficients themselves, and dense passes are in float64."""
-        samples = self.samples
-        samples.check_finite()
-        return make_objective(in_float64(samples), self.loss, self.intercept_scale, as_given=True)
-
     def route(self, penalty: Penalty) -> Route:
-        X, n_classes = (
-            self.samples.X,
-            self.samples.n_classes if isinstance(self.loss, Softmax) else 2,
+        samples = self.samples
+        return choose_route(
+            samples.shape,
+            samples.n_classes if isinstance(self.loss, Softmax) else 2,
+            penalty,
+            is_sparse=samples.is_sparse,
+            is_on_path=bool(self._path),
+            in_blocks=samples.in_blocks,
         )
-        return choose_route(X.shape, n_classes, isinstance(X, Csr), penalty, bool(self._path))
 
     def against_rest(self, code: int) -> "Solver":
         objective = self.objective.against_rest(code)
@@ -193,7 +184,7 @@ class Solver:
         given = self._path[-1][1] if self._path and start is None else start
 
         def solve(code: int) -> Fit:
-            own = given and Model(given.coef[code : code + 1], given.intercept[code : code + 1])
+            own = given and given.part(slice(code, code + 1))
             return self.against_rest(code).solve(penalty, Limits(limits.tol, limits.max_iter), own)
 
         return fit_each_class(solve, self.samples, limits)

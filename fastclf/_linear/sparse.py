@@ -6,9 +6,11 @@ gradient methods in truncated Newton frameworks for large-scale linear classific
 """
 
 import functools
+import math
 import threading
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -19,71 +21,50 @@ from fastclf._compute.threads import map_rows, reduce_rows
 from fastclf._data import Csr
 from fastclf._linear._kernels import lasso, sparse
 from fastclf._linear.losses import Loss
-from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective, Recoding, power_of_two
+from fastclf._linear.objective import LinearObjective
 from fastclf._linear.penalties import Penalty
+from fastclf._linear.recoding import Recoding
 from fastclf._linear.samples import NO_CURVATURES, Model, Samples
 from fastclf._optimize.conjugate import ImplicitQuadratic
 
 _STORED_CELL_NS = 2.0
-_LEAST_USED_SHARE = 0.7  # of the columns; hashing leaves most of them empty
-_LARGEST_SIZE = 1e20
-_LARGEST_OFFSET = 3.0  # a column's mid-range, in units of its range
 
 
-class Survey(NamedTuple):
-    """Of each column's stored cells: their number, and a row with their least and greatest."""
-
-    n_rows: int
-    counts: Array
-    extremes: Array
-
-    @classmethod
-    def of(cls, X: Csr) -> "Survey":
-        counts = np.zeros(X.n_columns, np.int32)
-        extremes = np.tile([np.inf, -np.inf], (X.n_columns, 1))
-        sparse.survey_columns(X, counts, extremes)
-        return cls(X.shape[0], counts, extremes)
-
-    def merged(self, other: "Survey") -> "Survey":
-        signs = np.array([1, -1])
-        extremes = np.minimum(self.extremes * signs, other.extremes * signs) * signs
-        return Survey(
-            self.n_rows + other.n_rows, self.counts.astype(np.int64) + other.counts, extremes
-        )
-
-    def choose_recoding(self, dtype: np.dtype, may_shift: bool) -> Recoding:
-        """Drop empty columns, rescale extreme ones, and centre full ones that lie far from zero."""
-        n_rows, counts, extremes = self
-        recoding = Recoding(len(counts))
-        if np.count_nonzero(counts) < _LEAST_USED_SHARE * len(counts):
-            kept = np.flatnonzero(counts)
-            counts, extremes, recoding = counts[kept], extremes[kept], recoding._replace(kept=kept)
-        extremes[counts == 0] = 0
-        low, high = extremes.T
-        sizes = np.maximum(high, -low)
-        is_extreme = (sizes > _LARGEST_SIZE) | ((sizes > 0) & (sizes < 1 / _LARGEST_SIZE))
-        if is_extreme.any():
-            units = np.where(is_extreme, power_of_two(sizes), 1)
-            low, high, dtype = low / units, high / units, units.dtype
-            recoding = recoding._replace(units=units)
-        if may_shift and (is_full := counts == n_rows).any():
-            middle = ((low + high) / 2).astype(dtype)
-            shift = middle * (is_full & (abs(middle) > _LARGEST_OFFSET * (high - low)))
-            recoding = recoding._replace(shift=shift if shift.any() else None)
-        return recoding
+def _sum_rows(
+    samples: Samples, add: Callable[..., object], shape: tuple[int, ...], room: int = 0
+) -> Array:
+    row_ns = 8 + _STORED_CELL_NS * samples.X.row_cells * max(math.prod(shape[1:]) / 2, 1)
+    scratch = functools.partial(np.zeros, room) if room else None
+    return reduce_rows(
+        add,
+        len(samples.codes),
+        row_ns,
+        shape,
+        samples.n_jobs,
+        multiple=sparse.BLOCK,
+        scratch=scratch,
+    )
 
 
-def recoded(samples: Samples, recoding: Recoding) -> Samples:
-    X, (_, kept, units, shift) = cast(Csr, samples.X), recoding
-    if kept is not None:
-        numbers = np.zeros(X.n_columns, np.int32)
-        numbers[kept] = np.arange(len(kept))
-        X = X._replace(indices=numbers[X.indices], n_columns=len(kept))
-    if units is not None:
-        X = X._replace(data=X.data / units[X.indices])
-    if shift is not None:
-        X = X._replace(data=X.data - shift[X.indices])
-    return samples._replace(X=X)
+def _loss_sums(samples: Samples, loss: Loss, theta: Array, curvatures: Array) -> Array:
+    """The gradient, and the loss at the start of a further row."""
+    inputs = samples.X, samples.targets, loss, theta, samples.n_outputs, curvatures
+    shape, room = (len(theta) + 1, *theta.shape[1:]), sparse.scratch_size(theta[0].size)
+    return _sum_rows(samples, functools.partial(sparse.accumulate, *inputs), shape, room)
+
+
+def _hessian_sums(
+    samples: Samples, loss: Loss, theta: Array, curvatures: Array, vector: Array | None
+) -> Array:
+    """The loss's Hessian times `vector`, or its diagonal."""
+    if not curvatures.size:  # a block of a collection keeps nothing between passes
+        curvatures = np.empty((len(samples.codes), theta[0].size), np.float32)
+        _loss_sums(samples, loss, theta, curvatures)
+    rows = samples.X, samples.targets, curvatures
+    if vector is None:
+        return _sum_rows(samples, functools.partial(sparse.add_diagonal, *rows), theta.shape)
+    add = functools.partial(sparse.add_product, *rows, vector)
+    return _sum_rows(samples, add, theta.shape, theta[0].size)
 
 
 class _Columns:
@@ -130,28 +111,14 @@ class _Columns:
 
 
 class SparseObjective(LinearObjective):
-    """With `as_given`, no column is recoded."""
-
     def __init__(
-        self, samples: Samples, loss: Loss, intercept_scale: float, as_given: bool = False
+        self, samples: Samples, loss: Loss, intercept_scale: float, recoding: Recoding | None = None
     ) -> None:
-        super().__init__(samples, loss, intercept_scale)
-        samples.check_finite()
-        if not as_given:
-            self._recode()
-        self.X = cast(Csr, self.samples.X)
-        self.n_outputs, width = samples.n_outputs, self.X.n_columns + 1
-        self.stride = 1 if self.n_outputs == 1 else round_up(self.n_outputs, sparse.GROUP)
-        self.shape = (width,) if self.n_outputs == 1 else (width, self.stride)
-        self._by_row, self._columns = NO_CURVATURES, _Columns(self.X, samples.n_jobs)
-
-    def _survey(self) -> Survey:
-        return Survey.of(cast(Csr, self.samples.X))
-
-    def _recode(self) -> None:
-        may_shift = self.intercept_scale == FREE_INTERCEPT
-        self.recoding = self._survey().choose_recoding(self.samples.X.dtype, may_shift)
-        self.samples = recoded(self.samples, self.recoding)
+        super().__init__(samples, loss, intercept_scale, recoding)
+        n_outputs, width = samples.n_outputs, samples.X.shape[1] + 1
+        self.shape = (width,) if n_outputs == 1 else (width, round_up(n_outputs, sparse.GROUP))
+        self._curvatures = NO_CURVATURES  # rows x outputs, at the point that was evaluated last
+        self._columns = _Columns(cast(Csr, samples.X), samples.n_jobs)
 
     def penalise(self, penalty: Penalty) -> bool:
         self.penalty = penalty
@@ -164,42 +131,13 @@ class SparseObjective(LinearObjective):
         weights[:, -1] = self.intercept_penalty()
         return True
 
-    def sum_rows(
-        self, add: Callable[..., object], n_more: int = 0, room: int | None = None
-    ) -> Array:
-        """A pass that gives a value for each parameter, in `n_more` further rows."""
-        total = reduce_rows(
-            add,
-            self.X.shape[0],
-            8 + _STORED_CELL_NS * self.X.row_cells * max(self.stride / 2, 1),
-            (self.shape[0] + n_more, *self.shape[1:]),
-            self.samples.n_jobs,
-            multiple=sparse.BLOCK,
-            scratch=None if room is None else lambda: np.zeros(room),
-        )
-        total[self.shape[0] - 1] *= self.intercept_scale > 0
-        return total
-
-    def _loss_sums(self, theta: Array) -> Array:
-        inputs = self.X, self.targets, self.loss, theta, self.n_outputs, self._by_row
-        add = functools.partial(sparse.accumulate, *inputs)
-        return self.sum_rows(add, 1, sparse.scratch_size(self.stride))
-
-    def _curvatures(self) -> Array:
-        """Where passes from now on leave what the Hessian needs of each row."""
-        if self.n_outputs > 1 and not self._by_row.size:
-            self._by_row = np.empty((self.X.shape[0], self.stride), np.float32)
-        return self._by_row if self.n_outputs > 1 else self.keep_curvatures()
-
-    def hessian_sums(self, theta: Array, vector: Array | None) -> Array:
-        """The loss's Hessian times `vector`, or its diagonal, at the point expanded last."""
-        rows = self.X, self.targets, self._curvatures()
-        if vector is None:
-            return self.sum_rows(functools.partial(sparse.add_diagonal, *rows))
-        return self.sum_rows(functools.partial(sparse.add_product, *rows, vector), room=self.stride)
+    def _sum(self, task: Callable[..., Array], theta: Array, *given: Array | None) -> Array:
+        sums = self.samples.reduce(task, self.loss, theta, self._curvatures, *given)
+        sums[len(theta) - 1] *= self.intercept_scale > 0
+        return sums
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
-        sums = self._loss_sums(theta)
+        sums = self._sum(_loss_sums, theta)
         sparse.add_ridge(theta, self.ridge, sums[:-1])
         matrix = theta.reshape(len(theta), -1)
         value = sums.flat[theta.size] + np.einsum("j,jk,jk", self.ridge, matrix, matrix) / 2
@@ -208,13 +146,16 @@ class SparseObjective(LinearObjective):
         return float(value), sums[:-1]
 
     def expand(self, theta: Array) -> ImplicitQuadratic:
-        self._curvatures()
-        return ImplicitQuadratic(theta, *self.evaluate(theta), _Hessian(self, theta))
+        if not self._curvatures.size:
+            self._curvatures = np.empty((len(self.samples.codes), theta[0].size), np.float32)
+        sums = functools.partial(self._sum, _hessian_sums, theta)
+        hessian = _Hessian(sums, self.ridge, self.samples.n_outputs)
+        return ImplicitQuadratic(theta, *self.evaluate(theta), hessian)
 
     def against_rest(self, code: int) -> "SparseObjective":
         samples = self.samples.against_rest(code)
-        other = SparseObjective(samples, self.loss, self.intercept_scale, as_given=True)
-        other.recoding, other._columns = self.recoding, self._columns
+        other = SparseObjective(samples, self.loss, self.intercept_scale, self.recoding)
+        other._columns = self._columns
         return other
 
     def columns(self, wanted: Array) -> tuple[Csr, Array]:
@@ -224,13 +165,14 @@ class SparseObjective(LinearObjective):
         return self._columns.sizes[wanted]
 
     def by_output(self, theta: Array) -> Array:
-        return theta.reshape(len(theta), -1).T[: self.n_outputs]
+        return theta.reshape(len(theta), -1).T[: self.samples.n_outputs]
 
     def zeros(self) -> Array:
         return np.zeros(self.shape)
 
     def class_shares(self) -> Array:
-        return np.bincount(self.samples.codes, self.samples.row_weights(), self.samples.n_classes)
+        totals = self.samples.class_totals()
+        return totals / totals.sum()
 
     def to_recoded(self, by_output: Array) -> Model:
         """The coefficients stay feature-major, as sparse predictions want them."""
@@ -243,24 +185,22 @@ class SparseObjective(LinearObjective):
         return theta
 
 
+@dataclass
 class _Hessian:
-    """At the point that the objective evaluated last."""
-
-    def __init__(self, objective: SparseObjective, theta: Array) -> None:
-        self._objective, self._theta = objective, theta
+    sums: Callable[[Array | None], Array]  # of the loss: a vector's product, or the diagonal
+    ridge: Array
+    n_outputs: int
 
     def gap(self, gradient: Array) -> float:
-        objective = self._objective
-        self._inverse = objective.hessian_sums(self._theta, None)
+        self._inverse = self.sums(None)
         matrices = (array.reshape(len(gradient), -1) for array in (self._inverse, gradient))
-        return sparse.invert_diagonal(*matrices, objective.ridge)
+        return sparse.invert_diagonal(*matrices, self.ridge)
 
     def multiply(self, vector: Array) -> Array:
-        objective = self._objective
-        product = objective.hessian_sums(self._theta, vector)
-        sparse.add_ridge(vector, objective.ridge, product)
+        product = self.sums(vector)
+        sparse.add_ridge(vector, self.ridge, product)
         return product
 
     def precondition(self, vector: Array, out: Array) -> float:
-        sparse.precondition(vector, self._inverse, self._objective.n_outputs, out)
+        sparse.precondition(vector, self._inverse, self.n_outputs, out)
         return dot(vector, out)

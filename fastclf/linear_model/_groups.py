@@ -52,21 +52,7 @@ def new_result(X: Rows, n_models: int) -> Array:
     return np.zeros((n_models, X.shape[1]), order="F" if isinstance(X, Csr) else "C")
 
 
-def copy_out(array: Array, members: Array, result: Array, columns: Array | slice) -> None:
-    """Write a group's array to its members' rows, in the columns that it holds."""
+def copy_out(array: Array, members: Array, result: Array) -> None:
+    """Write a group's array to its members' rows."""
     first, stop = members[0], members[-1] + 1
-    n_columns = result.shape[1] if isinstance(columns, slice) else len(columns)
-    result[first:stop, columns] = by_model(array, n_columns)[: stop - first]
-
-
-def used_columns(X: Rows) -> tuple[Rows, Array | slice]:
-    """X without its empty columns, if they are most, as after hashing; and the columns kept."""
-    if not isinstance(X, Csr):
-        return X, slice(None)
-    is_used = np.zeros(X.n_columns, bool)
-    is_used[X.indices] = True
-    used = np.flatnonzero(is_used)
-    if not 0 < 2 * len(used) < X.n_columns:
-        return X, slice(None)
-    places = np.cumsum(is_used, dtype=np.int32) - 1
-    return Csr(X.data, places[X.indices], X.indptr, len(used)), used
+    result[first:stop] = by_model(array, result.shape[1])[: stop - first]

@@ -1,6 +1,5 @@
 """Standard errors of an unpenalised fit, from the inverse of its Fisher information."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,11 +92,11 @@ def summarise(
     return Summary(*names, *statistics, classes.tolist()[0], confidence)
 
 
-def _largest_score(model: Model, samples: Samples) -> Array:
+def _largest_score(samples: Samples, model: Model) -> float:
     return abs(apply_linear(samples.X, *model, SCORES, samples.n_jobs)).max()
 
 
-def _sparse_information(model: Model, samples: Samples) -> Array:
+def _sparse_information(samples: Samples, model: Model) -> Array:
     """The lower half of the weighted rows' Fisher information."""
     n_outputs, width = len(model.coef), samples.X.shape[1] + 1
     fitted = apply_linear(samples.X, *model, PROBABILITIES, samples.n_jobs)[:, -n_outputs:]
@@ -115,7 +114,7 @@ def _expand(objective: LinearObjective, theta: Array) -> DenseQuadratic:
     if isinstance(objective, DenseObjective):
         return objective.expand(theta, is_exact=True)
     model = objective.to_recoded(objective.by_output(theta))
-    lower = objective.mean(functools.partial(_sparse_information, model))
+    lower = objective.samples.reduce(_sparse_information, model)
     loss, gradient = objective.evaluate(theta)
     return DenseQuadratic(theta, loss, objective.by_output(gradient), lower)
 
@@ -140,10 +139,8 @@ def standard_errors(objective: LinearObjective, model: Model) -> Array | str:
         return "large"
     if objective.recoding.kept is not None:
         return "collinear"
-    n_terms, n_threads = (
-        width - (not objective.intercept_scale),
-        thread_count(objective.samples.n_jobs),
-    )
+    n_terms = width - (not objective.intercept_scale)
+    n_threads = thread_count(objective.samples.n_jobs)
     free = np.arange(n_outputs * width).reshape(n_outputs, width)[n_outputs > 1 :, :n_terms]
     chosen = np.ix_(free.ravel(), free.ravel())
     found = _expand(objective, objective.from_model(model))
@@ -157,13 +154,12 @@ def standard_errors(objective: LinearObjective, model: Model) -> Array | str:
         return "collinear" if root is None else "separated"
     gradient, step = found.gradient.ravel()[free.ravel()], objective.zeros()
     whitened = blas.matmul(root, gradient)
-    objective.by_output(step)[n_outputs > 1 :, :n_terms] = blas.matmul(whitened, root).reshape(
-        free.shape
-    )
+    newton_step = blas.matmul(whitened, root).reshape(free.shape)
+    objective.by_output(step)[n_outputs > 1 :, :n_terms] = newton_step
     # Where the likelihood has no maximum, a Newton step from any point changes some row's log
     # odds by one or more; near a maximum it changes next to nothing.
     change = objective.to_recoded(objective.by_output(step))
-    if objective.reduce(functools.partial(_largest_score, change), np.maximum) > 0.4:
+    if objective.samples.reduce(_largest_score, change, combine=max) > 0.4:
         return "separated" if blas.dot(whitened, whitened) < 1e-5 else "unconverged"
     errors, directions = np.empty((len(free), width)), np.zeros((len(root), width))
     for output in range(len(free)):

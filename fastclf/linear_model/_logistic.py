@@ -1,21 +1,19 @@
 """LogisticRegression: its parameters, and the checks around a fit."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
 
-from fastclf._compute.threads import raise_if_cancelled
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import INDICES, Floats, Integers, Optional, State
+from fastclf._linear.descent import descend
 from fastclf._linear.penalties import Penalty
-from fastclf._linear.samples import Model
+from fastclf._linear.samples import Fit, Model
 from fastclf._linear.solver import Solver
-from fastclf._optimize import descent
 from fastclf._optimize.objective import Limits
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
 from fastclf.linear_model._logistic_base import SOLVERS, LogisticModel
@@ -167,109 +165,70 @@ class LogisticRegression(LogisticModel):
         -------
         self
         """
-        start = self._earlier_model() if self.warm_start else None
-        self._check_combinations()
-        self._fit_from(start, self._make_solver(self._read_samples(X, y, sample_weight)))
+        (_,) = self._fit_each([self.C], X, y, sample_weight)
         return self
 
-    def _sweep(
+    def _fit_each(
         self,
-        parameter: str,
         values: Sequence[float],
         X: MatrixLike,
         y: VectorLike,
-        **fit_params: VectorLike,
-    ) -> Iterator[tuple[int, Self]]:
+        sample_weight: VectorLike | None,
+    ) -> Iterator[int]:
         """From the strongest penalty to the weakest, each fit starting from the one before."""
-        model = copy.copy(self)
-        model.C = values[0]
-        model._check_parameters()
-        model._check_combinations()
-        solver = model._make_solver(model._read_samples(X, y, **fit_params))
-        for position in sorted(range(len(values)), key=values.__getitem__):
-            model.C = values[position]
-            model._fit_from(None, solver)
-            yield position, model
-
-    def _earlier_model(self) -> Model | None:
-        if "coef_" not in self.__dict__:
-            return None
-        coef = np.atleast_2d(np.asarray(self._dense_coef(), np.float64))
-        return Model(coef, np.resize(self.__dict__.get("intercept_", 0.0), len(coef)))
-
-    def _l1_share(self) -> float:
-        if self.penalty in ("l1", "l2"):
-            return float(self.penalty == "l1")
-        return float(self.l1_ratio or 0)
-
-    def _check_combinations(self) -> None:
-        penalty, solver = self.penalty, self.solver
-        if penalty == "elasticnet" and self.l1_ratio is None:
-            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
-        unused = []
-        if self.l1_ratio and (penalty is None or self.l1_ratio != self._l1_share()):
-            unused.append(f"penalty={penalty!r} overrides l1_ratio={self.l1_ratio}")
-        if penalty is None and self.C not in (1, math.inf):
-            unused.append(f"penalty=None overrides C={self.C}")
-        if solver != "gd" and self.learning_rate != 0.1:
-            unused.append("learning_rate has an effect only with solver='gd'")
-        self._check_solver(bool(self._l1_share()), unused)
-
-    def _fit_from(self, start: Model | None, solver: Solver) -> None:
+        start, l1_share = self._earlier_model() if self.warm_start else None, self._l1_share()
+        self._check_combinations(l1_share)
+        solver = self._make_solver(self._read_samples(X, y, sample_weight))
         shape = solver.samples.n_outputs, self.n_features_in_
         if start and not (start.coef.shape == shape and all(np.isfinite(a).all() for a in start)):
             raise ValueError(
                 f"warm_start needs finite coefficients of shape {shape} for these classes and"
                 f" columns, but coef_ has shape {start.coef.shape}; set warm_start=False."
             )
-        penalty = Penalty.mixed(
-            0.0 if self.penalty is None else 1 / float(self.C), self._l1_share()
-        )
-        if self.solver == "gd":
-            self._descend(start, solver, penalty)
-            return
+        for position in sorted(range(len(values)), key=values.__getitem__):
+            strength = 0.0 if self.penalty is None else 1 / float(values[position])
+            method = self._descend if self.solver == "gd" else self._solve
+            found = method(solver, Penalty.mixed(strength, l1_share), start)
+            self.n_iter_ = np.array([found.n_iter], np.int32)
+            yield position
+
+    def _l1_share(self) -> float:
+        if self.penalty in ("l1", "l2"):
+            return float(self.penalty == "l1")
+        return float(self.l1_ratio or 0)
+
+    def _check_combinations(self, l1_share: float) -> None:
+        penalty, solver = self.penalty, self.solver
+        if penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        unused = []
+        if self.l1_ratio and (penalty is None or self.l1_ratio != l1_share):
+            unused.append(f"penalty={penalty!r} overrides l1_ratio={self.l1_ratio}")
+        if penalty is None and self.C not in (1, math.inf):
+            unused.append(f"penalty=None overrides C={self.C}")
+        if solver != "gd" and self.learning_rate != 0.1:
+            unused.append("learning_rate has an effect only with solver='gd'")
+        self._check_solver(bool(l1_share), unused)
+
+    def _solve(self, solver: Solver, penalty: Penalty, start: Model | None) -> Fit:
         with progress(self.verbose, "LogisticRegression", None, "iteration") as report:
-            found = solver.solve(
-                penalty, Limits(float(self.tol), int(self.max_iter), report), start
-            )
+            limits = Limits(float(self.tol), int(self.max_iter), report)
+            found = solver.solve(penalty, limits, start)
             report(found.n_iter)
         self._set_fit(found, solver, penalty)
-        self.n_iter_ = np.array([found.n_iter], np.int32)
         if not found.is_converged:
             self._warn_unconverged(found.n_iter)
+        return found
 
-    def _descend(self, start: Model | None, solver: Solver, penalty: Penalty) -> None:
-        samples, rate, tol = solver.samples, float(self.learning_rate), float(self.tol)
-        objective = solver.plain_objective()
-        objective.penalise(penalty.divided(samples.total_weight))
-        theta, l1, costs = objective.zeros(), objective.zeros(), list[float]()
-        objective.by_output(l1)[:] = objective.lasso
-        if start:
-            objective.by_output(theta)[:] = np.c_[start.coef, start.intercept * self.fit_intercept]
+    def _descend(self, solver: Solver, penalty: Penalty, start: Model | None) -> Fit:
+        rate = float(self.learning_rate)
         with progress(self.verbose, "LogisticRegression", self.max_iter, "step") as report:
-            for n_steps, (point, cost) in enumerate(
-                descent.iterates(objective, theta, rate, l1 if penalty.l1 else None)
-            ):
-                is_converged = bool(costs) and abs(cost - costs[-1]) < tol
-                theta = point
-                costs.append(cost)
-                report(n_steps, cost=cost)
-                raise_if_cancelled()
-                if is_converged or n_steps == self.max_iter:
-                    break
-        if not costs[-1] <= costs[0] * (1 + 1e-9) < math.inf:
-            raise ValueError(
-                f"Gradient descent diverged with learning_rate={rate:g}: the cost went from"
-                f" {costs[0]:.4g} to {costs[-1]:.4g} in {n_steps} steps. Lower the learning"
-                " rate, or standardise the columns."
-            )
-        self._set_model(objective.to_model(theta))
-        self.loss_curve_, self.n_iter_ = np.array(costs), np.array([n_steps], np.int32)
+            limits = Limits(float(self.tol), int(self.max_iter), report)
+            found, self.loss_curve_ = descend(solver, penalty, rate, limits, start)
+        self._set_model(found.model, solver.samples)
         self._standard_errors = "penalised" if penalty.strength else "descent"
-        if not is_converged:
-            self._warn_unconverged(
-                n_steps,
-                f"The cost oscillates: lower learning_rate={rate:g}."
-                if (np.diff(costs[-10:]) > tol).any()
-                else f"Raise max_iter or learning_rate={rate:g}.",
-            )
+        if not found.is_converged:
+            oscillates = (np.diff(self.loss_curve_[-10:]) > limits.tol).any()
+            cure = "The cost oscillates: lower" if oscillates else "Raise max_iter or"
+            self._warn_unconverged(found.n_iter, f"{cure} learning_rate={rate:g}.")
+        return found

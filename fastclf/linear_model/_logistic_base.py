@@ -7,12 +7,11 @@ from fastclf._compute import Array
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import one_of, real
 from fastclf._estimator.state import Floats, State, expect
-from fastclf._linear.blocks import make_solver
 from fastclf._linear.classifier import LinearClassifier
 from fastclf._linear.losses import log_loss
 from fastclf._linear.objective import FREE_INTERCEPT, NO_INTERCEPT
 from fastclf._linear.penalties import Penalty
-from fastclf._linear.samples import Fit, SampleBlocks, Samples
+from fastclf._linear.samples import Fit, Samples
 from fastclf._linear.solver import Solver
 from fastclf._typing import MatrixLike
 from fastclf._warnings import warn
@@ -44,19 +43,20 @@ class LogisticModel(LinearClassifier):
         for remark in unused:
             warn(f"{remark}; leave one of them out.")
 
-    def _make_solver(self, samples: Samples | SampleBlocks) -> Solver:
+    def _make_solver(self, samples: Samples) -> Solver:
         if samples.n_classes > 2 and self.solver == "liblinear":
             raise ValueError(
                 "Only binary classification is supported. The 'liblinear' solver does not support"
                 " multiclass classification: leave solver out, or use OneVsRestClassifier."
             )
         scale = float(self.intercept_scaling) if self.solver == "liblinear" else FREE_INTERCEPT
-        return make_solver(
-            samples, log_loss(samples.n_classes), scale if self.fit_intercept else NO_INTERCEPT
-        )
+        scale = scale if self.fit_intercept else NO_INTERCEPT
+        return Solver(samples, log_loss(samples.n_classes), scale)
 
     def _set_fit(self, found: Fit, solver: Solver, penalty: Penalty) -> None:
-        self._set_model(found.model)
+        # A free intercept itself makes a class without weight all but impossible.
+        is_free = solver.intercept_scale == FREE_INTERCEPT
+        self._set_model(found.model, None if is_free else solver.samples)
         if penalty.strength or not found.is_converged:
             self._standard_errors = "penalised" if penalty.strength else "unconverged"
         else:

@@ -305,7 +305,7 @@ class LogisticRegressionCV(LogisticModel):
             unconverged += [] if found.is_converged else [found.n_iter]
         else:
             C, ratio = float(Cs[places].mean()), float(ratios[mixes].mean())
-            self._set_model(model)
+            self._set_model(model, whole.samples)
             self._standard_errors = "penalised"
         self.Cs_, self.l1_ratios_, self.C_, self.l1_ratio_ = Cs, ratios, C, ratio
         self.scores_, self.n_iter_ = scores, n_iter

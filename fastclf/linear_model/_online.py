@@ -1,12 +1,10 @@
 """What `SGDClassifier` and `Perceptron` share: all but their arguments."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from fastclf._compute import Array
@@ -22,7 +20,7 @@ from fastclf._linear.samples import Model
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
 from fastclf.linear_model._groups import sweep_batches
 from fastclf.linear_model._kernels import sgd
-from fastclf.linear_model._stochastic import Descent, Progress, descend
+from fastclf.linear_model._stochastic import Checkpoint, Descent, descend
 
 _PASSIVE_AGGRESSIVE = {"pa1": sgd.PASSIVE_AGGRESSIVE_1, "pa2": sgd.PASSIVE_AGGRESSIVE_2}
 # Every row moves the intercept, but only a few move any one coefficient of sparse rows.
@@ -120,8 +118,11 @@ class OnlineClassifier(LinearClassifier):
         sample_weight: VectorLike | None,
         alphas: Array,
         classes: Array | None = None,
-    ) -> Descent:
-        """Read the rows of a `fit` or, given the `classes`, of a `partial_fit`."""
+    ) -> tuple[Descent, Array]:
+        """Read the rows of a `fit` or, given the `classes`, of a `partial_fit`.
+
+        Also returns which classes have no weight, and can have none in a later batch.
+        """
         is_first = "n_features_in_" not in self.__dict__
         if is_first:
             self.t_, self._n_rows_seen, self._mean_weight = 1.0, 0, 0.0
@@ -136,6 +137,9 @@ class OnlineClassifier(LinearClassifier):
             )
         weights = as_sample_weight(sample_weight, len(codes))
         factors = class_weights(self.class_weight, self.classes_, codes, weights)
+        is_void = factors == 0
+        if weights is not None and classes is None:
+            is_void |= np.bincount(codes, weights) == 0
         order = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
         labelled = sgd.Labelled(codes, self._relative_weights(weights, len(order)))
         held, seed = order[:0], rules.draw_seed(self.random_state)
@@ -149,58 +153,62 @@ class OnlineClassifier(LinearClassifier):
             shuffles=bool(self.shuffle),
             seed=seed,
         )
-        loss, rule = (
-            sgd.LossChoice(list(sgd.LOSSES).index(self.loss), float(self.epsilon)),
-            self._step_rule(rows, alphas),
-        )
-        rate = None if self.learning_rate == "optimal" else float(self.eta0)
-        order, held = order.astype(np.int32), held.astype(np.int32)
-        return Descent(rows, labelled, factors, order, held, loss, rule, stop, rate)
+        return Descent(
+            X=rows,
+            labelled=labelled,
+            class_weights=factors,
+            order=order.astype(np.int32),
+            held=held.astype(np.int32),
+            loss=sgd.LossChoice(list(sgd.LOSSES).index(self.loss), float(self.epsilon)),
+            rule=self._step_rule(rows, alphas),
+            stop=stop,
+            rate=None if self.learning_rate == "optimal" else float(self.eta0),
+            first_step=float(self.t_),
+        ), is_void
 
-    def _starting_point(self, coef: MatrixLike | None, intercept: VectorLike | None) -> Progress:
+    def _starting_point(self, coef: MatrixLike | None, intercept: VectorLike | None) -> Checkpoint:
         shape = 1 if len(self.classes_) == 2 else len(self.classes_), self.n_features_in_
-        start = Model(
-            np.empty((shape[0], 0)) if coef is None else _given_start(coef, "coef_init", shape),
-            np.zeros(shape[0])
-            if intercept is None
-            else _given_start(intercept, "intercept_init", shape[:1]),
-        )
-        return Progress(start, None, 0.0)
+        start = Model(np.empty((shape[0], 0)), np.zeros(shape[0]))
+        if coef is not None:
+            start = start._replace(coef=_given_start(coef, "coef_init", shape))
+        if intercept is not None:
+            start = start._replace(intercept=_given_start(intercept, "intercept_init", shape[:1]))
+        return Checkpoint(start, None, 0.0)
 
-    def _descend(self, descent: Descent, start: Progress, alphas: Array) -> list[Progress]:
+    def _descend(
+        self, descent: Descent, is_void: Array, start: Checkpoint, alphas: Array
+    ) -> Iterator[bool]:
+        """Become the model for one alpha after another; yield whether it met the stopping rule."""
         with progress(self.verbose, type(self).__name__, descent.stop.max_iter, "epoch") as report:
-            return descend(descent, start, float(self.t_), alphas, self.n_jobs, report)
+            for end in descend(descent, start, alphas, self.n_jobs, report):
+                self.coef_, self.intercept_ = (end.mean or end.last).ruling_out(is_void)
+                self._last_step = end.last if end.mean else None
+                self._n_averaged, self.n_iter_ = end.n_averaged, end.n_epochs
+                self.t_ = descent.first_step + end.n_epochs * len(descent.order)
+                yield end.has_stopped
 
-    def _adopt(self, outcome: Progress, descent: Descent, *, must_stop: bool = True) -> Self:
-        self.coef_, self.intercept_ = outcome.mean or outcome.last
-        self._last_step = outcome.last if outcome.mean else None
-        self._n_averaged, self.n_iter_ = outcome.n_averaged, outcome.n_epochs
-        self.t_ += outcome.n_epochs * len(descent.order)
-        if must_stop and self.tol is not None and not outcome.has_stopped:
-            self._warn_unconverged(self.n_iter_, "Raise max_iter, or scale the features.")
-        return self
-
-    def _sweep(
+    def _fit_each(
         self,
-        parameter: str,
-        values: Sequence[object],
+        values: Sequence[float],
         X: MatrixLike,
         y: VectorLike,
-        **fit_params: Any,
-    ) -> Iterator[tuple[int, Self]]:
-        prepared = clone(self)
-        prepared._check_parameters()
-        for value in values:
-            self._rules[parameter].check(parameter, value, type(self).__name__)
-        given = (fit_params.pop(name, None) for name in ("coef_init", "intercept_init"))
-        inits, alphas = tuple(given), np.array(values, np.float64)
-        descent = prepared._prepare(X, y, **{"sample_weight": None, **fit_params}, alphas=alphas)
-        start = prepared._starting_point(*inits)
+        sample_weight: VectorLike | None,
+        coef_init: MatrixLike | None = None,
+        intercept_init: VectorLike | None = None,
+    ) -> Iterator[int]:
+        if self.warm_start and (earlier := self._earlier_model()):
+            coef_init = earlier.coef if coef_init is None else coef_init
+            intercept_init = earlier.intercept if intercept_init is None else intercept_init
+        self._forget_fit()
+        alphas = np.array(values, np.float64)
+        descent, is_void = self._prepare(X, y, sample_weight, alphas)
+        start = self._starting_point(coef_init, intercept_init)
         for batch in sweep_batches(values, len(start.last.intercept)):
-            outcomes = prepared._descend(descent, start, alphas[batch])
-            for position, outcome in zip(batch, outcomes, strict=True):
-                model = copy.copy(prepared).set_params(alpha=values[position])
-                yield position, model._adopt(outcome, descent)
+            ends = self._descend(descent, is_void, start, alphas[batch])
+            for position, has_stopped in zip(batch, ends, strict=True):
+                if self.tol is not None and not has_stopped:
+                    self._warn_unconverged(self.n_iter_, "Raise max_iter, or scale the features.")
+                yield position
 
     @fitting
     def fit(
@@ -228,14 +236,8 @@ class OnlineClassifier(LinearClassifier):
         -------
         self
         """
-        if self.warm_start and "coef_" in self.__dict__:
-            coef_init = self._dense_coef() if coef_init is None else coef_init
-            intercept_init = self.intercept_ if intercept_init is None else intercept_init
-        self._forget_fit()
-        alphas = np.array([self.alpha], np.float64)
-        descent = self._prepare(X, y, sample_weight, alphas)
-        (outcome,) = self._descend(descent, self._starting_point(coef_init, intercept_init), alphas)
-        return self._adopt(outcome, descent)
+        (_,) = self._fit_each([self.alpha], X, y, sample_weight, coef_init, intercept_init)
+        return self
 
     @fitting
     def partial_fit(
@@ -266,11 +268,10 @@ class OnlineClassifier(LinearClassifier):
                 " give a dict, for instance from sklearn.utils.class_weight.compute_class_weight."
             )
         alphas = np.array([self.alpha], np.float64)
-        descent = self._prepare(X, y, sample_weight, alphas, self._partial_fit_classes(classes))
-        if "coef_" not in self.__dict__:
-            start = self._starting_point(None, None)
-        else:
-            start = self._starting_point(self._dense_coef(), self.intercept_)
-            if self.average and self._last_step:
-                start = Progress(self._last_step, start.last, self._n_averaged)
-        return self._adopt(self._descend(descent, start, alphas)[0], descent, must_stop=False)
+        classes = self._partial_fit_classes(classes)
+        descent, is_void = self._prepare(X, y, sample_weight, alphas, classes)
+        start = self._starting_point(*self._earlier_model() or (None, None))
+        if self.average and "coef_" in self.__dict__ and self._last_step:
+            start = Checkpoint(self._last_step, start.last, self._n_averaged)
+        (_,) = self._descend(descent, is_void, start, alphas)
+        return self

@@ -1,24 +1,20 @@
 """Classification by ridge regression."""
 
-import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
-from fastclf._compute import Array, blas
+from fastclf._compute import Array
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import Integers, State
 from fastclf._linear.classifier import LinearClassifier
-from fastclf._linear.samples import Model, SampleBlocks
+from fastclf._optimize.objective import Limits
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
-from fastclf._warnings import warn
 from fastclf.linear_model._groups import sweep_batches
-from fastclf.linear_model._least_squares import LeastSquares, Options, choose_route
+from fastclf.linear_model._least_squares import choose_route
 
 _SOLVERS = rules.one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
@@ -120,7 +116,6 @@ class RidgeClassifier(LinearClassifier):
         self.verbose = verbose
 
     def _read_alpha(self, alpha: object, n_outputs: int) -> Array:
-        self._rules["alpha"].check("alpha", alpha, type(self).__name__)
         given = np.asarray(alpha)
         is_sound = given.dtype.kind in "fiub" and given.size in (1, n_outputs) and given.ndim < 2
         if not (is_sound and 0 <= given.min() <= given.max() < np.inf):
@@ -130,54 +125,36 @@ class RidgeClassifier(LinearClassifier):
             )
         return np.full(n_outputs, given, np.float64)
 
-    def _fits(
+    def _fit_each(
         self,
         values: Sequence[object],
         X: MatrixLike,
         y: VectorLike,
-        sample_weight: VectorLike | None = None,
-    ) -> Iterator[tuple[Model, Array]]:
-        """For each value of alpha, the model and its numbers of steps."""
+        sample_weight: VectorLike | None,
+    ) -> Iterator[int]:
         samples = self._read_samples(X, y, sample_weight)
-        n_outputs, in_blocks = samples.n_outputs, isinstance(samples, SampleBlocks)
+        n_outputs, max_iter = samples.n_outputs, self.max_iter or 10 * min(samples.shape) + 100
+        alphas = np.array([self._read_alpha(value, n_outputs) for value in values])
         with np.errstate(over="ignore"):
-            alphas = (
-                np.array([self._read_alpha(v, n_outputs) for v in values]) / samples.total_weight
-            )
-        route = choose_route(samples.shape, samples.is_sparse, bool(self.positive), in_blocks)
+            alphas = (alphas / samples.total_weight).clip(max=1e290)
+        route = choose_route(samples.shape, samples.is_sparse, self.positive, samples.in_blocks)
         self.solver_ = route.name
-        options = Options(
-            bool(self.fit_intercept), bool(self.positive), float(self.tol), self.max_iter
-        )
+        # Scores then have a fixed sum, so one always exceeds the -1 of a class without weight.
+        is_balanced = self.fit_intercept and not self.positive and (alphas[:, 0] == alphas.T).all()
         with progress(self.verbose, type(self).__name__, None, "step") as report:
-            system: LeastSquares = route(samples, options)
+            system = route(samples, bool(self.fit_intercept))
             for batch in sweep_batches(values, n_outputs):
-                coef, n_iter, is_converged = system.solve(
-                    alphas[batch].ravel().clip(max=1e290), report
+                found = system.solve(
+                    alphas[batch].ravel(), Limits(float(self.tol), max_iter, report)
                 )
-                report(int(n_iter.max()))
-                if not is_converged:
-                    message = f"RidgeClassifier failed to converge in {n_iter.max()} iterations."
-                    warn(f"{message} Raise max_iter, tol or alpha.", ConvergenceWarning)
-                offsets = blas.matmul(coef, system.centre)
-                for first in range(0, len(coef), n_outputs):
-                    own = slice(first, first + n_outputs)
-                    yield Model(coef[own], system.mean_targets - offsets[own]), n_iter[own]
-
-    def _sweep(
-        self,
-        parameter: str,
-        values: Sequence[object],
-        X: MatrixLike,
-        y: VectorLike,
-        **fit_params: Any,
-    ) -> Iterator[tuple[int, Self]]:
-        started = clone(self)
-        started._check_parameters()
-        for position, (found, n_iter) in enumerate(started._fits(values, X, y, **fit_params)):
-            model = copy.copy(started).set_params(alpha=values[position])
-            (model.coef_, model.intercept_), model.n_iter_ = found, n_iter
-            yield position, model
+                report(most := int(found.n_iter.max()))
+                if not found.is_converged:
+                    self._warn_unconverged(most, "Raise max_iter, tol or alpha.")
+                for at, position in enumerate(batch):
+                    own = slice(at * n_outputs, (at + 1) * n_outputs)
+                    self._set_model(found.model.part(own), None if is_balanced else samples)
+                    self.n_iter_ = found.n_iter[own]
+                    yield position
 
     @fitting
     def fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
@@ -196,6 +173,5 @@ class RidgeClassifier(LinearClassifier):
         -------
         self
         """
-        ((model, self.n_iter_),) = self._fits([self.alpha], X, y, sample_weight)
-        self.coef_, self.intercept_ = model
+        (_,) = self._fit_each([self.alpha], X, y, sample_weight)
         return self

@@ -5,6 +5,7 @@ that neither groups nor threads change a model.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastclf._compute import Array
 from fastclf._compute.threads import cancel_flag, run_tasks, thread_count
 from fastclf._data import Rows
 from fastclf._estimator.progress import Report
+from fastclf._linear.recoding import Recoding, used_columns
 from fastclf._linear.samples import Model
 from fastclf.linear_model import _groups
 from fastclf.linear_model._kernels import sgd
@@ -35,6 +37,7 @@ class Descent(NamedTuple):
     rule: StepRule
     stop: StopRule
     rate: float | None  # None for Bottou's schedule, which follows from alpha
+    first_step: float  # its number
 
     @property
     def settles(self) -> bool:
@@ -43,7 +46,7 @@ class Descent(NamedTuple):
         return is_plain and self.rate is None and self.stop.shuffles and self.stop.max_iter > 1
 
 
-class Progress(NamedTuple):
+class Checkpoint(NamedTuple):
     """Where a run starts or has ended."""
 
     last: Model  # with no columns at all for a start from zeros
@@ -53,12 +56,11 @@ class Progress(NamedTuple):
     has_stopped: bool = False
 
 
-def _start_group(descent: Descent, start: Progress, alphas: Array, members: Array) -> Models:
+def _start_group(descent: Descent, start: Checkpoint, alphas: Array, members: Array) -> Models:
     n_outputs, n_features = len(start.last.intercept), descent.X.shape[1]
     outputs, rule, weights = members % n_outputs, descent.rule, descent.class_weights
-    coef = _groups.new_coefficients(
-        n_features, members, start.last.coef if start.last.coef.size else None
-    )
+    given = start.last.coef if start.last.coef.size else None
+    coef = _groups.new_coefficients(n_features, members, given)
     coef_sum = l1_paid = _NOTHING.reshape((0,) * coef.ndim)
     if rule.first_averaged < math.inf:
         coef_sum = _groups.new_coefficients(n_features, members, start.mean and start.mean.coef)
@@ -69,10 +71,8 @@ def _start_group(descent: Descent, start: Progress, alphas: Array, members: Arra
     codes = outputs + (n_outputs == 1)
     models.code[:], models.own_weight[:] = codes, weights[codes]
     models.rest_weight[:] = weights[0] if n_outputs == 1 else 1
-    models.alpha[:], models.intercept[:] = (
-        alphas[members // n_outputs],
-        start.last.intercept[outputs],
-    )
+    models.alpha[:] = alphas[members // n_outputs]
+    models.intercept[:] = start.last.intercept[outputs]
     models.n_averaged[:], models.best_merit[:] = start.n_averaged, -math.inf
     if start.mean:
         models.intercept_sum[:] = start.mean.intercept[outputs] * start.n_averaged
@@ -83,10 +83,10 @@ def _start_group(descent: Descent, start: Progress, alphas: Array, members: Arra
     return models
 
 
-def _train(descent: Descent, models: Models, first_step: float) -> None:
+def _train(descent: Descent, models: Models) -> None:
     fixed = descent.X, descent.labelled, descent.loss, descent.rule, descent.stop
     rows, stream = (descent.order.copy(), descent.held), np.empty(1, np.uint64)
-    if not sgd.train(*fixed, models, *rows, first_step, stream, cancel_flag()):
+    if not sgd.train(*fixed, models, *rows, descent.first_step, stream, cancel_flag()):
         epoch = int(models.n_epochs.max()) + 1
         raise ValueError(
             f"Floating-point under-/overflow occurred at epoch #{epoch}. Scale X, for instance with"
@@ -94,7 +94,12 @@ def _train(descent: Descent, models: Models, first_step: float) -> None:
         )
 
 
-def _settle(descent: Descent, models: Models, first_step: float) -> None:
+def _become_mean(models: Models, where: Array) -> None:
+    for last, total in ((models.coef, models.coef_sum), (models.intercept, models.intercept_sum)):
+        np.divide(total, models.n_averaged, last, where=where)
+
+
+def _settle(descent: Descent, models: Models) -> None:
     """End each model that has stopped on the mean of some further steps.
 
     The stopping rule fires when the noise of the steps hides their gain, and a mean removes that
@@ -107,70 +112,58 @@ def _settle(descent: Descent, models: Models, first_step: float) -> None:
     models.delay[:] += models.slowing * models.n_epochs * len(descent.order)
     coef_sum = _groups.new_coefficients(descent.X.shape[1], models.rate)
     models = models._replace(coef_sum=coef_sum, n_averaged=np.zeros(len(is_settling)))
-    rule = descent.rule._replace(first_averaged=first_step)
+    rule = descent.rule._replace(first_averaged=descent.first_step)
     stop = descent.stop._replace(max_iter=_SETTLING_EPOCHS, tol=-math.inf, seed=~descent.stop.seed)
-    _train(descent._replace(rule=rule, stop=stop), models, first_step)
-    for last, total in ((models.coef, models.coef_sum), (models.intercept, models.intercept_sum)):
-        np.divide(total, models.n_averaged, last, where=is_settling)
+    _train(descent._replace(rule=rule, stop=stop), models)
+    _become_mean(models, where=is_settling)
 
 
 def descend(
-    descent: Descent,
-    start: Progress,
-    first_step: float,
-    alphas: Array,
-    n_jobs: int | None,
-    report: Report,
-) -> list[Progress]:
+    descent: Descent, start: Checkpoint, alphas: Array, n_jobs: int | None, report: Report
+) -> Iterator[Checkpoint]:
     """Continue from `start`, once for each alpha."""
     X, n_outputs = descent.X, len(start.last.intercept)
+    # From zeros, the coefficients of empty columns never move.
+    recoding = Recoding(X.shape[1]) if start.last.coef.size else Recoding.of_used(used_columns(X))
+    descent = descent._replace(X=(X := recoding.apply(X)))
     n_models, averages = len(alphas) * n_outputs, descent.rule.first_averaged < math.inf
     groups = _groups.form_groups(n_models)
     last = Model(_groups.new_result(X, n_models), np.empty(n_models))
     mean = Model(_groups.new_result(X, n_models * averages), np.empty(n_models))
     n_averaged, n_epochs, rates = np.zeros((3, n_models))
-    columns: Array | slice = slice(None)
-    if not start.last.coef.size:  # then the coefficients of empty columns stay zero
-        X, columns = _groups.used_columns(X)
-        descent = descent._replace(X=X)
     counters = [_NOTHING] * len(groups)
 
     def run_group(index: int, _: int) -> None:
         members = groups[index]
         models = _start_group(descent, start, alphas, members)
         counters[index] = models.n_epochs
-        _train(descent, models, first_step)
+        _train(descent, models)
         rates[members] = models.rate
         if descent.settles:
-            _settle(descent, models, first_step)
-        _groups.copy_out(models.coef, members, last.coef, columns)
-        last.intercept[members], n_averaged[members] = models.intercept, models.n_averaged
-        n_epochs[members] = models.n_epochs
+            _settle(descent, models)
+        n_averaged[members], n_epochs[members] = models.n_averaged, models.n_epochs
+        _groups.copy_out(models.coef, members, last.coef)
+        last.intercept[members] = models.intercept
         if averages:  # a model that stopped before averaging began keeps its last step
-            counts, is_fresh = np.maximum(models.n_averaged, 1), models.n_averaged == 0
-            np.copyto(models.coef_sum, models.coef, where=is_fresh)
-            np.copyto(models.intercept_sum, models.intercept, where=is_fresh)
-            _groups.copy_out(
-                np.divide(models.coef_sum, counts, models.coef_sum), members, mean.coef, columns
-            )
-            mean.intercept[members] = models.intercept_sum / counts
+            _become_mean(models, where=models.n_averaged > 0)
+            _groups.copy_out(models.coef, members, mean.coef)
+            mean.intercept[members] = models.intercept
 
     def tick() -> None:
         report(int(max(counter.max(initial=0) for counter in counters)))
 
     epoch_ns = len(descent.order) * (20 + X.row_cells) + X.shape[1]
     is_long = epoch_ns * descent.stop.max_iter * len(groups) > _SHORTEST_WATCHED_NS
-    run_tasks(
-        run_group, len(groups), thread_count(n_jobs) if is_long else 1, long=is_long, on_tick=tick
-    )
+    n_threads = thread_count(n_jobs) if is_long else 1
+    run_tasks(run_group, len(groups), n_threads, long=is_long, on_tick=tick)
     tick()
-
-    def outcome(own: slice) -> Progress:
+    for first in range(0, n_models, n_outputs):
+        own = slice(first, first + n_outputs)
         count = float(n_averaged[own].max())
-        models = [Model(np.asarray(m.coef[own], order="A"), m.intercept[own]) for m in (last, mean)]
-        has_stopped = not rates[own].any()
-        return Progress(
-            models[0], models[1] if count else None, count, int(n_epochs[own].max()), has_stopped
+        yield Checkpoint(
+            last=recoding.decode(last.part(own)),
+            mean=recoding.decode(mean.part(own)) if count else None,
+            n_averaged=count,
+            n_epochs=int(n_epochs[own].max()),
+            has_stopped=not rates[own].any(),
         )
-
-    return [outcome(slice(first, first + n_outputs)) for first in range(0, n_models, n_outputs)]

@@ -1,6 +1,5 @@
 """LinearSVC: its parameters, and the checks around a fit."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Self
 
@@ -8,13 +7,13 @@ from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import State
-from fastclf._linear.blocks import make_solver
 from fastclf._linear.classifier import LinearClassifier
 from fastclf._linear.losses import SquaredHinge
 from fastclf._linear.machines import Machine
 from fastclf._linear.objective import NO_INTERCEPT
 from fastclf._linear.penalties import Penalty
-from fastclf._linear.samples import Fit, SampleBlocks, Samples
+from fastclf._linear.samples import Fit, Samples
+from fastclf._linear.solver import Solver
 from fastclf._optimize.objective import Limits
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
 from fastclf._warnings import warn
@@ -148,28 +147,32 @@ class LinearSVC(LinearClassifier):
         -------
         self
         """
-        self._fit_by(self._choose_method(self._read_samples(X, y, sample_weight), resumes=False))
+        (_,) = self._fit_each([self.C], X, y, sample_weight)
         return self
 
-    def _sweep(
+    def _fit_each(
         self,
-        parameter: str,
         values: Sequence[float],
         X: MatrixLike,
         y: VectorLike,
-        **fit_params: VectorLike,
-    ) -> Iterator[tuple[int, Self]]:
+        sample_weight: VectorLike | None,
+    ) -> Iterator[int]:
         """From the strongest penalty to the weakest, each fit starting from the one before."""
-        model = copy.copy(self)
-        model.C = values[0]
-        model._check_parameters()
-        solve = model._choose_method(model._read_samples(X, y, **fit_params), resumes=True)
+        samples = self._read_samples(X, y, sample_weight)
+        solve = self._choose_method(samples, resumes=len(values) > 1)
+        is_by_class = samples.n_classes > 2 and self.multi_class == "ovr"
+        total, unit = (samples.n_classes, "class") if is_by_class else (None, "iteration")
         for position in sorted(range(len(values)), key=values.__getitem__):
-            model.C = values[position]
-            model._fit_by(solve)
-            yield position, model
+            with progress(self.verbose, "LinearSVC", total, unit) as report:
+                limits = Limits(float(self.tol), int(self.max_iter), report)
+                model, self.n_iter_, is_converged = solve(float(values[position]), limits)
+                report(total or self.n_iter_)
+            self._set_model(model, samples)
+            if not is_converged:
+                self._warn_unconverged(self.n_iter_)
+            yield position
 
-    def _choose_method(self, samples: Samples | SampleBlocks, resumes: bool) -> Solve:
+    def _choose_method(self, samples: Samples, resumes: bool) -> Solve:
         scale = float(self.intercept_scaling) if self.fit_intercept else NO_INTERCEPT
         is_joint, is_squared = self.multi_class != "ovr", self.loss == "squared_hinge"
         if self.penalty == "l1" and is_joint:
@@ -179,29 +182,14 @@ class LinearSVC(LinearClassifier):
                 "The combination of penalty='l1' and loss='hinge' is not supported; use"
                 " loss='squared_hinge', or SGDClassifier."
             )
-        if isinstance(samples, SampleBlocks) or (self.penalty == "l1" and not is_joint):
+        if samples.in_blocks or (self.penalty == "l1" and not is_joint):
             if is_joint or not is_squared:
                 raise ValueError(
                     "On a Dask collection, LinearSVC needs loss='squared_hinge' and"
                     " multi_class='ovr'. Use those, or pass X.compute()."
                 )
-            solver, l1_ratio = make_solver(samples, SquaredHinge(), scale), self.penalty == "l1"
+            solver, l1_ratio = Solver(samples, SquaredHinge(), scale), self.penalty == "l1"
             return lambda C, limits: solver.solve(Penalty.mixed(1 / C, float(l1_ratio)), limits)
         seed = rules.draw_seed(self.random_state)
         machine = Machine(samples, is_squared and not is_joint, scale, seed, resumes)
         return machine.solve_jointly if is_joint else machine.solve
-
-    def _fit_by(self, solve: Solve) -> None:
-        n_classes = len(self.classes_)
-        total, unit = (
-            (n_classes, "class")
-            if n_classes > 2 and self.multi_class == "ovr"
-            else (None, "iteration")
-        )
-        with progress(self.verbose, "LinearSVC", total, unit) as report:
-            found = solve(float(self.C), Limits(float(self.tol), int(self.max_iter), report))
-            report(total or found.n_iter)
-        self._set_model(found.model)
-        self.n_iter_ = found.n_iter
-        if not found.is_converged:
-            self._warn_unconverged(found.n_iter)

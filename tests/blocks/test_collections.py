@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import fastclf
 from fastclf._linear import blocks
-from fastclf._linear.routes import Route, choose_block_route
+from fastclf._linear.routes import Route, choose_route
 from tests.models import ESTIMATORS, answers, assert_same_answers, make, sample
 
 FITTING = [name for name in ESTIMATORS if getattr(fastclf, name)._fits_on_dask]
@@ -128,7 +128,7 @@ def test_what_the_sample_misses_still_counts(route, monkeypatch):
     monkeypatch.setattr(blocks, "_SAMPLE_CELLS", 1)
     X, y = data(45, 2)
     X[:, :3] = np.arange(300)[:, None] == [150, 151, 152]
-    with choose_block_route.forced(route):
+    with choose_route.forced(route):
         assert_same_fit(tight("LogisticRegression"), X, y, tolerance=1e-5)
 
 

@@ -199,3 +199,10 @@ def test_a_lasso_on_products_of_unscaled_columns_converges():
     model = LogisticRegression(C=10, l1_ratio=1).fit(X, y)
     losses = np.logaddexp(0, (1 - 2 * y) * model.decision_function(X))
     assert 10 * losses.sum() + abs(model.coef_).sum() == pytest.approx(58.3552, abs=1e-3)
+
+
+def test_a_huge_constant_column_of_wide_data_changes_nothing():
+    X, y = route_data("more columns than rows")
+    padded = np.c_[X, np.full(len(X), 1.7e18)]
+    plain, model = (LogisticRegression(tol=1e-8).fit(rows, y) for rows in (X, padded))
+    np.testing.assert_allclose(model.predict_proba(padded), plain.predict_proba(X), atol=1e-7)

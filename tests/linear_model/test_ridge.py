@@ -123,11 +123,11 @@ def test_threads_change_no_bit(kind):
 def test_a_sweep_equals_plain_fits(kind):
     X, y = make_rows(*kind)
     model, alphas = RidgeClassifier(tol=1e-10), [*np.logspace(-1, 3, 9), 0.1]
-    swept = dict(model._sweep("alpha", alphas, X, y, sample_weight=1 + y))
-    for position, alpha in enumerate(alphas):
+    sweep = model._sweep("alpha", alphas, X, y, sample_weight=1 + y)
+    for alpha, (position, swept) in zip(alphas, sweep, strict=True):
         plain = clone(model).set_params(alpha=alpha).fit(X, y, 1 + y)
-        assert swept[position].get_params() == plain.get_params()
-        assert_allclose(swept[position].decision_function(X), plain.decision_function(X), atol=1e-7)
+        assert alphas[position] == alpha and swept.get_params() == plain.get_params()
+        assert_allclose(swept.decision_function(X), plain.decision_function(X), atol=1e-7)
 
 
 @KINDS

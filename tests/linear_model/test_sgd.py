@@ -143,10 +143,12 @@ def test_neither_threads_nor_groups_change_the_model(n_classes, layout):
 def test_a_sweep_equals_plain_fits(n_classes, layout):
     X, y = make_rows(n_classes, layout)
     model, alphas = SGDClassifier(random_state=0, average=True), list(np.logspace(-3, 0, 9))
-    swept = dict(model._sweep("alpha", alphas, X, y, sample_weight=1 + y))
-    for position, alpha in enumerate(alphas):
-        plain = clone(model).set_params(alpha=alpha).fit(X, y, sample_weight=1 + y)
-        assert_same_model(swept[position], plain)
+    sweep = model._sweep("alpha", alphas, X, y, sample_weight=1 + y)
+    for alpha, (position, swept) in zip(alphas, sweep, strict=True):
+        assert swept.alpha == alphas[position] == alpha
+        assert_same_model(
+            swept, clone(model).set_params(alpha=alpha).fit(X, y, sample_weight=1 + y)
+        )
 
 
 def objective(model, X, y):

@@ -8,7 +8,7 @@ from fastclf._compute.values import Memory, Value, as_value
 from fastclf._linear._kernels import derivatives, link, panel
 from fastclf._linear.losses import Loss
 from fastclf._optimize._kernels.matrices import step_to_minimum
-from fastclf._optimize.objective import LEAST_VALUE, ROUNDING, SUFFICIENT_DECREASE
+from fastclf._optimize.objective import LEAST_VALUE, ROUNDING, SAFE_STEP, SUFFICIENT_DECREASE
 
 
 @traced_kernel
@@ -24,14 +24,15 @@ def take_full_steps(
     target: Memory,
     hessian: Memory,
     scratch: Memory,
-) -> Value:
-    """Move `theta` until a step would fail or hardly gain; return the number of steps.
+) -> tuple[Value, Value, Value]:
+    """Move `theta` until a step would fail or hardly gain; `sums` receives the panel pass there.
 
-    `sums` receives the panel pass there. `scratch` has room for a gradient, more sums, and what
-    the pass or the factorisation needs.
+    Returns the number of steps, the value, and whether one more, to `target`, is safe and the last.
+    `scratch` has room for a gradient, more sums, and what the pass or the factorisation needs.
     """
     found, work = scratch.view(theta.size), scratch.view(theta.size + sums.size)
     n_steps, goes_on, value, slope = Variable(-1), Variable(True), Variable(math.inf), Variable(0.0)
+    is_last = Variable(False)
     for at in loop(0, theta.size):
         target[at] = theta[at]
     with repeat_while(lambda: goes_on.value):
@@ -47,7 +48,8 @@ def take_full_steps(
             for at in loop(0, theta.size):
                 theta[at] = target[at]
             n_steps.value, value.value = n_steps.value + 1, reached
-            slope.value = step_to_minimum(hessian, scratch, as_value(0.0), theta, work, target)[0]
-            is_gaining = slope.value > (least_gain + ROUNDING) * (reached + LEAST_VALUE)
-            goes_on.value &= is_gaining & (n_steps.value < most)
-    return n_steps.value
+            slope.value, square = step_to_minimum(hessian, scratch, 0.0, theta, work, target)
+            enough = (least_gain + ROUNDING) * (reached + LEAST_VALUE)
+            goes_on.value &= (slope.value > enough) & (n_steps.value < most)
+            is_last.value = (slope.value <= enough) & (square < SAFE_STEP)
+    return n_steps.value, value.value, is_last.value

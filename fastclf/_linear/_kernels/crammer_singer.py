@@ -11,7 +11,7 @@ from fastclf._data import Rows
 from fastclf._data.access import TracedRows, is_sparse, row_axpy, row_cells, row_dot
 
 
-class Dual(NamedTuple):
+class JointDual(NamedTuple):
     """The first `n_active` of a row's `classes` are in play; its `shares` are in their order."""
 
     shares: Array
@@ -63,7 +63,7 @@ def visit(
     square: float,
     slack: float,
     order: Array,
-    dual: Dual,
+    dual: JointDual,
     gains: Array,
 ) -> tuple[float, int]:
     """Optimise each row in `order`; return the worst violation and the number of scores taken.

@@ -8,19 +8,20 @@ from numba.core import types
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.random import next_below
-from fastclf._compute.tracing import Variable, loop, traced
+from fastclf._compute.tracing import loop, traced
 from fastclf._compute.values import Memory, Value
 from fastclf._data import Rows
-from fastclf._data.access import TracedRows, is_sparse, row_axpy, row_cells, row_dot
+from fastclf._data.access import TracedRows, row_axpy, row_dot
+from fastclf._linear._kernels.products import prefetch_row, row_square
 
 # The columns of the table of coordinates. All that a visit needs lies in one cache line.
 ALPHA, SIGNED_COST, CURVATURE, ROW = range(4)
 _AHEAD = 4  # visits between the prefetch of an address and that of what it points to
 _RECHECK = 30.0  # rows that were set aside are visited whenever the violation has fallen so far
-_MOST_PREFETCHED = 512  # cells of a dense row; the processor finds the rest of a longer one
+_MOST_PREFETCHED = 32  # cache lines of a dense row; the processor finds the rest of a longer one
 
 
-class Options(NamedTuple):
+class DualProblem(NamedTuple):
     is_squared: bool
     intercept_rate: float  # how far the intercept moves for a unit of `balance`
     intercept_penalty: float  # at the optimum, this times the intercept is the balance
@@ -49,16 +50,8 @@ def _prefetch(X: TracedRows, table: Memory, order: Memory, place: Value) -> None
         return order[simd.minimum(place + stage * _AHEAD, order.size - 1)]
 
     simd.prefetch(table, coming(3) * 4)
-    row = simd.convert(table[coming(1), ROW], types.int64)
-    if is_sparse(X):
-        simd.prefetch(X.indptr, simd.convert(table[coming(2), ROW], types.int64))
-        for cell in (X.indptr[row], X.indptr[row] + 8, X.indptr[row + 1] - 1):
-            simd.prefetch(X.data, cell)
-            simd.prefetch(X.indices, cell)
-    else:
-        length, line = X.values.shape[1], 512 // X.values.dtype.bitwidth
-        for column in loop(0, simd.minimum(length, _MOST_PREFETCHED), line):
-            simd.prefetch(X.values, row * length + column)
+    near, far = (simd.convert(table[coming(stage), ROW], types.int64) for stage in (1, 2))
+    prefetch_row(X, near, far, _MOST_PREFETCHED)
 
 
 @kernel
@@ -68,7 +61,7 @@ def descend(
     order: Array,
     weights: Array,
     stream: Array,
-    options: Options,
+    problem: DualProblem,
     cursor: Cursor,
     most_visits: int,
 ) -> tuple[object, ...]:
@@ -88,14 +81,14 @@ def descend(
             sign, bound = math.copysign(1.0, table[index, SIGNED_COST]), table[index, SIGNED_COST]
             bound *= sign
             gradient = sign * (row_dot(X, row, weights) + intercept) - 1
-            if options.is_squared:
+            if problem.is_squared:
                 gradient, bound = gradient + alpha * (0.5 / bound), math.inf
             new = min(max(alpha - gradient / table[index, CURVATURE], 0.0), bound)
             if new != alpha or 0 < alpha < bound:
                 high, low = max(high, gradient), min(low, gradient)
                 table[index, ALPHA], change = new, sign * (new - alpha)
                 row_axpy(X, row, change, weights)
-                intercept += change * options.intercept_rate
+                intercept += change * problem.intercept_rate
                 balance += change
             elif abs(gradient) > violation / 2:
                 continue
@@ -103,12 +96,12 @@ def descend(
             n_kept += 1
         visits, place = visits + stop - place, stop
         if place == n_active:
-            imbalance = balance - intercept * options.intercept_penalty
-            intercept += imbalance * options.intercept_rate
-            violation = high - low + abs(imbalance) * options.imbalance_effect
+            imbalance = balance - intercept * problem.intercept_penalty
+            intercept += imbalance * problem.intercept_rate
+            violation = high - low + abs(imbalance) * problem.imbalance_effect
             if n_active == len(order):
-                is_done = not options.tol < violation < math.inf
-                goal = max(violation / _RECHECK, options.tol * 0.7)
+                is_done = not problem.tol < violation < math.inf
+                goal = max(violation / _RECHECK, problem.tol * 0.7)
             n_active = len(order) if violation <= goal or n_kept == 0 else n_kept
             place, n_kept, high, low = 0, 0, 0.0, 0.0
     return visits, place, n_active, n_kept, intercept, balance, high, low, violation, goal, is_done
@@ -117,13 +110,7 @@ def descend(
 @traced_kernel
 def square_rows(X: TracedRows, start: Value, stop: Value, out: Memory) -> None:
     for row in loop(start, stop):
-        if is_sparse(X):
-            total = Variable(0.0)
-            for _, value in row_cells(X, row):
-                total.value = simd.fma(simd.convert(value, out), value, total.value)
-            out[row] = total.value
-        else:
-            out[row] = row_dot(X, row, X.values, row * X.values.shape[1])
+        out[row] = row_square(X, row)
 
 
 @traced_kernel

@@ -181,7 +181,7 @@ def add_hessian_row(
 
 @kernel
 def copy_columns(
-    X: Array, scaling: Array, wanted: Array, start: int, stop: int, out: Array
+    X: Array, scaling: Array, wanted: Array, out: Array, start: int, stop: int
 ) -> None:
     """Standardise the `wanted` columns of some rows into rows of `out`."""
     for first in range(start, stop, 16):

@@ -31,7 +31,7 @@ class Targets(NamedTuple, Generic[Cells]):
 TracedTargets: TypeAlias = Targets[Memory]
 
 
-class Block(NamedTuple):
+class ScoreBlock(NamedTuple):
     """Outputs x rows, `stride` apart, at an offset into `scores` and another into `residuals`."""
 
     scores: Memory
@@ -64,7 +64,7 @@ def row_weights(targets: TracedTargets, row: Value, count: Value) -> Value:
 
 
 def _margin_terms(
-    loss: MarginLoss, block: Block, offset: Value, code: Value, weight: Value
+    loss: MarginLoss, block: ScoreBlock, offset: Value, code: Value, weight: Value
 ) -> tuple[Value, Value | None]:
     score, is_positive = simd.load(block.scores, block.scores_at + offset), code == 1.0
     found = loss.at(simd.select(is_positive, score, -score))
@@ -76,7 +76,9 @@ def _margin_terms(
     return found.value, found.factor
 
 
-def _softmax_terms(block: Block, offset: Value, code: Value, weight: Value) -> tuple[Value, Value]:
+def _softmax_terms(
+    block: ScoreBlock, offset: Value, code: Value, weight: Value
+) -> tuple[Value, Value]:
     scores, first, stride = block.scores, block.scores_at + offset, block.stride
     own = Variable(simd.splat(scores, 0))
     for k in loop(0, block.n_outputs):
@@ -90,7 +92,9 @@ def _softmax_terms(block: Block, offset: Value, code: Value, weight: Value) -> t
     return top - own.value, total
 
 
-def block_loss(loss: Loss, block: Block, targets: TracedTargets, row: Value, count: Value) -> Value:
+def block_loss(
+    loss: Loss, block: ScoreBlock, targets: TracedTargets, row: Value, count: Value
+) -> Value:
     """The weighted loss of `count` rows from `row` on; the scores must be finite past them too.
 
     Residuals become the weighted loss's derivatives in the scores, zero up to the end of the last

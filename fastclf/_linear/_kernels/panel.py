@@ -55,7 +55,7 @@ def _fill_panel(
 
 
 def _add_pair_blocks(
-    block: link.Block,
+    block: link.ScoreBlock,
     targets: link.TracedTargets,
     row: Value,
     count: Value,
@@ -94,7 +94,9 @@ def add_rows(
     n_outputs, width = link.count_outputs(loss, theta.shape[0]), theta.shape[1]
     panel = first_aligned(scratch)
     scores = panel + (width + 3) * STRIDE
-    block = link.Block(scratch, scores, scratch, scores + n_outputs * STRIDE, STRIDE, n_outputs)
+    block = link.ScoreBlock(
+        scratch, scores, scratch, scores + n_outputs * STRIDE, STRIDE, n_outputs
+    )
     for column in loop(width - 1, round_up(width, RIGHT_ROWS)):
         for offset in loop(0, BLOCK, LANES):
             constant = simd.splat(scratch, column == width - 1)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from numba.core import types
+
 from fastclf._compute import cpu, simd
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Memory, Value
-from fastclf._data.access import TracedCsr, row_cells
+from fastclf._data.access import TracedCsr, TracedRows, is_sparse, row_cells, row_dot
 
 HAS_MANY_REGISTERS = cpu.VECTOR_REGISTERS > 16
 RIGHT_ROWS = 4
@@ -120,6 +122,28 @@ def add_weighted_gram(
 
 def gram_slack(n_rows: int) -> int:
     return 4 * n_rows + 4
+
+
+def row_square(X: TracedRows, row: Value) -> Value:
+    if not is_sparse(X):
+        return row_dot(X, row, X.values, row * X.values.shape[1])
+    total = Variable(0.0)
+    for _, value in row_cells(X, row):
+        total.value = simd.fma(simd.convert(value, types.float64), value, total.value)
+    return total.value
+
+
+def prefetch_row(X: TracedRows, near: Value, far: Value, most_lines: int) -> None:
+    """Shuffled rows each miss the cache: ask for the cells of one, and where a later one lies."""
+    if is_sparse(X):
+        simd.prefetch(X.indptr, far)
+        for cell in (X.indptr[near], X.indptr[near] + 8, X.indptr[near + 1] - 1):
+            simd.prefetch(X.data, cell)
+            simd.prefetch(X.indices, cell)
+    else:
+        n_columns, line = X.values.shape[1], 512 // X.values.dtype.bitwidth
+        for column in loop(0, simd.minimum(n_columns, most_lines * line) + line - 1, line):
+            simd.prefetch(X.values, near * n_columns + column)
 
 
 def prefetch_weights(X: TracedCsr, row: Value, weights: Memory) -> None:

@@ -68,14 +68,15 @@ def accumulate(
 ) -> None:
     """Add the gradient to `sums`, and the loss to a further row's first cell.
 
-    Unless it is empty, `by_row` receives a softmax's probabilities. `scratch` starts as zeros.
+    Unless it is empty, `by_row` receives each row's second derivative, or a softmax's
+    probabilities. `scratch` starts as zeros.
     """
     is_softmax = isinstance(loss, Softmax)
     stride = theta.shape[1] if is_softmax else 1
     scores = first_aligned(scratch)
     residuals = scores + stride * BLOCK
     outputs = link.count_outputs(loss, n_outputs)
-    block = link.Block(scratch, scores, scratch, residuals, BLOCK, outputs)
+    block = link.ScoreBlock(scratch, scores, scratch, residuals, BLOCK, outputs)
 
     def column_of(at: Value, first: Value, width: int) -> Value:
         return fetch(scratch, [at + (first + k) * BLOCK for k in range(width)])
@@ -97,6 +98,8 @@ def accumulate(
                 with when(scratch[residuals + r] != 0.0):
                     sums[X.n_columns] += scratch[residuals + r]
                     row_axpy(X, row + r, scratch[residuals + r], sums)
+                with when(by_row.size > 0):
+                    by_row[row + r] = simd.maximum(scratch[scores + r], link.LEAST_CURVATURE)
                 continue
             products.prefetch_weights(X, row + r + 1, sums)
             for first, width in products.spans(stride, *_WIDTHS):
@@ -127,7 +130,7 @@ def add_product(
     out: Memory,
     line: Memory,
 ) -> None:
-    """Add the loss's Hessian times `vector`. A softmax's `curvatures` are `accumulate`'s by row."""
+    """Add the loss's Hessian times `vector`. `curvatures` are `accumulate`'s `by_row`."""
     if _is_vector(vector):
         intercept = Variable(0.0)
         for row in loop(start, stop):

@@ -20,7 +20,7 @@ def scratch_size(n_outputs: int) -> int:
     return (n_outputs + 5) * BLOCK
 
 
-def _forward(X: Memory, coef: Memory, block: link.Block, row: Value, count: Value) -> None:
+def _forward(X: Memory, coef: Memory, block: link.ScoreBlock, row: Value, count: Value) -> None:
     n_features = X.shape[1]
     for offset in loop(0, count, RIGHT_ROWS):
         rights = [
@@ -33,7 +33,7 @@ def _forward(X: Memory, coef: Memory, block: link.Block, row: Value, count: Valu
                 products.add_into(block.scores, block.scores_at + k * BLOCK + offset, vectors)
 
 
-def _backward(X: Memory, block: link.Block, row: Value, count: Value, sums: Memory) -> None:
+def _backward(X: Memory, block: link.ScoreBlock, row: Value, count: Value, sums: Memory) -> None:
     n_features, width, line_cells = X.shape[1], simd.lanes(X), 512 // X.dtype.bitwidth
     # This half reads only the cache, so it has the time to fetch the next block, evenly.
     ahead = Variable((row + count) * n_features)
@@ -84,7 +84,7 @@ def accumulate(
     """
     n_outputs = link.count_outputs(loss, intercept.size)
     places = first_aligned(scores), first_aligned(residuals)
-    block = link.Block(scores, places[0], residuals, places[1], BLOCK, n_outputs)
+    block = link.ScoreBlock(scores, places[0], residuals, places[1], BLOCK, n_outputs)
     for row in loop(start, stop, BLOCK):
         count = simd.minimum(stop - row, BLOCK)
         for k in loop(0, n_outputs):

@@ -4,13 +4,13 @@ from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.linalg import axpy, cholesky, cholesky_room, cholesky_solve, dot
 from fastclf._compute.tracing import loop, traced
-from fastclf._compute.values import Memory, Value
+from fastclf._compute.values import Memory, Operand, Value
 
 _PIVOT_DAMPING = 1e-12  # makes redundant parameters share their effect evenly
 
 
 def step_to_minimum(
-    hessian: Memory, gradient: Memory, damping: Value, theta: Memory, work: Memory, target: Memory
+    hessian: Memory, gradient: Memory, damping: Operand, theta: Memory, work: Memory, target: Memory
 ) -> tuple[Value, Value]:
     """target = theta - (hessian + damping)^-1 gradient; returns the slope and the squared step.
 

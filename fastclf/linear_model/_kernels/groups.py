@@ -39,7 +39,7 @@ class Slot(NamedTuple):
         self.store(array, simd.fma(factor, value, self.load(array)))
 
 
-class Group:
+class ModelGroup:
     def __init__(self, coef: Memory) -> None:
         self.is_lone, self._n_features = len(coef.shape) == 1, coef.shape[0]
         self.models = Slot(0, 1 if self.is_lone else WIDTH)  # in arrays with a number per model

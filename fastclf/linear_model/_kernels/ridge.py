@@ -7,13 +7,13 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Cells, Memory, Value
 from fastclf._data.access import TracedCsr, TracedRows, row_cells, row_weight
-from fastclf.linear_model._kernels.groups import Group, Slot
+from fastclf.linear_model._kernels.groups import ModelGroup, Slot
 
 SPARE_FEATURES = 2  # rows at the end of a product, which receive the sums of W s and of s W s
 
 
 class Iterates(NamedTuple, Generic[Cells]):
-    """The first three are laid out as `Group` says; the others have a number for each model."""
+    """The first three are laid out as `ModelGroup` says; the others have a number a model."""
 
     coef: Cells
     residual: Cells
@@ -29,7 +29,7 @@ class Iterates(NamedTuple, Generic[Cells]):
     n_steps: Cells
 
 
-def _spare(group: Group, state: Iterates[Memory], row: int) -> Slot:
+def _spare(group: ModelGroup, state: Iterates[Memory], row: int) -> Slot:
     return group.models._replace(at=state.coef.size + row * group.models.width)
 
 
@@ -43,7 +43,7 @@ def multiply(
     product: Memory,
 ) -> None:
     """Add X' W s to `product`, where s is the centred rows' scores along the direction."""
-    group = Group(state.coef)
+    group = ModelGroup(state.coef)
     offset = group.models.load(state.offset)
     total, squares = Variable(group.each(0.0)), Variable(group.each(0.0))
     for row in loop(start, stop):
@@ -64,7 +64,7 @@ def advance(state: Iterates[Memory], product: Memory, means: Memory, squares: Me
     `squares` is the diagonal of the centred X' W X. From a state of zeros, with the right-hand
     sides as `residual`, this finds the first direction.
     """
-    group = Group(state.coef)
+    group = ModelGroup(state.coef)
     load, store = group.models.load, group.models.store
     alpha, earlier = load(state.alpha), load(state.square)
     score_sum, curvature = (_spare(group, state, row).load(product) for row in range(2))
@@ -121,7 +121,7 @@ def add_targets(
     X: TracedRows, weights: Memory, codes: Memory, own: Memory, mean_targets: Memory, out: Memory
 ) -> None:
     """Add X' W (y - its mean), where y is 1 in each model's `own` class and -1 in the others."""
-    group = Group(out)
+    group = ModelGroup(out)
     for row in loop(0, codes.size):
         is_own = group.models.load(own) == codes[row]
         target = simd.select(is_own, group.each(1.0), -1.0) - group.models.load(mean_targets)

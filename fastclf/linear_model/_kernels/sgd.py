@@ -19,9 +19,10 @@ from fastclf._compute.random import derive_seed, shuffle
 from fastclf._compute.tracing import Variable, loop, repeat_while, traced, when
 from fastclf._compute.values import Cells, Memory, Value
 from fastclf._data import Rows
-from fastclf._data.access import TracedRows, is_sparse, row_cells
+from fastclf._data.access import TracedRows, row_weight
 from fastclf._linear import losses
-from fastclf.linear_model._kernels.groups import Group
+from fastclf._linear._kernels.products import prefetch_row, row_square
+from fastclf.linear_model._kernels.groups import ModelGroup
 
 LOSSES: dict[str, Callable[[float], losses.MarginLoss]] = {
     "hinge": lambda _: losses.Hinge(1.0),
@@ -39,6 +40,7 @@ _STEEPEST = 1e12
 _LEAST_SCALE = 1e-6  # the running sum loses as many digits
 _LEAST_ADAPTIVE_RATE = 1e-6
 _ROWS_AHEAD = 6
+_MOST_PREFETCHED = 8  # cache lines of a dense row
 
 
 class Labelled(NamedTuple, Generic[Cells]):
@@ -70,7 +72,7 @@ class StopRule(NamedTuple):
 
 
 class Models(NamedTuple, Generic[Cells]):
-    """The first three are laid out as `Group` says, or empty; the others have a number a model."""
+    """The first three are as `ModelGroup` says, or empty; the others have a number a model."""
 
     coef: Cells
     coef_sum: Cells  # over the averaged steps
@@ -93,31 +95,20 @@ class Models(NamedTuple, Generic[Cells]):
 
 
 def _prefetch(X: TracedRows, labelled: Labelled[Memory], order: Memory, position: Value) -> None:
-    """Shuffled rows each miss the cache: ask for where one lies, and later for its cells."""
     near, far = (order[simd.minimum(position + n * _ROWS_AHEAD, order.size - 1)] for n in (1, 2))
     simd.prefetch(labelled.codes, near)
     simd.prefetch(labelled.weights, near)
-    if is_sparse(X):
-        simd.prefetch(X.indptr, far)
-        for cell in (X.indptr[near], X.indptr[near] + 8, X.indptr[near + 1] - 1):
-            simd.prefetch(X.data, cell)
-            simd.prefetch(X.indices, cell)
-    else:
-        n_columns, per_line = X.values.shape[1], 512 // X.values.dtype.bitwidth
-        for column in loop(0, simd.minimum(n_columns, 8 * per_line) + per_line - 1, per_line):
-            simd.prefetch(X.values, near * n_columns + column)
+    prefetch_row(X, near, far, _MOST_PREFETCHED)
 
 
 def _target(
-    group: Group, labelled: Labelled[Memory], models: Models[Memory], row: Value
+    group: ModelGroup, labelled: Labelled[Memory], models: Models[Memory], row: Value
 ) -> tuple[Value, Value]:
     """The sign and the weight that a row has for each model."""
-    weight, load = Variable(1.0), group.models.load
-    with when(labelled.weights.size > 0):
-        weight.value = labelled.weights[row]
+    load = group.models.load
     is_own = load(models.code) == simd.convert(labelled.codes[row], types.float64)
     factor = simd.select(is_own, load(models.own_weight), load(models.rest_weight))
-    return simd.select(is_own, group.each(1.0), -1.0), factor * weight.value
+    return simd.select(is_own, group.each(1.0), -1.0), factor * row_weight(labelled.weights, row)
 
 
 def _loss_and_slope(choice: LossChoice, margin: Value) -> tuple[Value, Value]:
@@ -130,7 +121,7 @@ def _loss_and_slope(choice: LossChoice, margin: Value) -> tuple[Value, Value]:
     return found[0].value, found[1].value
 
 
-def _fold(group: Group, models: Models[Memory], scale: Variable, carry: Variable) -> None:
+def _fold(group: ModelGroup, models: Models[Memory], scale: Variable, carry: Variable) -> None:
     """Make the arrays hold the true coefficients and their sum."""
     for slot in group.features():
         coef = slot.load(models.coef)
@@ -140,7 +131,7 @@ def _fold(group: Group, models: Models[Memory], scale: Variable, carry: Variable
     scale.value, carry.value = 1.0, 0.0
 
 
-def _penalty(group: Group, coef: Memory, rule: StepRule) -> Value:
+def _penalty(group: ModelGroup, coef: Memory, rule: StepRule) -> Value:
     """Without alpha. It is NaN if a coefficient is not finite."""
     sums = group.new_sum()
     for slot in group.features():
@@ -152,15 +143,13 @@ def _penalty(group: Group, coef: Memory, rule: StepRule) -> Value:
 def _passive_aggressive_step(
     X: TracedRows, row: Value, kind: int, loss: Value, rate: Value
 ) -> Value:
-    square = Variable(0.0)
-    for _, value in row_cells(X, row):
-        square.value = simd.fma(value, simd.convert(value, types.float64), square.value)
-    capped = simd.select(square.value > 0.0, simd.minimum(rate, loss / square.value), 0.0)
-    return simd.select(kind == PASSIVE_AGGRESSIVE_1, capped, loss / (square.value + 0.5 / rate))
+    square = row_square(X, row)
+    capped = simd.select(square > 0.0, simd.minimum(rate, loss / square), 0.0)
+    return simd.select(kind == PASSIVE_AGGRESSIVE_1, capped, loss / (square + 0.5 / rate))
 
 
 def _truncate(
-    group: Group,
+    group: ModelGroup,
     X: TracedRows,
     row: Value,
     models: Models[Memory],
@@ -193,7 +182,7 @@ def _epoch(
     cancel: Memory,
 ) -> None:
     """Set `merit` to minus the objective, from the losses that the rows had before their steps."""
-    group = Group(models.coef)
+    group = ModelGroup(models.coef)
     load, store = group.models.load, group.models.store
     scale, carry, loss_sum = (Variable(group.each(start)) for start in (1.0, 0.0, 0.0))
     intercept, position = Variable(load(models.intercept)), Variable(0)
@@ -202,9 +191,8 @@ def _epoch(
         row, step = order[position.value], first_step + position.value
         _prefetch(X, labelled, order, position.value)
         position.value += 1
-        rate = Variable(
-            load(models.rate) / simd.fma(load(models.slowing), step - 1.0, load(models.delay))
-        )
+        divisor = simd.fma(load(models.slowing), step - 1.0, load(models.delay))
+        rate = Variable(load(models.rate) / divisor)
         with when(rule.power != 0.0):
             rate.value *= vmath.exp(-rule.power * vmath.log(step))
         sign, weight = _target(group, labelled, models, row)
@@ -246,16 +234,15 @@ def _validate(
     X: TracedRows, labelled: Labelled[Memory], models: Models[Memory], rows: Memory
 ) -> None:
     """Set `merit` to the weighted accuracy on these rows."""
-    group = Group(models.coef)
+    group = ModelGroup(models.coef)
     hits, total = Variable(group.each(0.0)), Variable(0.0)
     for position in loop(0, rows.size):
-        row, weight = rows[position], Variable(1.0)
-        with when(labelled.weights.size > 0):
-            weight.value = labelled.weights[row]
+        row = rows[position]
+        weight = row_weight(labelled.weights, row)
         score = group.dot(X, row, models.coef) + group.models.load(models.intercept)
         is_wrong = (score > 0.0) ^ (_target(group, labelled, models, row)[0] > 0.0)
-        hits.value += simd.select(is_wrong, group.each(0.0), weight.value)
-        total.value += weight.value
+        hits.value += simd.select(is_wrong, group.each(0.0), weight)
+        total.value += weight
     group.models.store(models.merit, hits.value / total.value)
 
 

@@ -25,7 +25,7 @@ def _predictors(trees: BoostedTrees) -> list[object]:
         covers = np.ceil(covers / total * 2**30)
     nodes["count"] = links.summed(covers)
     for field, values in {
-        "feature_idx": trees.split_features,
+        "feature_idx": topology.split_features,
         "num_threshold": topology.threshold,
         "missing_go_to_left": topology.missing_left,
         "left": splits + 1 - roots,

@@ -16,6 +16,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._trees._kernels.hashing import hash_rows, scrambled
+from fastclf._trees.categories import as_codes
 
 FEW_CATEGORIES = 16  # up to here, a search over subsets is hardly greedier than one over cuts
 _FOLDS = 5
@@ -31,24 +32,6 @@ class CategoryScores(NamedTuple):
     by_row: Array  # what to train on
 
 
-class ScoredColumn(NamedTuple):
-    """What a fitted model keeps of a column's scores."""
-
-    column: int
-    scores: Array  # by code, and last for missing and unseen values
-
-    def is_needed(self, thresholds: Array) -> Array:
-        """By code, whether some cut parts the category from missing values."""
-        intervals = np.unique(thresholds).searchsorted(self.scores)
-        return intervals[:-1] != intervals[-1]
-
-    def recoded(self, new_codes: Array, n_codes: int, filler: float) -> "ScoredColumn":
-        """`new_codes` is by old code, with -1 to drop one. Added categories score `filler`."""
-        scores, kept = np.full(n_codes + 1, filler), np.flatnonzero(new_codes >= 0)
-        scores[new_codes[kept]], scores[-1] = self.scores[kept], self.scores[-1]
-        return self._replace(scores=scores)
-
-
 class _Records(NamedTuple):
     """The training rows of positive weight, with copies of one record merged."""
 
@@ -61,7 +44,7 @@ class _Records(NamedTuple):
 
 def _levels(cells: Array, weights: Array) -> tuple[Array, Array]:
     """Each row's level, counting only those with weight, and the code + 1 of each; 0 is missing."""
-    codes = np.nan_to_num(cells + 1).astype(np.intp)
+    codes = as_codes(cells) + 1
     is_present = np.bincount(codes, weights) > 0
     return (np.cumsum(is_present) - 1)[codes], np.flatnonzero(is_present)
 
@@ -197,7 +180,7 @@ def score_categories(
         scores[:, frequent] = scores[0, frequent] + _TIE_BREAK * np.arange(1, len(frequent) + 1)
         by_code = np.zeros(n_categories[column] + 1)
         by_code[codes - 1] = scores[0]
-        by_row = by_code[np.nan_to_num(X[:, column], nan=-1).astype(np.intp)]
+        by_row = by_code[as_codes(X[:, column])]
         by_row[rows] = scores[1 + records.fold[owner], level]
         found[column] = CategoryScores(by_code, by_row)
     return found

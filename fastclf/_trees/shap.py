@@ -7,11 +7,9 @@ from fastclf._compute import Array
 from fastclf._compute.simd import LANES, aligned_empty, round_up
 from fastclf._compute.threads import cancel_flag, map_rows
 from fastclf._data import Rows
-from fastclf._estimator.base import Classifier
 from fastclf._trees._kernels import shap as kernels
 from fastclf._trees.model import Ensemble
 from fastclf._trees.topology import Links, starts_of
-from fastclf._typing import MatrixLike
 
 _BLOCK_ROWS = 64  # which share the arithmetic that depends only on the tree
 _MOST_BLOCK_CELLS = 2**21
@@ -124,43 +122,3 @@ class Explainer:
             worst_row_ns=2 * LANES * self._row_ns,
         )
         return out
-
-
-class ShapMixin(Classifier):
-    """`shap_values` and `expected_value_` for an estimator that is an `Ensemble`."""
-
-    def _ensemble(self) -> Ensemble:
-        raise NotImplementedError
-
-    def _tree_rows(self, X: MatrixLike) -> Rows:
-        """X, checked, with the columns that the ensemble's splits name."""
-        raise NotImplementedError
-
-    def _column_features(self) -> Array | None:
-        """The feature behind each of those columns, if they are not simply the features."""
-        return None
-
-    @property
-    def expected_value_(self) -> Array | float:
-        """The mean output over the training rows, from which `shap_values` start."""
-        self._check_fitted()
-        means = expected_value(self._ensemble())
-        return means if len(means) == len(self.classes_) else float(means[0])
-
-    def shap_values(self, X: MatrixLike) -> Array:
-        """How much each feature moves each row's output away from `expected_value_`.
-
-        These are exact path-dependent TreeSHAP values. The output is `predict_proba` for trees and
-        forests, and `decision_function` for boosting.
-
-        Returns
-        -------
-        ndarray of shape (rows, features, classes)
-            For boosting with two classes, which has one score, (rows, features).
-        """
-        self._check_fitted()
-        rows = self._tree_rows(X)
-        if "explainer" not in self._derived:
-            self._derived["explainer"] = Explainer(self._ensemble(), self._column_features())
-        values = self._derived["explainer"].explain(rows, self.n_jobs)
-        return values if values.shape[2] == len(self.classes_) else values[:, :, 0]

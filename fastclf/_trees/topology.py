@@ -27,6 +27,10 @@ class Topology(NamedTuple):
     n_listed: Array  # by split, and 0 for one on numbers; empty if no column is categorical
     listed: Array  # the codes of the categories that go the other way than missing values
 
+    @property
+    def split_features(self) -> Array:
+        return self.feature[self.feature != LEAF]
+
     def widened(self) -> "Topology":
         """In the types that kernels take."""
         return Topology(*map(np.ascontiguousarray, self, _KERNEL_TYPES))
@@ -127,7 +131,7 @@ def check_topology(topology: Topology, n_categories: Array) -> None:
     expect(np.array_equal(ends, topology.first_nodes()[1:]), "nodes form trees in preorder")
     expect(topology.n_listed.sum(dtype=np.int64) == len(topology.listed), "splits list categories")
     if has_categories:
-        known = n_categories[topology.feature[~is_leaf]]
+        known = n_categories[topology.split_features]
         expect(((topology.n_listed > 0) == (known >= 0)).all(), "splits suit their columns")
         expect((topology.n_listed <= np.maximum(known, 0)).all(), "splits list each category once")
         limits = np.repeat(known, topology.n_listed)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._data import Dense, Rows
+from fastclf._data import Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.lazy import blockwise
@@ -15,13 +15,13 @@ from fastclf._estimator.parameters import FLAG, NONE, draw_seed, integer, one_of
 from fastclf._estimator.state import DATA, Floats, Optional, State
 from fastclf._estimator.tables import TABLE_ATTRIBUTES
 from fastclf._estimator.weights import as_sample_weight, row_weights
+from fastclf._trees.walker import Walker
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf._warnings import warn
 from fastclf.ensemble import _out_of_bag
 from fastclf.ensemble._samples import STORED_SAMPLES, TreeSamples, draw_count
 from fastclf.tree import DecisionTreeClassifier, _categories
 from fastclf.tree._base import FEATURE_COUNT, BaseTrees, TrainingSet
-from fastclf.tree._predict import Predictor
 from fastclf.tree._sampling import Sampling, bootstrap
 from fastclf.tree._trees import some_trees
 
@@ -129,14 +129,10 @@ class BaseForest(BaseTrees):
         return self._training_set(rows, sampling, own_weights, weights)
 
     def _read_more_rows(self, X: MatrixLike) -> Rows:
-        """New categories take their sorted places, as they would in a single fit."""
         earlier, rows = self._coded(), self._read_cells(X, extend=True)
-        if not self.is_categorical_.any():
-            return rows
-        categories = _categories.united([self.categories_])
-        codes = _categories.new_codes(self.categories_, categories)
-        self._keep_coded(_categories.recoded(earlier, categories))
-        return Dense(_categories.recoded_cells(rows.to_array(), codes))
+        if self._sort_categories(rows):
+            self._keep_coded(_categories.recoded(earlier, self.categories_))
+        return rows
 
     def _check_warm_start(self, data: TrainingSet, directions: Array | None) -> None:
         if not np.array_equal(self._directions, directions):  # type: ignore[arg-type]
@@ -176,11 +172,11 @@ class BaseForest(BaseTrees):
         drawn = _out_of_bag.drawn_bits(draws, self._samples.seeds, self.n_jobs)
         if self.oob_importances:
             falls = _out_of_bag.permutation_importances(
-                self._predictor(), X, codes, weights, drawn, self._samples.seeds, self.n_jobs
+                self._walker(), X, codes, weights, drawn, self._samples.seeds, self.n_jobs
             )
             self.oob_importances_ = self._by_column(falls)
         if self.oob_score:
-            shares = _out_of_bag.shares(self._predictor(), X, drawn, self.n_jobs)
+            shares = _out_of_bag.shares(self._walker(), X, drawn, self.n_jobs)
             self.oob_decision_function_ = shares
             self.oob_score_ = _out_of_bag.score(shares, codes, weights, self.oob_score)
 
@@ -199,11 +195,11 @@ class BaseForest(BaseTrees):
     @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:
         """The mean of the trees' class shares, in the order of `classes_`."""
-        return self._walk(Predictor.shares, X)
+        return self._walk(Walker.shares, X)
 
     def apply(self, X: MatrixLike) -> Array:
         """The leaf at which each row ends in each tree, of shape (n_samples, n_estimators)."""
-        return self._walk(Predictor.leaves, X)
+        return self._walk(Walker.leaves, X)
 
     def decision_path(self, X: MatrixLike) -> tuple[Sparse, Array]:
         """A sparse matrix of the nodes that each row passes, and each tree's first column in it."""

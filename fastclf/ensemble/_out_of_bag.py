@@ -7,11 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.threads import run_tasks, thread_count
+from fastclf._compute.threads import cancel_flag, run_tasks, thread_count
 from fastclf._data import Rows
+from fastclf._trees.walker import Walker
 from fastclf._warnings import warn
+from fastclf.tree._kernels.permuting import add_losses
 from fastclf.tree._nodes import FittedTrees, Nodes
-from fastclf.tree._predict import Predictor
 from fastclf.tree._sampling import Bootstrap
 from fastclf.tree._trees import some_trees
 
@@ -36,7 +37,7 @@ def grew_on(model: FittedTrees, X: Rows, drawn: Array, n_jobs: int | None) -> bo
     parts = zip(some_trees(model.trees, bounds), itertools.pairwise(bounds), strict=True)
     for trees, (start, stop) in parts:
         nodes = Nodes(model._replace(trees=trees))
-        reached = Predictor(nodes.model, n_jobs).leaves(X, n_jobs) + nodes.bounds[:-1]
+        reached = nodes.model.walker(n_jobs).leaves(X, n_jobs) + nodes.bounds[:-1]
         is_drawn = np.unpackbits(drawn[start:stop], 1, X.shape[0], "little").view(bool)
         counts = np.bincount(reached[is_drawn.T], minlength=len(nodes.ends))
         if not np.array_equal(counts[nodes.is_leaf], trees.leaf_rows):
@@ -44,9 +45,9 @@ def grew_on(model: FittedTrees, X: Rows, drawn: Array, n_jobs: int | None) -> bo
     return True
 
 
-def shares(predictor: Predictor, X: Rows, drawn: Array, n_jobs: int | None) -> Array:
+def shares(walker: Walker, X: Rows, drawn: Array, n_jobs: int | None) -> Array:
     """Each row's class probabilities by the trees that left it out; zeros if none did."""
-    votes = predictor.shares(X, n_jobs, drawn)
+    votes = walker.shares(X, n_jobs, drawn)
     totals = votes.sum(axis=1, keepdims=True)
     return np.divide(votes, totals, out=votes, where=totals > 0)
 
@@ -75,7 +76,7 @@ def score(
 
 
 def permutation_importances(
-    predictor: Predictor,
+    walker: Walker,
     X: Rows,
     codes: Array,
     weights: Array | None,
@@ -85,13 +86,16 @@ def permutation_importances(
 ) -> Array:
     """The fall in a tree's out-of-bag accuracy when a feature is shuffled, averaged over trees."""
     falls: dict[int, tuple[Array, Array]] = {}
-    weights = np.ones(len(codes)) if weights is None else weights
+    table, weights = walker.table, np.ones(len(codes)) if weights is None else weights
 
     def judge(tree: int, _: int) -> None:
         rows = np.flatnonzero(np.unpackbits(~drawn[tree], count=len(codes), bitorder="little"))
         if len(rows := rows[weights[rows] > 0]):
             donors = np.random.default_rng(seeds[tree]).permutation(rows)
-            losses = predictor.losses(tree, X, codes, weights, rows, donors)
+            losses, tried_for = np.zeros(X.shape[1]), np.full(X.shape[1], -1)
+            add_losses(
+                table, tree, X, codes, weights, rows, donors, tried_for, losses, cancel_flag()
+            )
             falls[tree] = np.flatnonzero(losses), losses[losses != 0] / weights[rows].sum()
 
     run_tasks(judge, len(seeds), thread_count(n_jobs), long=True)

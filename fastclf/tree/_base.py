@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._data import Dense, Rows
@@ -22,27 +21,25 @@ from fastclf._estimator.state import (
     Flags,
     Floats,
     Integers,
-    ListOf,
     Optional,
-    Record,
     Size,
     State,
     expect,
 )
-from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
-from fastclf._trees.category_scores import CategoryScores, ScoredColumn, score_categories
+from fastclf._estimator.tables import CATEGORICAL_FEATURES
+from fastclf._trees.base import TreeModel
+from fastclf._trees.categories import ScoredColumn, listed_columns, needed_codes
+from fastclf._trees.category_scores import FEW_CATEGORIES, CategoryScores, score_categories
 from fastclf._trees.model import Ensemble
 from fastclf._trees.monotonic import read_directions
-from fastclf._trees.shap import ShapMixin
-from fastclf._trees.walker import InfiniteCell
+from fastclf._trees.walker import InfiniteCell, Walker
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf.tree import _categories, _prune
-from fastclf.tree._categories import CodedTrees, ScoreAppender
+from fastclf.tree._categories import CodedTrees
 from fastclf.tree._grow import grow_trees
 from fastclf.tree._job import GrowthJob, Hyperparameters, without_empty_columns
 from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._nodes import FittedTrees, Nodes
-from fastclf.tree._predict import Predictor
 from fastclf.tree._sampling import Sampling
 from fastclf.tree._trees import STORED_TREES, check_trees, some_trees, topology_of
 
@@ -85,7 +82,7 @@ def _spreads(X: Array) -> Array:
         return np.subtract(np.fmax.reduce(sample), np.fmin.reduce(sample), dtype=np.float64)
 
 
-class BaseTrees(ShapMixin, TableEstimator):
+class BaseTrees(TreeModel):
     _rules: ClassVar = {
         "criterion": one_of("gini", "entropy", "log_loss", "gain_ratio"),
         "max_depth": NONE | integer(1),
@@ -108,7 +105,6 @@ class BaseTrees(ShapMixin, TableEstimator):
         n_classes_=Size("classes", most=2**20),
         n_outputs_=integer(1, 1),
         _trees=STORED_TREES,
-        _scored=ListOf(Record(ScoredColumn, column=integer(0), scores=Floats(None))),
         _is_entropy=FLAG,
         _directions=Integers("features", dtype=np.int8, least=-1, most=1) | NONE,
         _had_missing=Flags("features"),
@@ -117,18 +113,6 @@ class BaseTrees(ShapMixin, TableEstimator):
     )
     _sweep_parameters: ClassVar[tuple[str, ...]] = ("max_depth", "min_samples_split", "ccp_alpha")
     _trees: Trees
-    _scored: list[ScoredColumn]
-
-    def _read_cells(self, X: MatrixLike, reset: bool = False, extend: bool = False) -> Rows:
-        """Unchecked for infinity, which the first kernel to read the rows reports."""
-        return self._read_table_rows(
-            X,
-            reset=reset,
-            categorical_features=self.categorical_features,
-            sparse=True,
-            extend=extend,
-            check_finite=False,
-        )
 
     def _training_set(
         self, X: Rows, sampling: Sampling, sample_weight: Array | None, weights: Array | None
@@ -139,9 +123,6 @@ class BaseTrees(ShapMixin, TableEstimator):
             counts, labels = self._category_counts().clip(0), (sampling.codes, sampling.n_classes)
             scores = score_categories(X.to_array(), counts, *labels, weights)
         return TrainingSet(X, sampling, sample_weight, scores)
-
-    def _category_counts(self) -> Array:
-        return np.array([-1 if known is None else len(known) for known in self.categories_])
 
     def _read_directions(self) -> Array | None:
         names, n_classes = self.__dict__.get("feature_names_in_"), len(self.classes_)
@@ -244,12 +225,16 @@ class BaseTrees(ShapMixin, TableEstimator):
         """Rows as they were read, with all the features that the trees cut."""
         if not self._scored:
             return X
-        if "appender" not in self._derived:
-            self._derived["appender"] = ScoreAppender(self._scored)
-        return Dense(self._derived["appender"](X.to_array()))
+        cells, width = X.to_array(), X.shape[1]
+        features = np.empty((len(cells), width + len(self._scored)))
+        features[:, :width] = cells
+        for feature, scored in enumerate(self._scored, width):
+            features[:, feature] = scored.of_rows(cells)
+        return Dense(features)
 
     def _column_features(self) -> Array:
-        return _categories.source_columns(self._scored, self.n_features_in_)
+        columns = np.array([each.column for each in self._scored], int)
+        return np.append(super()._column_features(), columns)
 
     def _by_column(self, by_feature: Array) -> Array:
         """Add what the scores of a column's categories earned to the column itself."""
@@ -262,16 +247,16 @@ class BaseTrees(ShapMixin, TableEstimator):
         self._check_finite(rows := self._read_cells(X), allow_nan=True)
         return self._with_scores(rows)
 
-    def _predictor(self) -> Predictor:
+    def _walker(self) -> Walker:
         self._check_fitted()
-        if "predictor" not in self._derived:
+        if "walker" not in self._derived:
             is_plain = "feature_names_in_" not in vars(self) and not self.is_categorical_.any()
             self._derived["plain_width"] = self.n_features_in_ if is_plain else None
-            self._derived["predictor"] = Predictor(self._model(), self.n_jobs)
-        return self._derived["predictor"]
+            self._derived["walker"] = self._model().walker(self.n_jobs)
+        return self._derived["walker"]
 
     def _walk(self, method: Callable[..., Array], X: MatrixLike) -> Array:
-        predictor = self._predictor()
+        walker = self._walker()
         rows: Rows
         features: Rows
         if is_ready(X) and X.shape[1] == self._derived["plain_width"]:  # nothing to read
@@ -279,23 +264,23 @@ class BaseTrees(ShapMixin, TableEstimator):
         else:
             features = self._with_scores(rows := self._read_cells(X))
         try:
-            return method(predictor, features, self.n_jobs)
+            return method(walker, features, self.n_jobs)
         except InfiniteCell:
             self._check_finite(rows, allow_nan=True)
             raise
 
     def _predict(self, X: MatrixLike) -> Array:
-        codes = self._walk(Predictor.classes, X)
+        codes = self._walk(Walker.classes, X)
         return decode_labels(self.classes_, codes)
 
     @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`; minus infinity for a class that got no vote."""
         with np.errstate(divide="ignore"):
-            return np.log(self._walk(Predictor.shares, X))
+            return np.log(self._walk(Walker.shares, X))
 
     def _paths(self, X: MatrixLike) -> tuple[Sparse, Array]:
-        leaves, nodes = self._walk(Predictor.leaves, X), Nodes(self._model())
+        leaves, nodes = self._walk(Walker.leaves, X), Nodes(self._model())
         visited, starts = nodes.paths((leaves + nodes.bounds[:-1]).ravel())
         parts = np.ones(len(visited), np.int64), visited, starts[:: leaves.shape[1]]
         return csr_type()(parts, (len(leaves), nodes.bounds[-1])), nodes.bounds
@@ -366,28 +351,29 @@ class BaseTrees(ShapMixin, TableEstimator):
 
     def _check_invariants(self) -> None:
         super()._check_invariants()
-        counts = self._category_counts()
-        for column, scores in self._scored:
-            is_known = column < len(counts) and len(scores) == counts[column] + 1 > 0
-            expect(is_known, "each category has a score")
-        check_trees(self._trees, self.n_classes_, np.append(counts, np.full(len(self._scored), -1)))
+        counts = np.append(self._category_counts(), np.full(len(self._scored), -1))
+        check_trees(self._trees, self.n_classes_, counts)
         is_binary = self._directions is None or self.n_classes_ == 2
         expect(is_binary, "monotonic constraints go with two classes")
 
-    def _uses(self, at: int) -> bool:
+    def _needed_codes(self) -> dict[int, Array]:
+        """A column of few categories that is used needs them all, to name both sides of a split."""
         if "needed" not in self._derived:
-            self._derived["needed"] = _categories.needed_codes(self._coded())
-        return len(self._derived["needed"][at]) > 0
+            trees, counts = topology_of(self._trees), self._category_counts()
+            needed = needed_codes(trees, enumerate(self._scored, self.n_features_in_))
+            for column in np.flatnonzero(np.bincount(listed_columns(trees))).tolist():
+                if counts[column] <= FEW_CATEGORIES:
+                    needed[column] = np.arange(counts[column])
+            self._derived["needed"] = needed
+        return self._derived["needed"]
+
+    def _uses(self, at: int) -> bool:
+        return len(self._needed_codes().get(at, ())) > 0
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the categories that no prediction needs, which may be names or addresses."""
         model = self._shallow_copy()
         if "_trees" in vars(self) and self.is_categorical_.any():
-            model._keep_categories(_categories.needed_codes(self._coded()))
+            model._keep_categories(self._needed_codes())
             model._keep_coded(_categories.recoded(self._coded(), model.categories_))
         return super(BaseTrees, model).__getstate__()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags

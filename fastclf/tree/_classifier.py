@@ -14,10 +14,10 @@ from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import draw_seed, integer, one_of
 from fastclf._estimator.state import State, expect
 from fastclf._estimator.weights import as_sample_weight, row_weights
+from fastclf._trees.walker import Walker
 from fastclf._typing import ClassWeight, MatrixLike, Seed, Sparse, VectorLike
 from fastclf.tree._base import BaseTrees, TrainingSet
 from fastclf.tree._nodes import Nodes
-from fastclf.tree._predict import Predictor
 from fastclf.tree._prune import pruning_path
 from fastclf.tree._sampling import Sampling
 from fastclf.tree._structure import Tree
@@ -169,11 +169,11 @@ class DecisionTreeClassifier(BaseTrees):
     @blockwise
     def predict_proba(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The share of each class in each row's leaf, in the order of `classes_`."""
-        return self._walk(Predictor.shares, X)
+        return self._walk(Walker.shares, X)
 
     def apply(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The node of `tree_` at which each row ends."""
-        return self._walk(Predictor.leaves, X).ravel()
+        return self._walk(Walker.leaves, X).ravel()
 
     def decision_path(self, X: MatrixLike, check_input: bool = True) -> Sparse:
         """A sparse matrix with a one for each row and each node that it passes."""

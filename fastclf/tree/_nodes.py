@@ -8,6 +8,7 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._trees.model import Ensemble, LeafValues
 from fastclf._trees.topology import LEAF, Links, starts_of
+from fastclf._trees.walker import Walker
 from fastclf.tree._kernels import layout, nodes
 from fastclf.tree._kernels.layout import Trees
 from fastclf.tree._trees import topology_of, widened
@@ -24,8 +25,14 @@ class FittedTrees(NamedTuple):
 
     def votes(self) -> LeafValues:
         """The weight of each class in each leaf, as the trees predict."""
-        trees = self.trees if self.directions is None else Nodes(self).with_bounded_leaves()
-        return LeafValues(trees.n_leaf_classes, trees.leaf_class, trees.leaf_weight)
+        trees = self.trees
+        if self.directions is None:
+            return LeafValues(trees.n_leaf_classes, trees.leaf_class, trees.leaf_weight)
+        shares = Nodes(self).class_shares()[trees.feature == LEAF]
+        return LeafValues(np.full(len(shares), 2), np.tile([0, 1], len(shares)), shares.ravel())
+
+    def walker(self, n_jobs: int | None) -> Walker:
+        return Walker(topology_of(self.trees), self.votes(), self.n_classes, True, n_jobs)
 
     def ensemble(self) -> Ensemble:
         """The same trees, with leaves that add up to the mean of their class shares."""
@@ -78,26 +85,20 @@ class Nodes(Links):
         gains[self.splits] = np.maximum(costs[self.splits] - children, 0)
         return gains
 
-    def bounded_shares(self) -> Array:
-        """The second class's share in each node, clipped as the monotonic constraints demand."""
-        assert self.model.directions is not None
+    def class_shares(self) -> Array:
+        """A row for each node, clipped as any monotonic constraints demand."""
+        trees = self.trees
+        if self.model.directions is None:
+            by_leaf = np.zeros((len(trees.leaf_rows), self.model.n_classes))
+            owners = np.repeat(np.arange(len(by_leaf)), trees.n_leaf_classes)
+            by_leaf[owners, trees.leaf_class] = trees.leaf_weight
+            return self.summed(by_leaf) / self.weights[:, None]
         directions = np.full(len(self.ends), LEAF, np.int8)
-        directions[self.splits] = self.model.directions[self.trees.feature[self.splits]]
-        shares, low, high = self._figures[2], np.zeros(len(self.ends)), np.ones(len(self.ends))
-        nodes.bound_shares(directions, self.ends, shares, low, high)
-        return shares.clip(low, high)
-
-    def with_bounded_leaves(self) -> Trees:
-        """The trees as they predict under monotonic constraints."""
-        second = self.bounded_shares()[self.is_leaf]
-        sizes = self.trees.sizes.copy()
-        sizes[:, layout.N_LEAF_CLASSES] = 2 * sizes[:, layout.N_LEAVES]
-        return self.trees._replace(
-            sizes=sizes,
-            n_leaf_classes=np.full(len(second), 2, np.int32),
-            leaf_class=np.tile(np.array([0, 1], np.int32), len(second)),
-            leaf_weight=np.column_stack([1 - second, second]).ravel(),
-        )
+        directions[self.splits] = self.model.directions[trees.feature[self.splits]]
+        second, low, high = self._figures[2], np.zeros(len(self.ends)), np.ones(len(self.ends))
+        nodes.bound_shares(directions, self.ends, second, low, high)
+        second = second.clip(low, high)
+        return np.column_stack([1 - second, second])
 
     def importance_sums(self) -> Array:
         """Each feature's share of a tree's gains, summed over the trees."""

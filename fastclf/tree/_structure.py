@@ -67,7 +67,7 @@ class Tree:
             self.feature[own], self.missing_go_to_left[own] = column, scores[-1] <= self._cuts[own]
         self.impurity, self.weighted_n_node_samples = nodes.impurities, nodes.weights
         self.n_node_samples = nodes.rows
-        self.value = _class_shares(nodes)[:, None, :]
+        self.value = nodes.class_shares()[:, None, :]
         self._depths = nodes.depths
         self._listed, self._listed_bounds = trees.listed.copy(), np.append(0, np.cumsum(n_listed))
         for array in vars(self).values():
@@ -105,14 +105,3 @@ class Tree:
         is_listed = np.zeros(len(known), bool)
         is_listed[self._listed[self._listed_bounds[node] : self._listed_bounds[node + 1]]] = True
         return known[is_listed != self.missing_go_to_left[node]]
-
-
-def _class_shares(nodes: Nodes) -> Array:
-    if nodes.model.directions is not None:
-        second = nodes.bounded_shares()
-        return np.column_stack([1 - second, second])
-    trees = nodes.trees
-    by_leaf = np.zeros((len(trees.leaf_rows), nodes.model.n_classes))
-    owners = np.repeat(np.arange(len(by_leaf)), trees.n_leaf_classes)
-    by_leaf[owners, trees.leaf_class] = trees.leaf_weight
-    return nodes.summed(by_leaf) / nodes.weights[:, None]

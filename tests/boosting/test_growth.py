@@ -135,7 +135,9 @@ def test_both_routes_predict_the_same_bits(n_rows):
     # Bins of other rows give a column more cuts than one byte can number.
     model.set_params(warm_start=True, max_iter=12).fit(X * np.r_[1, [1.01] * 10], y)
     assert model._trees.topology.n_splits.max() == 255
-    assert len(set(model._trees.topology.threshold[model._trees.split_features == 1])) > 255
+    assert (
+        len(set(model._trees.topology.threshold[model._trees.topology.split_features == 1])) > 255
+    )
     queries = X[:n_rows].copy()
     queries[::5, 0], queries[::7, 1], queries[::9, 2] = 99, np.inf, -np.inf
     with predictor.choose_route.forced(predictor.LOCKSTEP):
@@ -148,7 +150,7 @@ def test_each_node_draws_its_own_features():
     X, y = table()
     X[:, 1] = y + np.random.default_rng(0).normal(0, 0.3, len(y))
     trees = fit(X, y, max_iter=200, learning_rate=1e-3, max_depth=1, max_features=0.25)._trees
-    assert np.mean(trees.split_features == 1) == pytest.approx(3 / 11, abs=0.08)
+    assert np.mean(trees.topology.split_features == 1) == pytest.approx(3 / 11, abs=0.08)
 
 
 def test_monotonic_scores_never_turn_back():

@@ -218,7 +218,7 @@ def test_ordered_rows_that_skip_the_tops_of_trees_reach_the_same_leaves(n_column
     generator = np.random.default_rng(0)
     X, queries = generator.normal(size=(2, 20_000, n_columns)).round(4)
     forest = RandomForestClassifier(12, random_state=0).fit(X, generator.random(len(X)) < 0.4)
-    assert walker.choose_route(*queries.shape, False, forest._predictor()._shape) == walker.ORDERED
+    assert walker.choose_route(*queries.shape, False, forest._walker()._shape) == walker.ORDERED
     gappy = np.where(generator.random(queries.shape) < 1e-4, np.nan, queries)
     for rows in (queries, X, gappy):
         for method in (forest.apply, forest.predict_proba, forest.predict):

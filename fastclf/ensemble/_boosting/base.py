@@ -1,19 +1,17 @@
 """A fitted boosting model: its state, and all that it can say about rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._data import Dense, Rows
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, integer
-from fastclf._estimator.state import DATA, Floats, ListOf, Record, Size, State, expect
-from fastclf._estimator.tables import TableEstimator
-from fastclf._trees.category_scores import ScoredColumn
+from fastclf._estimator.state import DATA, Floats, Record, Size, State, expect
+from fastclf._trees.base import TreeModel
+from fastclf._trees.categories import ScoredColumn, needed_codes, relisted
 from fastclf._trees.model import Ensemble
-from fastclf._trees.shap import ShapMixin
 from fastclf._trees.topology import Topology, check_topology
 from fastclf._typing import MatrixLike
 from fastclf.ensemble._boosting import categories
@@ -22,7 +20,7 @@ from fastclf.ensemble._boosting.predictor import ScorePredictor
 from fastclf.ensemble._boosting.stopping import as_decisions, as_labels, as_probabilities
 
 
-class BoostedClassifier(ShapMixin, TableEstimator):
+class BoostedClassifier(TreeModel):
     _state = State(
         n_trees_per_iteration_=Size("scores", most=2**20),
         do_early_stopping_=FLAG,
@@ -36,27 +34,15 @@ class BoostedClassifier(ShapMixin, TableEstimator):
             covers=Floats("leaves", least=5e-324),
             baseline=Floats("scores"),
         ),
-        _scored=ListOf(Record(ScoredColumn, column=integer(0), scores=Floats(None))),
         _seed=integer(0),
     )
     _max_categories = 2**31 - 1
     _trees: BoostedTrees
-    _scored: list[ScoredColumn]
-
-    def _code_counts(self) -> Array:
-        """Each column's categories; -1 for a column of numbers."""
-        counts = np.full(self.n_features_in_, -1)
-        for column in np.flatnonzero(self.is_categorical_).tolist():
-            counts[column] = np.asarray(self.categories_[column]).size
-        return counts
 
     def _check_invariants(self) -> None:
         super()._check_invariants()
-        trees, counts = self._trees, self._code_counts()
-        for column, scores in self._scored:
-            is_scored = column < len(counts) and len(scores) == counts[column] + 1 > 0
-            expect(is_scored, "a scored column has a score for each category")
-            counts[column] = -1
+        trees, counts = self._trees, self._category_counts()
+        counts[[each.column for each in self._scored]] = -1
         check_topology(trees.topology, counts)
         n_trees, n_splits = len(trees.topology.n_splits), len(trees.topology.threshold)
         expect(n_trees % len(trees.baseline) == 0, "each round has a tree for each score")
@@ -65,25 +51,23 @@ class BoostedClassifier(ShapMixin, TableEstimator):
 
     def _keep(self, trees: BoostedTrees, scored: list[ScoredColumn]) -> None:
         """Store the trees, and of the categories only those that they need."""
-        self._derived = {}
+        self._trees, self._scored, self._derived = trees, scored, {}
         if self.is_categorical_.any():
-            new_codes = self._keep_categories(categories.needed_codes(trees, scored))
-            trees, scored = categories.recoded(trees, scored, new_codes)
-        self._trees, self._scored = trees, scored
+            needed = needed_codes(trees.topology, ((each.column, each) for each in scored))
+            self._recode(self._keep_categories(needed))
 
-    def _read_cells(self, X: MatrixLike, *, reset: bool = False, extend: bool = False) -> Rows:
-        """Infinity is a number like any other. Rows with categories are never the caller's own."""
-        choice = self.categorical_features
-        return self._read_table_rows(
-            X,
-            categorical_features=choice,
-            sparse=True,
-            check_finite=False,
-            reset=reset,
-            extend=extend,
-        )
+    def _recode(self, new_codes: Mapping[int, Array]) -> None:
+        """Follow a change of `categories_`. Added ones score NaN."""
+        topology, counts = self._trees.topology, self._category_counts()
+        topology = topology._replace(listed=relisted(topology, new_codes))
+        self._trees = self._trees._replace(topology=topology)
+        self._scored = [
+            each.recoded(new_codes[each.column], counts[each.column], np.nan)
+            for each in self._scored
+        ]
 
     def _tree_rows(self, X: MatrixLike) -> Rows:
+        """Infinity is a number like any other."""
         rows = self._read_table_rows(X, sparse=True, check_finite=False)
         return (
             Dense(categories.with_scores(rows.to_array(), self._scored)) if self._scored else rows
@@ -95,7 +79,7 @@ class BoostedClassifier(ShapMixin, TableEstimator):
     def _predictor(self) -> ScorePredictor:
         self._check_fitted()
         if "predictor" not in self._derived:
-            self._derived["predictor"] = ScorePredictor(self._trees, self._code_counts())
+            self._derived["predictor"] = ScorePredictor(self._trees, self._category_counts())
         return self._derived["predictor"]
 
     def _scores(self, X: MatrixLike) -> Array:
@@ -143,10 +127,5 @@ class BoostedClassifier(ShapMixin, TableEstimator):
         """Each feature's share of the gains of all splits."""
         self._check_fitted()
         gains = self._trees.gains / (self._trees.gains.max(initial=0) or 1)
-        sums = np.bincount(self._trees.split_features, gains, self.n_features_in_)
+        sums = np.bincount(self._trees.topology.split_features, gains, self.n_features_in_)
         return sums / (sums.sum() or 1)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags

@@ -4,44 +4,31 @@ A column whose categories have enough rows each is split by subsets. Any other i
 categories' scores (see `_trees.category_scores`), and is a column of numbers to the trees.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from fastclf._compute import Array
 from fastclf._data import Dense
-from fastclf._trees.category_scores import FEW_CATEGORIES, ScoredColumn, score_categories
-from fastclf._trees.topology import starts_of
+from fastclf._trees.categories import ScoredColumn, as_codes
+from fastclf._trees.category_scores import FEW_CATEGORIES, score_categories
 from fastclf.ensemble._boosting._kernels.layout import BINS
 from fastclf.ensemble._boosting.binning import Part
-from fastclf.ensemble._boosting.model import BoostedTrees
 
 _ROWS_PER_CATEGORY = 40  # with fewer, most of a node's categories are too rare to be ranked
-
-
-def _codes(cells: Array) -> Array:
-    """-1 where missing."""
-    return np.fmax(cells, -1).astype(np.intp)
 
 
 def with_scores(X: Array, scored: Sequence[ScoredColumn]) -> Array:
     """X with scores in place of codes. It is written to, unless it is float32."""
     X = np.asarray(X, float) if scored else X
-    for column, scores in scored:
-        X[:, column] = scores[_codes(X[:, column])]
+    for each in scored:
+        X[:, each.column] = each.of_rows(X)
     return X
-
-
-def sort_categories(known: Array, cells: Array) -> tuple[Array, Array]:
-    """The sorted categories and their new codes by old code, which are written into `cells`."""
-    ordered, new_codes = np.unique(known, return_inverse=True)
-    cells[:] = np.append(new_codes, np.nan)[_codes(cells)]
-    return ordered, new_codes.astype(np.int32)
 
 
 def choose_scored(training: Part, n_codes: Array) -> list[int]:
     counts = {
-        column: np.count_nonzero(np.bincount(_codes(training.column(column)) + 1)[1:])
+        column: np.count_nonzero(np.bincount(as_codes(training.column(column)) + 1)[1:])
         for column in np.flatnonzero(n_codes > FEW_CATEGORIES).tolist()
     }
     most = min(max(len(training.labels) // _ROWS_PER_CATEGORY, FEW_CATEGORIES), BINS - 1)
@@ -67,7 +54,7 @@ def score_columns(
     X = parts[0].X.to_array()
     found, scored = score_categories(X, counts, training.labels, n_classes, training.weights), []
     for at, column in enumerate(columns):
-        codes, fresh = _codes(X[:, column]), found.get(column)
+        codes, fresh = as_codes(X[:, column]), found.get(column)
         scores = fresh.by_code.copy() if fresh else np.zeros(n_codes[column] + 1)
         if earlier:
             np.copyto(scores, earlier[at].scores, where=~np.isnan(earlier[at].scores))
@@ -89,7 +76,7 @@ def number_commonest(
     """
     chosen, matrices = {}, {id(part.X): part.X.to_array() for part in parts}
     for column in columns:
-        codes = _codes(parts[0].column(column))
+        codes = as_codes(parts[0].column(column))
         totals = np.bincount(codes + 1, parts[0].weights, n_codes[column] + 1)[1:]
         commonest = np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), BINS - 1)]
         chosen[column] = np.sort(commonest)
@@ -97,34 +84,5 @@ def number_commonest(
         positions[chosen[column]] = np.arange(len(commonest))
         if len(commonest) < len(totals):
             for X in matrices.values():
-                X[:, column] = positions[_codes(X[:, column])]
+                X[:, column] = positions[as_codes(X[:, column])]
     return chosen
-
-
-def _listed_features(trees: BoostedTrees) -> Array:
-    n_listed = trees.topology.n_listed
-    return np.repeat(trees.split_features[: len(n_listed)], n_listed)
-
-
-def needed_codes(trees: BoostedTrees, scored: Sequence[ScoredColumn]) -> dict[int, Array]:
-    """By column, the categories that some split sends another way than missing values."""
-    owners, features = _listed_features(trees), trees.split_features
-    needed = {column: trees.topology.listed[owners == column] for column in set(owners.tolist())}
-    for each in scored:
-        thresholds = trees.topology.threshold[features == each.column]
-        needed[each.column] = np.flatnonzero(each.is_needed(thresholds))
-    return needed
-
-
-def recoded(
-    trees: BoostedTrees, scored: Sequence[ScoredColumn], new_codes: Mapping[int, Array]
-) -> tuple[BoostedTrees, list[ScoredColumn]]:
-    """After categories were dropped, or added with a score of NaN. The rest keep their order."""
-    starts = starts_of(np.array([len(codes) for codes in new_codes.values()]))
-    firsts = starts[np.searchsorted(list(new_codes), _listed_features(trees))]
-    listed = np.concatenate(list(new_codes.values()))[firsts + trees.topology.listed]
-    codes = [new_codes[each.column] for each in scored]
-    return trees._replace(topology=trees.topology._replace(listed=listed)), [
-        each.recoded(new[: len(each.scores) - 1], int(np.sum(new >= 0)), np.nan)
-        for each, new in zip(scored, codes, strict=True)
-    ]

@@ -15,7 +15,7 @@ from fastclf._estimator.base import fitting
 from fastclf._estimator.parameters import draw_seed
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, row_weights
-from fastclf._trees.category_scores import ScoredColumn
+from fastclf._trees.categories import ScoredColumn
 from fastclf._trees.monotonic import read_directions
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.ensemble._boosting import categories, constraints, stopping
@@ -62,21 +62,13 @@ def _weighty(part: Part) -> Part:
 class BoostingFit(BoostedClassifier):
     _sweep_parameters = ("max_iter",)
 
-    def _sort_categories(self, X: Array) -> None:
-        """A warm start appends those that were dropped, but folds and ties follow their order."""
-        new_codes = {}
-        for at, known in enumerate(self.categories_):
-            if known is not None:
-                self.categories_[at], new_codes[at] = categories.sort_categories(known, X[:, at])
-        self._trees, self._scored = categories.recoded(self._trees, self._scored, new_codes)
-
     def _read_training(self, data: FitData, is_warm: bool) -> Part:
         if not is_warm:
             self._forget_fit()
             self._seed = draw_seed(self.random_state)
         X = self._read_cells(data.X, reset=not is_warm, extend=is_warm).densified()
         if is_warm and self.is_categorical_.any():
-            self._sort_categories(X.to_array())
+            self._recode(self._sort_categories(X))
         labels = self._read_labels(data.y, X.shape[0], self.classes_ if is_warm else None)
         if len(labels) > MOST_ROWS:
             raise ValueError(f"X has over {MOST_ROWS:,} rows, which is the limit; fit a sample.")
@@ -126,7 +118,7 @@ class BoostingFit(BoostedClassifier):
         earlier = self._trees if is_warm else None
         originals = data.X, data.X if data.X_val is None else data.X_val
         sources = [(X, part.rows) for X, part in zip(originals, parts, strict=False)]
-        n_codes, n_classes = self._code_counts(), len(self.classes_)
+        n_codes, n_classes = self._category_counts(), len(self.classes_)
         self.n_trees_per_iteration_ = 1 if n_classes <= 2 else n_classes
         if earlier is None:
             self.train_score_, self.validation_score_, self._scored = np.empty(0), np.empty(0), []

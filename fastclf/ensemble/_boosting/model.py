@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._trees.model import Ensemble, LeafValues
-from fastclf._trees.topology import LEAF, Topology
+from fastclf._trees.topology import Topology
 
 
 class BoostedTrees(NamedTuple):
@@ -21,10 +21,6 @@ class BoostedTrees(NamedTuple):
     @property
     def n_rounds(self) -> int:
         return len(self.topology.n_splits) // len(self.baseline)
-
-    @property
-    def split_features(self) -> Array:
-        return self.topology.feature[self.topology.feature != LEAF]
 
     def leaves(self) -> LeafValues:
         n_leaves = self.topology.n_splits + 1

@@ -40,7 +40,7 @@ def _pack_numbers(
 ) -> tuple[Array, Array]:
     """Returns the channels' sources and search trees."""
     thresholds, ranks = np.unique(trees.topology.threshold[splits], return_inverse=True)
-    keys = trees.split_features[splits].astype(np.int64) << 32 | ranks
+    keys = trees.topology.split_features[splits].astype(np.int64) << 32 | ranks
     keys, cut_of = np.unique(keys, return_inverse=True)
     channel_of, places, firsts = _channels(keys >> 32, _CHANNEL_CUTS)
     channels[splits] = channel_of[cut_of]
@@ -56,7 +56,7 @@ def _pack_categories(
     trees: BoostedTrees, splits: Array, n_codes: Array, channels: Array, operands: Array
 ) -> tuple[Array, Array, Array]:
     """Returns the channels' sources, where their answers start, and the answers."""
-    topology, features = trees.topology, trees.split_features
+    topology, features = trees.topology, trees.topology.split_features
     order = splits[np.argsort(features[splits], kind="stable")]
     channels[order], places, firsts = _channels(features[order], _CHANNEL_ANSWERS)
     operands[order, lockstep.MASK] = 1 << places

@@ -39,7 +39,7 @@ def _cell(X: TracedRows, row: Value, feature: Value) -> Value:
 @traced_kernel
 def add_losses(
     table: NodeTable[Memory],
-    root: Value,
+    tree: Value,
     X: TracedRows,
     codes: Memory,
     weights: Memory,
@@ -62,6 +62,7 @@ def add_losses(
             place.value = step(table, place.value, cell_key(value))
         return cast(leading_output(table, place.value) == codes[row], types.int64)
 
+    root = table.roots[tree]
     for at in loop(0, rows.size):
         row, place = rows[at], Variable(root)
         was_right = is_right(root, row, row, -1)

@@ -1,0 +1,60 @@
+"""What the splits of stored trees say about categories, and how to renumber those.
+
+A split on a column of few categories lists their codes. A column of many has a score for each
+(see `category_scores`), and its splits cut the rows' scores as they cut numbers.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._compute import Array
+from fastclf._trees.topology import Topology, starts_of
+
+
+def as_codes(cells: Array) -> Array:
+    """-1 where missing."""
+    return np.fmax(cells, -1).astype(np.intp)
+
+
+class ScoredColumn(NamedTuple):
+    column: int
+    scores: Array  # by code, and last for missing and unseen values
+
+    def of_rows(self, X: Array) -> Array:
+        return self.scores[as_codes(X[:, self.column])]
+
+    def recoded(self, new_codes: Array, n_codes: int, filler: float) -> "ScoredColumn":
+        """`new_codes` is by old code, with -1 to drop one. Added categories score `filler`."""
+        scores = np.full(n_codes + 1, filler)
+        kept = np.flatnonzero(new_codes[: len(self.scores) - 1] >= 0)
+        scores[new_codes[kept]], scores[-1] = self.scores[kept], self.scores[-1]
+        return self._replace(scores=scores)
+
+
+def listed_columns(trees: Topology) -> Array:
+    """The column that each of `listed` is a category of."""
+    return np.repeat(trees.split_features[: len(trees.n_listed)], trees.n_listed)
+
+
+def needed_codes(trees: Topology, scored: Iterable[tuple[int, ScoredColumn]]) -> dict[int, Array]:
+    """By column, the categories that some split sends another way than missing values.
+
+    Each of `scored` comes after the feature that holds its scores.
+    """
+    owners, features = listed_columns(trees), trees.split_features
+    columns = np.flatnonzero(np.bincount(owners)).tolist()
+    needed = {column: trees.listed[owners == column] for column in columns}
+    for feature, (column, scores) in scored:
+        intervals = np.unique(trees.threshold[features == feature]).searchsorted(scores)
+        codes = np.flatnonzero(intervals[:-1] != intervals[-1])
+        needed[column] = np.union1d(codes, needed.get(column, codes))
+    return needed
+
+
+def relisted(trees: Topology, new_codes: Mapping[int, Array]) -> Array:
+    """`listed` in other codes, given by old code for each categorical column in turn."""
+    starts = starts_of(np.array([len(codes) for codes in new_codes.values()]))
+    firsts = starts[np.searchsorted(list(new_codes), listed_columns(trees))]
+    return np.concatenate(list(new_codes.values()), dtype=np.int32)[firsts + trees.listed]

@@ -91,7 +91,7 @@ def _records(level: Array, labels: Array, weights: Array, others: Array) -> tupl
     return _Records(level, labels, folds, weights, unit), rows
 
 
-class _Tally:
+class _LevelWeights:
     """Weights by level and by (level, class) pair: in all, then without each fold in turn."""
 
     def __init__(self, records: _Records, n_classes: int) -> None:
@@ -174,7 +174,7 @@ def score_categories(
         if np.count_nonzero(codes) <= FEW_CATEGORIES:
             continue
         records, owner = _records(level, labels, weights, whole - hashed[column])
-        tally = _Tally(records, n_classes)
+        tally = _LevelWeights(records, n_classes)
         scores = tally.scores(agreement := tally.agreement())
         frequent = np.flatnonzero(tally.sizes[0] >= (_FREQUENT if agreement else _WORTH_ISOLATING))
         scores[:, frequent] = scores[0, frequent] + _TIE_BREAK * np.arange(1, len(frequent) + 1)

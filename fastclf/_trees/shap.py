@@ -1,5 +1,7 @@
 """SHAP values of any tree model. `_kernels/shap.py` has the method."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import roots_legendre
 
@@ -26,14 +28,13 @@ def expected_value(model: Ensemble) -> Array:
     return model.baseline + np.bincount(output, weighted, len(model.baseline))
 
 
-def _quadratures(point_counts: Array) -> tuple[Array, Array, Array]:
-    """Gauss-Legendre rules on [0, 1], padded to whole vectors."""
+def _quadratures(point_counts: Array) -> kernels.Quadratures:
     counts, rule_of_tree = np.unique(point_counts, return_inverse=True)
     rules = np.zeros((len(counts), 2, round_up(int(counts[-1]), LANES)))
     for rule, count in zip(rules, counts.tolist(), strict=True):
         points, weights = roots_legendre(count)
         rule[:, :count] = (points + 1) / 2, weights / 2
-    return point_counts, rule_of_tree, rules
+    return kernels.Quadratures(point_counts, rule_of_tree, rules)
 
 
 class Explainer:
@@ -49,7 +50,7 @@ class Explainer:
         is_leaf, n_splits = links.is_leaf, len(topology.threshold)
         cover = np.zeros(len(is_leaf))
         cover[is_leaf] = model.cover
-        nodes = kernels.Nodes(
+        nodes = kernels.NodeArrays(
             links.bounds,
             links.depths,
             np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1,
@@ -70,13 +71,13 @@ class Explainer:
         depths = np.maximum.reduceat(links.depths, links.bounds[:-1])
         # n points integrate a degree of 2n - 1, and d features on a path give one of d - 1.
         point_counts = np.maximum((np.minimum(depths, self._shape[0]) + 1) // 2, 1)
-        self._model, self._rules = (nodes, splits, leaves), _quadratures(point_counts)
-        self._n_depths = int(depths.max()) + 1
+        quadratures = _quadratures(point_counts)
+        self._explain = partial(kernels.explain, nodes, splits, leaves, quadratures)
+        self._n_depths, self._n_points = int(depths.max()) + 1, quadratures.rules.shape[2]
         self._row_ns = _POINT_NS * float((np.diff(links.bounds) * (point_counts + 2)).sum())
 
     def _new_path(self, n_rows: int) -> kernels.Path:
-        (n_features, n_outputs), n_points = self._shape, self._rules[2].shape[2]
-        depths = self._n_depths
+        (n_features, n_outputs), n_points, depths = self._shape, self._n_points, self._n_depths
         path = kernels.Path(
             node=np.zeros(depths, np.int64),
             earlier=np.zeros(depths, np.int64),
@@ -106,10 +107,10 @@ class Explainer:
             columns, found = np.zeros((X.shape[1], width)), np.zeros((*self._shape, width))
             columns[:, :count] = X.take(slice(start, stop)).to_array().T
             path = self._new_path(width)
-            kernels.explain(self._model, self._rules, columns, path, cancel_flag(), found)
+            self._explain(columns, path, cancel_flag(), found)
             out[start:stop] = found[:, :, :count].transpose(2, 0, 1)
 
-        row_cells = n_features * n_outputs + self._n_depths * self._rules[2].shape[2]
+        row_cells = n_features * n_outputs + self._n_depths * self._n_points
         block = min(max(_MOST_BLOCK_CELLS // row_cells, LANES), _BLOCK_ROWS)
         map_rows(
             explain_block,

@@ -24,7 +24,6 @@ _WORDS_PER_LEAF = 4
 
 BLOCK_CELLS = 2**15  # the most that a thread densifies at once, unless one row has more
 _LARGE_BLOCK_CELLS, _LARGE_BLOCK_ROWS = 2**18, 8192  # dense rows, for trees beyond the cache
-_FETCHED_WORDS, _ORDERED_FETCHED_WORDS = 160, 64
 _LONGEST_CHUNK_NS = 2e7
 _MOST_BOXED_COLUMNS = 16
 _SMALL_JOB_NS = 100_000
@@ -32,8 +31,8 @@ _CACHED_WORDS = 2**17
 _WIDE_CELLS_PER_STEP = 8
 _LEAST_SET_COLUMNS, _LEAST_SET_ROWS = 1024, 4
 
-# Rows are copied to a block as they come, or in the order of their leaves in the first tree so
-# that neighbours find their paths in the cache. Wide rows are read in place, or as sets if sparse.
+# Rows are copied to a block as they come. Narrow ones go in the order of their leaves in the first
+# tree, so that neighbours share their paths. Wide ones are read in place, or as sets if sparse.
 COPIED, ORDERED, IN_PLACE, SETS = "copied", "ordered", "in place", "sets"
 
 _Scratch: TypeAlias = tuple[object, ...]  # the fields of `walks.WalkScratch`
@@ -47,16 +46,18 @@ class TreeShape(NamedTuple):
     n_trees: int
     n_steps: int  # for a row, roughly
     is_large: bool  # too large for the cache
+    has_categories: bool
 
 
 @RouteChoice
 def choose_route(n_rows: int, n_columns: int, is_sparse: bool, trees: TreeShape) -> str:
     if is_sparse and n_columns > (BLOCK_CELLS if n_rows < _LEAST_SET_ROWS else _LEAST_SET_COLUMNS):
         return SETS
-    if trees.is_large and n_rows > 16 * WALKS and n_columns < 4 * BLOCK_CELLS // WALKS:
+    has_boxes = n_columns <= _MOST_BOXED_COLUMNS and not trees.has_categories
+    if trees.is_large and has_boxes and n_rows > 16 * WALKS:
         return ORDERED
     is_wide = n_columns >= _WIDE_CELLS_PER_STEP * max(trees.n_steps, 12)
-    return IN_PLACE if is_wide and not is_sparse else COPIED
+    return IN_PLACE if is_wide and not (is_sparse or trees.has_categories) else COPIED
 
 
 def _pack_categories(trees: Topology, table: NodeTable, places: Array, first_listed: int) -> None:
@@ -76,7 +77,10 @@ def _pack_categories(trees: Topology, table: NodeTable, places: Array, first_lis
 
 
 class Walker:
-    """With `are_votes`, a leaf puts out its values' shares of their sum. Else it has one value."""
+    """With `are_votes`, a leaf puts out its values' shares of their sum, and infinity is refused.
+
+    Otherwise a leaf has one value, and infinity is a number like any other.
+    """
 
     def __init__(
         self,
@@ -93,9 +97,8 @@ class Walker:
         self._usual = self.table if len(topology.listed) else self.table._replace(flags=None)
         n_trees = len(topology.n_splits)
         n_steps = n_trees * ((len(leaves.n_entries) // n_trees).bit_length() + 2)
-        self._shape = TreeShape(
-            n_trees, n_steps, n_trees >= 8 and len(self.table.words) > _CACHED_WORDS
-        )
+        is_large = n_trees >= 8 and len(self.table.words) > _CACHED_WORDS
+        self._shape = TreeShape(n_trees, n_steps, is_large, len(topology.listed) > 0)
         self._node_numbers: Array | None = None
 
     def _pack(self, n_jobs: int | None, node_numbers: Array | None = None) -> NodeTable:
@@ -119,18 +122,17 @@ class Walker:
 
         def pack_batch(index: int, _: int) -> None:
             batch, own = batches[index].widened(), slice(entries[index], entries[index + 1])
-            leaves = counts[index].astype(np.int32), output[own].astype(np.int32)
-            n_nodes = len(batch.feature)
-            places = np.empty(2 * n_nodes + 1, np.int64)
-            packing.pack(
+            whole = counts[index].astype(np.int32), output[own].astype(np.int32)
+            leaves = LeafValues(*whole, np.ascontiguousarray(value[own], np.float64))
+            splits, n_nodes = (
                 (batch.feature, batch.threshold, batch.missing_left),
-                (*leaves, np.ascontiguousarray(value[own], np.float64)),
-                self._are_votes,
-                table,
-                table.roots[bounds[index]],
-                values[index],
-                places,
+                len(batch.feature),
             )
+            firsts, places = (
+                (table.roots[bounds[index]], values[index]),
+                np.empty(2 * n_nodes + 1, np.int64),
+            )
+            packing.pack(*splits, leaves, self._are_votes, table, *firsts, places)
             if len(batch.listed):
                 _pack_categories(batch, table, places[:n_nodes], listed[index])
             if node_numbers is not None:
@@ -166,7 +168,7 @@ class Walker:
         return shares
 
     def add_sums(self, X: Rows, out: Array, n_jobs: int | None, trees: slice | None = None) -> None:
-        """Add the trees' values to `out`, in the trees' order. Infinity counts as a number here."""
+        """Add the trees' values to `out`, in the trees' order."""
         table = self.table if trees is None else self.table._replace(roots=self.table.roots[trees])
         self._run(table, X, walking.SUMS, (_NO_WHOLE, out, None), n_jobs)
 
@@ -184,7 +186,7 @@ class Walker:
     def _order(self, X: Rows, table: NodeTable, n_jobs: int | None) -> Array:
         keys = np.empty(X.shape[0], np.int64)
         first = table._replace(roots=table.roots[:1])
-        self._run(first, X, walking.PLACES, (keys, _NO_REAL, None), n_jobs, COPIED, True)
+        self._run(first, X, walking.PLACES, (keys, _NO_REAL, None), n_jobs, COPIED)
         keys <<= 31
         keys |= np.arange(len(keys))
         sort_rows(keys[None])
@@ -200,11 +202,10 @@ class Walker:
             sets = np.zeros(width + 1, np.int64), np.empty(width + 1, np.int64), self._chains
         else:
             keys = np.full(n_rows * width, layout.ZERO_KEY, np.uint64)
-        if route == ORDERED and width <= _MOST_BOXED_COLUMNS:
+        if route == ORDERED:
             boxes = np.empty((n_rows // walks.GROUP_ROWS + 2) * width * 2, np.uint64)
         indices = np.empty((4, (n_rows if n_rows > WALKS else WALKS) + _PADDING), np.uint32)
-        fetched_words = _ORDERED_FETCHED_WORDS if route == ORDERED else _FETCHED_WORDS
-        return keys, indices, np.empty((n_rows, self._n_outputs)), boxes, fetched_words, sets
+        return keys, indices, np.empty((n_rows, self._n_outputs)), boxes, sets
 
     def _block_rows(self, X: Rows, route: str) -> int:
         if route == SETS:
@@ -222,7 +223,6 @@ class Walker:
         outputs: tuple[Array, Array, Array | None],
         n_jobs: int | None,
         route: str | None = None,
-        allows_infinity: bool = False,
     ) -> None:
         n_rows, width = X.shape
         if n_rows == 1 and width <= BLOCK_CELLS:  # a served record has no time for a choice
@@ -232,18 +232,15 @@ class Walker:
             if not found or is_walked or goal == walking.SUMS:
                 return
         route = route or choose_route(n_rows, width, isinstance(X, Csr), self._shape)
-        if route == IN_PLACE and table.flags is not None:  # not worth a compilation
-            route = COPIED
         order = self._order(X, table, n_jobs) if route == ORDERED else _IN_ORDER
         block = min(self._block_rows(X, route), n_rows)
 
         def walk(start: int, stop: int, scratch: _Scratch) -> None:
             found = walking.walk(table[:], X, order, start, stop, goal, scratch, outputs)
-            if found & walks.HAS_INFINITY and not (allows_infinity or goal == walking.SUMS):
+            if found & walks.HAS_INFINITY and self._are_votes:
                 raise InfiniteCell
             if found & walks.HAS_NAN and table.flags is None:
                 flagged = table._replace(flags=self.table.flags)
-                scratch = self._scratch(X, COPIED, block, width) if route == IN_PLACE else scratch
                 walking.walk(flagged[:], X, order, start, stop, goal, scratch, outputs)
 
         row_ns = self._shape.n_steps * len(table.roots) / self._shape.n_trees

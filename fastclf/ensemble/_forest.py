@@ -21,7 +21,7 @@ from fastclf._warnings import warn
 from fastclf.ensemble import _out_of_bag
 from fastclf.ensemble._samples import STORED_SAMPLES, TreeSamples, draw_count
 from fastclf.tree import DecisionTreeClassifier, _categories
-from fastclf.tree._base import FEATURE_COUNT, BaseTrees, TrainingSet
+from fastclf.tree._base import FEATURE_COUNT, BaseTrees, TrainingRows
 from fastclf.tree._sampling import Sampling, bootstrap
 from fastclf.tree._trees import some_trees
 
@@ -69,7 +69,7 @@ class BaseForest(BaseTrees):
         self._assess(self._fit(X, y, sample_weight))
         return self
 
-    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingSet:
+    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingRows:
         self._check_options()
         is_warm = bool(self.warm_start) and "n_features_in_" in vars(self)
         n_kept = len(self._samples.seeds) if is_warm else 0
@@ -109,7 +109,7 @@ class BaseForest(BaseTrees):
 
     def _read_data(
         self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None, is_warm: bool
-    ) -> TrainingSet:
+    ) -> TrainingRows:
         rows = self._read_more_rows(X) if is_warm else self._read_cells(X, reset=True)
         codes = self._read_labels(y, rows.shape[0], self.classes_ if is_warm else None)
         if is_warm and isinstance(self.class_weight, str):
@@ -134,7 +134,7 @@ class BaseForest(BaseTrees):
             self._keep_coded(_categories.recoded(earlier, self.categories_))
         return rows
 
-    def _check_warm_start(self, data: TrainingSet, directions: Array | None) -> None:
+    def _check_warm_start(self, data: TrainingRows, directions: Array | None) -> None:
         if not np.array_equal(self._directions, directions):  # type: ignore[arg-type]
             raise ValueError("monotonic_cst cannot change between fits with warm_start=True.")
         self._check_finite(data.X, allow_nan=True)
@@ -155,7 +155,7 @@ class BaseForest(BaseTrees):
         self._had_missing = np.any([model._had_missing for model in models], axis=0)
         self._samples = TreeSamples.joined(samples)
 
-    def _as_trained_on(self, data: TrainingSet) -> Rows:
+    def _as_trained_on(self, data: TrainingRows) -> Rows:
         """The training rows with their out-of-fold scores, which owe nothing to their labels."""
         X = self._with_scores(data.X)
         for feature, (column, _) in enumerate(self._scored, self.n_features_in_):
@@ -163,7 +163,7 @@ class BaseForest(BaseTrees):
                 X.to_array()[:, feature] = data.scores[column].by_row
         return X
 
-    def _assess(self, data: TrainingSet) -> None:
+    def _assess(self, data: TrainingRows) -> None:
         for name in _ASSESSMENTS:
             self.__dict__.pop(name, None)
         if (draws := data.sampling.draws) is None or not (self.oob_score or self.oob_importances):

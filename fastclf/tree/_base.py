@@ -17,15 +17,7 @@ from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, NONE, fraction, integer, one_of, real
 from fastclf._estimator.progress import progress
-from fastclf._estimator.state import (
-    Flags,
-    Floats,
-    Integers,
-    Optional,
-    Size,
-    State,
-    expect,
-)
+from fastclf._estimator.state import Flags, Floats, Integers, Optional, Size, State, expect
 from fastclf._estimator.tables import CATEGORICAL_FEATURES
 from fastclf._trees.base import TreeModel
 from fastclf._trees.categories import ScoredColumn, listed_columns, needed_codes
@@ -47,7 +39,7 @@ FEATURE_COUNT = NONE | integer(1) | fraction() | one_of("sqrt", "log2")
 _NO_LIMIT = 2**31
 
 
-class TrainingSet(NamedTuple):
+class TrainingRows(NamedTuple):
     X: Rows
     sampling: Sampling
     sample_weight: Array | None
@@ -116,13 +108,13 @@ class BaseTrees(TreeModel):
 
     def _training_set(
         self, X: Rows, sampling: Sampling, sample_weight: Array | None, weights: Array | None
-    ) -> TrainingSet:
+    ) -> TrainingRows:
         """`weights` has the class weights in it too."""
         scores = {}
         if np.count_nonzero(self.is_categorical_):
             counts, labels = self._category_counts().clip(0), (sampling.codes, sampling.n_classes)
             scores = score_categories(X.to_array(), counts, *labels, weights)
-        return TrainingSet(X, sampling, sample_weight, scores)
+        return TrainingRows(X, sampling, sample_weight, scores)
 
     def _read_directions(self) -> Array | None:
         names, n_classes = self.__dict__.get("feature_names_in_"), len(self.classes_)
@@ -130,7 +122,7 @@ class BaseTrees(TreeModel):
         return directions if directions.any() and n_classes == 2 else None
 
     def _settings(
-        self, data: TrainingSet, is_random: bool, per_tree: float | str | None = None
+        self, data: TrainingRows, is_random: bool, per_tree: float | str | None = None
     ) -> Hyperparameters:
         n_rows, has_subsets = data.n_rows, self.is_categorical_
         if data.scores:
@@ -155,7 +147,7 @@ class BaseTrees(TreeModel):
             data.sample_weight is not None,
         )
 
-    def _grow(self, data: TrainingSet, settings: Hyperparameters, seeds: Array) -> None:
+    def _grow(self, data: TrainingRows, settings: Hyperparameters, seeds: Array) -> None:
         """Grow, prune and keep a tree for each seed."""
         self.n_classes_, self.n_outputs_ = len(self.classes_), 1
         self._is_entropy, self._directions = self.criterion != "gini", settings.directions
@@ -170,8 +162,7 @@ class BaseTrees(TreeModel):
         used, used_X, used_settings = without_empty_columns(X, settings)
         with progress(self.verbose, type(self).__name__, len(seeds), "tree") as report:
             try:
-                n_threads = self._thread_count()
-                job = GrowthJob(used_X, data.sampling, used_settings, len(seeds), n_threads)
+                job = GrowthJob(used_X, data.sampling, used_settings, self._thread_count())
             except InfiniteCell:
                 self._check_finite(X, allow_nan=True)
                 raise
@@ -296,11 +287,11 @@ class BaseTrees(TreeModel):
             self._derived["importances"] = self._by_column(sums) / (sums.sum() or 1)
         return self._derived["importances"].copy()
 
-    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingSet:
+    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingRows:
         """Fit, short of whatever `_assess` adds; return the data as it was read."""
         raise NotImplementedError
 
-    def _assess(self, data: TrainingSet) -> None:
+    def _assess(self, data: TrainingRows) -> None:
         """Set the attributes that judge the finished trees on their training data."""
 
     def _shallow_copy(self) -> Self:

@@ -16,7 +16,7 @@ from fastclf._estimator.state import State, expect
 from fastclf._estimator.weights import as_sample_weight, row_weights
 from fastclf._trees.walker import Walker
 from fastclf._typing import ClassWeight, MatrixLike, Seed, Sparse, VectorLike
-from fastclf.tree._base import BaseTrees, TrainingSet
+from fastclf.tree._base import BaseTrees, TrainingRows
 from fastclf.tree._nodes import Nodes
 from fastclf.tree._prune import pruning_path
 from fastclf.tree._sampling import Sampling
@@ -148,7 +148,7 @@ class DecisionTreeClassifier(BaseTrees):
         self._fit(X, y, sample_weight)
         return self
 
-    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingSet:
+    def _fit(self, X: MatrixLike, y: VectorLike, sample_weight: VectorLike | None) -> TrainingRows:
         self._forget_fit()
         rows = self._read_cells(X, reset=True)
         codes = self._read_labels(y, rows.shape[0])

@@ -11,7 +11,6 @@ from fastclf._estimator.progress import Report, ignore
 from fastclf.tree._job import GrowthJob
 from fastclf.tree._kernels import growth, layout
 from fastclf.tree._kernels.layout import Trees
-from fastclf.tree._route import NEVER
 from fastclf.tree._sampling import Bag
 from fastclf.tree._trees import blank_trees, copied_out, joined
 
@@ -22,7 +21,7 @@ _MOST_ROUNDS = 48
 _CLUSTER_BATCHES = 32
 
 
-class _Worker:
+class _Builder:
     """The memory in which one thread grows up to `n_trees` trees at a time."""
 
     def __init__(self, job: GrowthJob, n_trees: int, items: Array, worker: int = 0) -> None:
@@ -32,7 +31,7 @@ class _Worker:
         self.out = blank_trees(n_trees, n_leaves, n_entries, n_leaves * job.most_listed)
 
     def grow(
-        self, bag: Bag, seeds: Array, n_pending: int = 0, most_nodes: int = NEVER
+        self, bag: Bag, seeds: Array, n_pending: int = 0, most_nodes: int = 2**62
     ) -> tuple[Trees, int]:
         """The next nodes in preorder, and how many are then waiting on the stack."""
         job, out = self.job, self.out
@@ -61,7 +60,7 @@ def _is_long(job: GrowthJob, n_trees: int) -> bool:
 def _grow_by_branches(job: GrowthJob, seed: Array, n_threads: int, report: Report) -> Trees:
     """Split the large nodes one at a time, then share out the branches, largest first."""
     items, bag = job.blank_items(n_threads), job.bag(int(seed[0]))
-    workers = [_Worker(job, 1, items, worker) for worker in range(n_threads)]
+    workers = [_Builder(job, 1, items, worker) for worker in range(n_threads)]
     pieces: dict[tuple[int, int], Trees] = {}  # by first row and depth, which is preorder
     waiting: list[list[int]] = []
     rows_done: list[int] = []
@@ -122,12 +121,12 @@ def _grow_here(job: GrowthJob, seeds: Array, n_threads: int, report: Report) -> 
         return joined(parts)
     size = _batch_size(job, n_trees, n_threads)
     batches: dict[int, Trees] = {}
-    workers: dict[int, _Worker] = {}
+    workers: dict[int, _Builder] = {}
     n_finished = itertools.count(size, size)
 
     def task(index: int, worker: int) -> None:
         if worker not in workers:
-            workers[worker] = _Worker(job, size, job.blank_items(1))
+            workers[worker] = _Builder(job, size, job.blank_items(1))
         own = seeds[index * size : (index + 1) * size]
         batches[index], _ = workers[worker].grow(job.bag(int(own[0])), own)
         report(min(next(n_finished), n_trees))

@@ -8,11 +8,10 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._data import Csr, Dense, Rows
 from fastclf._trees.category_scores import FEW_CATEGORIES
-from fastclf._trees.walker import InfiniteCell
-from fastclf.tree._kernels import layout, ranking
+from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.layout import Grower, Rules
-from fastclf.tree._ranks import Ranking, rank_features
-from fastclf.tree._route import NEVER, choose_route
+from fastclf.tree._ranks import Ranking, rank_dense, rank_sparse, unranked
+from fastclf.tree._route import choose_route
 from fastclf.tree._sampling import Bag, Sampling
 from fastclf.tree._trees import narrowest
 
@@ -78,7 +77,7 @@ def _entropy_terms(total: int) -> Array:
 
 class GrowthJob:
     def __init__(
-        self, X: Rows, sampling: Sampling, settings: Hyperparameters, n_trees: int, n_threads: int
+        self, X: Rows, sampling: Sampling, settings: Hyperparameters, n_threads: int
     ) -> None:
         self.sampling, self.settings = sampling, settings
         self.n_rows, self.n_features = X.shape
@@ -87,17 +86,18 @@ class GrowthJob:
         row_shift = sampling.label_bits + max(count_bits, 1)
         self._shifts = row_shift, row_shift + self.n_rows.bit_length()
         n_stored = len(X.data) if isinstance(X, Csr) else None
-        self.route = choose_route(
-            *X.shape, n_stored, n_trees, settings.n_candidates, settings.is_random
-        )
-        spec = Ranking(*self._shifts, settings.is_categorical, self.route)
-        self._columns, self._sparse, flags, self._values = rank_features(X, spec, n_threads)
-        if flags & ranking.HAS_INFINITY:
-            raise InfiniteCell
+        self.route = choose_route(*X.shape, n_stored, settings.n_candidates, settings.is_random)
+        spec = Ranking(*self._shifts, settings.is_categorical, self.route.list_from)
+        self._sparse, self._values = None, None
+        if isinstance(X, Csr) and self.route.is_sparse:
+            self._columns, self._sparse = rank_sparse(X, spec)
+        elif settings.is_random:
+            self._values = X.to_array()
+            self._columns = unranked(self._values, spec)
+        else:
+            cells = X.values if isinstance(X, Dense) else X.to_matrix().tocsc()
+            self._columns = rank_dense(cells, spec, n_threads)
         info, self._most_levels = self._columns.info, 0
-        n_listed = np.count_nonzero(info[:, layout.LIST] + 1)
-        presorted_from = self.route.presorted_from if n_listed else NEVER
-        self._listing = presorted_from, presorted_from if n_listed == self.n_features else NEVER
         self.has_missing = info[:, layout.HAS_MISSING] > 0
         if np.count_nonzero(settings.is_categorical):
             info[:, layout.IS_CATEGORICAL] = settings.is_categorical
@@ -107,7 +107,7 @@ class GrowthJob:
             info[:, layout.DIRECTION] = settings.directions
         # Each mix of parts would be compiled apart, so a fit takes either none of them or all.
         self._is_general = bool(
-            flags
+            np.count_nonzero(self.has_missing)
             or self._most_levels
             or settings.is_random
             or settings.max_leaves
@@ -142,7 +142,6 @@ class GrowthJob:
             settings.min_leaf_rows,
             settings.n_candidates,
             settings.pool_size,
-            *self._listing,
             bag.n_draws,
             total,
             float(max(math.ceil(settings.min_leaf_fraction * total), 1)),
@@ -172,10 +171,11 @@ class GrowthJob:
             n_entries, (_SPARSE_SAVED_TOTALS if self._sparse else _SAVED_TOTALS) // n_totals
         )
         # One block is large enough for huge pages sooner, which spares the draws many TLB misses.
-        tags, offsets, first_bins = np.empty((3, n_rows + layout.PADDING), np.uint32)
+        tags, rows, first_bins = np.empty((3, n_rows + layout.PADDING), np.uint32)
         random_cuts = None
-        if self.settings.is_random and not self._sparse:
-            random_cuts = self._random_cuts()
+        if self._values is not None:
+            features, values = np.empty(layout.ABREAST, np.int32), np.empty(n_rows * layout.ABREAST)
+            random_cuts = layout.RandomCuts(self._values, features, values)
             n_bins = n_classes * layout.ABREAST
         return Grower(
             self._columns,
@@ -186,7 +186,7 @@ class GrowthJob:
             layout.UnpackedRows(
                 tags.view(np.int32),
                 tags.view(np.uint8),
-                offsets,
+                rows,
                 first_bins,
                 np.empty(length, bins),
             ),
@@ -212,18 +212,6 @@ class GrowthJob:
             self._category_order() if self._is_general and not self._sparse else None,
             self._options() if self._is_general else None,
             random_cuts,
-        )
-
-    def _random_cuts(self) -> layout.RandomCuts:
-        n_few = 0 if self._values is None else self.route.values_below
-        X = np.empty(0) if self._values is None else self._values.reshape(-1)
-        return layout.RandomCuts(
-            np.empty(layout.ABREAST, np.int32),
-            np.empty(self.n_rows * layout.ABREAST, np.int32),
-            np.empty(min(n_few, self.n_rows + 1) * layout.ABREAST),
-            X.view(np.uint8),
-            X.itemsize,
-            n_few,
         )
 
     def _category_order(self) -> layout.CategoryOrder:

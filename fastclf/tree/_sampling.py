@@ -8,7 +8,7 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.threads import cancel_flag
 from fastclf.tree._kernels import samples
-from fastclf.tree._kernels.layout import Sample
+from fastclf.tree._kernels.layout import RowSample
 
 _NO_REALS, _NO_ROWS = np.empty(0), np.empty(0, np.int32)
 _TAG_BITS, _ITEM_BITS = 31, 63
@@ -59,7 +59,7 @@ def bootstrap(n_rows: int, n_draws: int, weights: Array | None) -> Bootstrap:
 class Bag(NamedTuple):
     """A sample as the growing kernel takes it, in whole units of weight."""
 
-    sample: Sample
+    sample: RowSample
     n_draws: int
     total: float
     exponent: int  # a unit is 2 ** exponent
@@ -103,12 +103,12 @@ class Sampling(NamedTuple):
     def counted_bag(self) -> Bag:
         """One bag for all trees; the kernel makes each tree's draws."""
         if (draws := self.draws) is not None:
-            sample = Sample(self.codes, draws.cumulative, draws.guide, None)
+            sample = RowSample(self.codes, draws.cumulative, draws.guide, None)
             return Bag(sample, draws.n_draws, draws.n_draws, 0)
         counts = 1 if self.weights is None else self.weights.astype(np.int32)
         total = len(self.codes) if self.weights is None else self.weights.sum()
         tags = self.codes | counts << self.label_bits
-        return Bag(Sample(tags, _NO_REALS, _NO_ROWS, None), 0, total, 0)
+        return Bag(RowSample(tags, _NO_REALS, _NO_ROWS, None), 0, total, 0)
 
     def weighted_bag(self, seed: int) -> Bag:
         """One tree's weights, rounded to 52 bits of their total so that every sum is exact."""
@@ -121,4 +121,4 @@ class Sampling(NamedTuple):
         is_drawn = weights > 0
         units = np.maximum(np.rint(np.ldexp(weights, -exponent)), is_drawn)
         tags = self.codes | is_drawn.astype(np.int32) << self.label_bits
-        return Bag(Sample(tags, _NO_REALS, _NO_ROWS, units), 0, units.sum(), exponent)
+        return Bag(RowSample(tags, _NO_REALS, _NO_ROWS, units), 0, units.sum(), exponent)

@@ -10,7 +10,7 @@ from fastclf import HistGradientBoostingClassifier
 from fastclf._data import Csr
 from fastclf._trees.topology import Links
 from fastclf.ensemble._boosting import binning, booster, predictor, workspace
-from fastclf.ensemble._boosting.booster import Crews
+from fastclf.ensemble._boosting.booster import Staffing
 from fastclf.ensemble._boosting.cuts import find_cuts
 
 
@@ -79,27 +79,27 @@ def test_a_stump_is_the_best_newton_step():
     np.testing.assert_array_equal(model._trees.covers, [left.sum(), (~left).sum()])
 
 
-@pytest.mark.parametrize("crews", [Crews(1, 2), Crews(1, 5), Crews(2, 1)])
+@pytest.mark.parametrize("staffing", [Staffing(1, 2), Staffing(1, 5), Staffing(2, 1)])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_any_threads_give_the_same_bits(crews, n_classes):
+def test_any_threads_give_the_same_bits(staffing, n_classes):
     X, y = table(21_000, n_classes, missing=0.05)
     weights = np.random.default_rng(0).random(len(y))
     arguments = {"max_features": 0.7, "categorical_features": [0], "early_stopping": True}
     alone = fit(X, y, weights, n_jobs=1, **arguments)
-    with booster.choose_route.forced(crews):
+    with booster.choose_route.forced(staffing):
         together = fit(X, y, weights, **arguments)
     assert_same_trees(alone, together)
     np.testing.assert_array_equal(alone.validation_score_, together.validation_score_)
 
 
-@pytest.mark.parametrize("crews", [Crews(1, 1), Crews(1, 3)])
-def test_sparse_rows_give_the_trees_of_dense_ones(crews, monkeypatch):
+@pytest.mark.parametrize("staffing", [Staffing(1, 1), Staffing(1, 3)])
+def test_sparse_rows_give_the_trees_of_dense_ones(staffing, monkeypatch):
     monkeypatch.setattr(Csr, "densified", lambda rows: rows)
     X, y = table(9000, 3, missing=0.01)
     generator = np.random.default_rng(0)
     X[generator.random(X.shape) > np.geomspace(0.001, 1, X.shape[1])] = 0
     weights, arguments = generator.integers(0, 3, len(y)), {"interaction_cst": [range(6), [5, 9]]}
-    with booster.choose_route.forced(crews):
+    with booster.choose_route.forced(staffing):
         model = fit(sparse.csr_array(X), y, weights, early_stopping=True, **arguments)
     dense = fit(X, y, weights, early_stopping=True, **arguments)
     assert_same_trees(model, dense)
@@ -107,15 +107,15 @@ def test_sparse_rows_give_the_trees_of_dense_ones(crews, monkeypatch):
     np.testing.assert_array_equal(model.predict_proba(sparse.csr_array(X)), dense.predict_proba(X))
 
 
-@pytest.mark.parametrize("crews", [Crews(1, 1), Crews(1, 3)])
-def test_columns_that_share_a_byte_give_the_same_trees(crews, monkeypatch):
+@pytest.mark.parametrize("staffing", [Staffing(1, 1), Staffing(1, 3)])
+def test_columns_that_share_a_byte_give_the_same_trees(staffing, monkeypatch):
     generator = np.random.default_rng(0)
     counts = [1, 2, 2, 2, 3, 3, 5, 7, 12, 16, 16, 40, 255, *[2] * 30, *[200] * 45]
     X = generator.integers(counts, size=(13_000, len(counts))).astype(float)
     signal = (X / counts)[:, :20].sum(axis=1)
     y = signal > np.median(signal)
     X[:, 3:9:2][generator.random((len(X), 3)) < 0.1] = np.nan
-    with booster.choose_route.forced(crews):
+    with booster.choose_route.forced(staffing):
         shared = fit(X, y, categorical_features=[6, 7], early_stopping=True)
     monkeypatch.setattr(binning, "_ROWS_PER_JOINT_BIN", len(X))
     assert_same_trees(shared, fit(X, y, categorical_features=[6, 7], early_stopping=True))

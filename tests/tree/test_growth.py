@@ -5,7 +5,7 @@ from sklearn import tree as reference
 from sklearn.datasets import load_iris
 
 from fastclf import DecisionTreeClassifier
-from fastclf.tree._route import NEVER, GrowthRoute, choose_route
+from fastclf.tree._route import GrowthRoute, choose_route
 from tests.tree import twin
 
 
@@ -124,13 +124,12 @@ def test_random_splitter(missing):
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_random_cuts_on_values_and_on_ranks_agree(dtype, n_classes):
     X, y = twin.make_data(4000, n_classes, missing=0.05)
-    X, trees = X.astype(dtype), []
-    for values_below in (0, 100, NEVER):
-        with choose_route.forced(GrowthRoute(values_below=values_below)):
-            trees.append(fit(X, y, splitter="random", max_features=5))
-    twin.assert_same_tree(trees[0], trees[1])
-    twin.assert_same_tree(trees[0], trees[2])
-    twin.assert_describes_its_rows(trees[0], X, y, is_optimal=False)
+    X = X.astype(dtype)
+    on_values = fit(X, y, splitter="random", max_features=5)
+    with choose_route.forced(GrowthRoute(is_sparse=True)):
+        on_ranks = fit(sparse.csr_array(X), y, splitter="random", max_features=5)
+    twin.assert_same_tree(on_values, on_ranks)
+    twin.assert_describes_its_rows(on_values, X, y, is_optimal=False)
 
 
 def test_random_thresholds_are_uniform():
@@ -249,7 +248,7 @@ def test_being_missing_can_be_the_only_signal():
 def test_threads_share_one_tree_without_changing_it(parameters):
     X, y = twin.make_data(70_000 if not parameters else 9000, 3)
     alone = fit(X, y, n_jobs=1, **parameters)
-    with choose_route.forced(GrowthRoute(list_from=300, presorted_from=50, branch_cells=1000)):
+    with choose_route.forced(GrowthRoute(list_from=300, branch_cells=1000)):
         twin.assert_same_tree(alone, fit(X, y, n_jobs=3, **parameters))
     assert "max_leaf_nodes" in parameters or alone.score(X, y) == 1
 

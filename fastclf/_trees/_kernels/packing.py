@@ -1,68 +1,70 @@
 """Lay out stored trees as the table that `table` describes."""
 
-from fastclf._compute import Array, simd
-from fastclf._compute.jit import helper, kernel
-from fastclf._trees._kernels.table import LEAF_MARK, MISSING_RIGHT, OUTPUT_BITS, NodeTable
-
-_SIGNED_LEAF_MARK = LEAF_MARK - 2**64  # stores take the low 64 bits
-
-
-@helper(inline=True)
-def _write_shares(outputs: Array, votes: Array, shares: Array) -> int:
-    """Return the class with the greatest share, and the lowest among equals."""
-    total, most, leader = 0.0, -1.0, 0
-    for vote in votes:
-        total += vote
-    for entry in range(len(outputs)):
-        output, share = outputs[entry], votes[entry] / total
-        shares[output] = share
-        if share > most or (share == most and output < leader):
-            most, leader = share, output
-    return leader
+from fastclf._compute import simd
+from fastclf._compute.jit import traced_kernel
+from fastclf._compute.tracing import Variable, either, loop, when
+from fastclf._compute.values import Memory, Value
+from fastclf._trees._kernels.table import LEAF_MARK, MISSING_RIGHT, OUTPUT_BITS, TracedTable
+from fastclf._trees.model import LeafValues
 
 
-@kernel
+def _write_values(
+    leaves: LeafValues[Memory], start: Value, stop: Value, are_votes: Value, out: Memory
+) -> Value:
+    """Return the output with the greatest value, and the lowest among equals."""
+    total, most, leader = Variable(0.0), Variable(float("-inf")), Variable(leaves.output[start])
+    for entry in loop(start, stop):
+        total.value += leaves.value[entry]
+    for entry in loop(start, stop):
+        output, value = leaves.output[entry], leaves.value[entry]
+        value = simd.select(are_votes, value / total.value, value)
+        out[simd.select(are_votes, output, 0)] = value
+        with when((value > most.value) | ((value == most.value) & (output < leader.value))):
+            most.value, leader.value = value, output
+    return leader.value
+
+
+@traced_kernel
 def pack(
-    splits: tuple[Array, Array, Array],
-    leaves: tuple[Array, Array, Array],
-    are_votes: bool,
-    table: NodeTable,
-    free: int,
-    n_values: int,
-    places: Array,
+    feature: Memory,
+    threshold: Memory,
+    missing_left: Memory,
+    leaves: LeafValues[Memory],
+    are_votes: Value,
+    table: TracedTable,
+    first_word: Value,
+    first_value: Value,
+    places: Memory,
 ) -> None:
-    """Pack some trees from word `free` on, as if all splits were numeric; note each node's place.
+    """Pack some trees as if all splits were numeric, and note each node's place.
 
     A tree takes four words per leaf, the first for its root; the root's sibling is a spare leaf.
-    `n_values` rows of the table's values are taken. `places` needs twice as many elements as there
-    are nodes, plus one: the right children that wait their turn are stacked after the nodes.
+    `places` needs twice as many elements as there are nodes, plus one: the right children that wait
+    their turn are stacked after the nodes.
     """
-    (feature, threshold, missing_left), (n_entries, output, value) = splits, leaves
-    words, top, split, entry = table.words, len(feature), 0, 0
-    for node in range(len(feature)):
-        if top == len(feature):
-            places[top] = free
-            words[free + 1], words[free + 3] = _SIGNED_LEAF_MARK, free + 1
-            top, free = top + 1, free + 4
-        top -= 1
-        at = places[node] = places[top]
-        if feature[node] >= 0:
-            words[at], words[at + 2] = (
-                simd.ordered_bits(threshold[split]),
-                feature[node] << 32 | free,
-            )
-            table.flags[at] = 0 if missing_left[split] else MISSING_RIGHT  # type: ignore[index]
-            places[top], places[top + 1] = free + 1, free
-            top, free, split = top + 2, free + 4, split + 1
-            continue
-        stop, payload = entry + n_entries[node - split], output[entry] + 0
-        if stop > entry + 1 or not are_votes:
-            if are_votes:
-                payload = _write_shares(
-                    output[entry:stop], value[entry:stop], table.values[n_values]
-                )
-            else:
-                table.values[n_values, 0] = value[entry]
-            n_values += 1
-            payload |= n_values << OUTPUT_BITS
-        words[at], words[at + 2], entry = payload | _SIGNED_LEAF_MARK, at, stop
+    assert table.flags is not None
+    words, free, n_values = table.words, Variable(first_word), Variable(first_value)
+    top, split, entry = Variable(feature.size), Variable(0), Variable(0)
+    for node in loop(0, feature.size):
+        with when(top.value == feature.size):
+            places[top.value] = free.value
+            words[free.value + 1], words[free.value + 3] = LEAF_MARK, free.value + 1
+            top.value, free.value = top.value + 1, free.value + 4
+        top.value -= 1
+        at = places[node] = places[top.value]
+        with either(feature[node] >= 0) as (at_split, at_leaf):
+            with at_split:
+                words[at] = simd.ordered_bits(threshold[split.value])
+                words[at + 2] = feature[node] << 32 | free.value
+                table.flags[at] = simd.select(missing_left[split.value], 0, MISSING_RIGHT)
+                places[top.value], places[top.value + 1] = free.value + 1, free.value
+                top.value, free.value, split.value = top.value + 2, free.value + 4, split.value + 1
+            with at_leaf:
+                start, payload = entry.value, Variable(leaves.output[entry.value] + 0)
+                entry.value += leaves.n_entries[node - split.value]
+                with when((entry.value > start + 1) | ~are_votes):
+                    out = table.values.view((n_values.value, 0))
+                    n_values.value += 1
+                    leader = _write_values(leaves, start, entry.value, are_votes, out)
+                    payload.value = n_values.value << OUTPUT_BITS | leader
+                words[at], words[at + 2] = payload.value | LEAF_MARK, at

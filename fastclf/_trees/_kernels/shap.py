@@ -24,7 +24,7 @@ from fastclf._compute.simd import LANES
 FOLLOWS, TURNS_OFF, FOLLOWS_CHARGE, TURNS_OFF_CHARGE = range(4)
 
 
-class Nodes(NamedTuple):
+class NodeArrays(NamedTuple):
     """The nodes of all trees, in preorder."""
 
     roots: Array  # by tree, and then the number of nodes
@@ -49,6 +49,14 @@ class Leaves(NamedTuple):
     value: Array
 
 
+class Quadratures(NamedTuple):
+    """Gauss-Legendre rules on [0, 1], padded to whole vectors."""
+
+    n_points: Array  # by tree
+    rule_of_tree: Array
+    rules: Array  # rules x (t, weight) x points
+
+
 class Path(NamedTuple):
     """Scratch: the edges from the root to the present node, by the depth at which each ends."""
 
@@ -64,7 +72,7 @@ class Path(NamedTuple):
 
 
 @kernel
-def sum_upwards(nodes: Nodes, ends: Array, leaves: Leaves) -> None:
+def sum_upwards(nodes: NodeArrays, ends: Array, leaves: Leaves) -> None:
     """Fill in `outputs`, which starts as zeros, and the cover of the splits."""
     for node in range(len(ends) - 1, -1, -1):
         if nodes.column[node] < 0:
@@ -95,7 +103,9 @@ def _decide(
 
 
 @helper(inline=True)
-def _enter(nodes: Nodes, node: int, points: Array, n_points: int, path: Path, n_rows: int) -> None:
+def _enter(
+    nodes: NodeArrays, node: int, points: Array, n_points: int, path: Path, n_rows: int
+) -> None:
     depth = nodes.depth[node]
     parent = path.node[depth - 1]
     earlier = path.latest[nodes.player[parent]]
@@ -148,7 +158,7 @@ def _charge(
 
 @helper
 def _charge_total(
-    nodes: Nodes, path: Path, depth: int, sign: float, n_points: int, out: Array
+    nodes: NodeArrays, path: Path, depth: int, sign: float, n_points: int, out: Array
 ) -> None:
     first = nodes.player[path.node[depth - 1]] * out.shape[1]
     for word in range(nodes.outputs.shape[1]):
@@ -162,7 +172,7 @@ def _charge_total(
 
 @helper(inline=True)
 def _visit_leaf(
-    nodes: Nodes, leaves: Leaves, path: Path, depth: int, n_points: int, out: Array
+    nodes: NodeArrays, leaves: Leaves, path: Path, depth: int, n_points: int, out: Array
 ) -> None:
     leaf, first = nodes.number[path.node[depth]], nodes.player[path.node[depth - 1]] * out.shape[1]
     for entry in range(leaves.entries_at[leaf], leaves.entries_at[leaf + 1]):
@@ -181,8 +191,10 @@ def _visit_leaf(
 
 @kernel
 def explain(
-    model: tuple[Nodes, Splits, Leaves],
-    rules: tuple[Array, Array, Array],
+    nodes: NodeArrays,
+    splits: Splits,
+    leaves: Leaves,
+    quadratures: Quadratures,
     X: Array,
     path: Path,
     cancelled: Array,
@@ -190,15 +202,14 @@ def explain(
 ) -> None:
     """Add to `out`, features x outputs x rows, for X, columns x rows, in whole vectors of rows.
 
-    `rules` holds each tree's number of points and the place of its rule among the third array's
-    (t, weight) pairs of rows. At depth 0, `share`, `passes` and `product` must hold ones.
+    At depth 0, `share`, `passes` and `product` must hold ones.
     """
-    (nodes, splits, leaves), (point_counts, rule_of_tree, quadratures) = model, rules
+    point_counts, rule_of_tree, rules = quadratures
     for tree in range(len(point_counts)):
         if atomics.is_cancelled(cancelled):
             return
         root, end, n_points = nodes.roots[tree], nodes.roots[tree + 1], point_counts[tree]
-        points, path.node[0] = quadratures[rule_of_tree[tree]], root
+        points, path.node[0] = rules[rule_of_tree[tree]], root
         for node in range(root, end):
             depth = nodes.depth[node]
             if depth:

@@ -13,8 +13,9 @@ import numpy as np
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.tracing import Variable, repeat_while, when
+from fastclf._compute.tracing import Variable, when
 from fastclf._compute.values import Cells, Memory, Value, cast
+from fastclf._trees._kernels.bisection import last_where
 
 LEAF_MARK = 0xFFF8 << 48
 ZERO_KEY = 1 << 63
@@ -51,13 +52,10 @@ def _code(key: Value, most: float) -> Value:
 def _is_listed(table: TracedTable, word: Value, flags: Value, key: Value) -> Value:
     found = Variable(word >> _code(key, WORD_CODES) & 1 != 0)
     with when(flags & LISTED_APART != 0, likely=False):
-        code = _code(key, 2**31)
-        low, count = Variable(word >> COUNT_BITS), Variable(word & (1 << COUNT_BITS) - 1)
-        with repeat_while(lambda: count.value > 1):
-            half = count.value >> 1
-            low.value += simd.select(code >= table.listed[low.value + half], half, 0)
-            count.value -= half
-        found.value = code == table.listed[low.value]
+        code, span = cast(_code(key, 2**31), types.int64), cast(word, types.int64)
+        start, count = span >> COUNT_BITS, span & (1 << COUNT_BITS) - 1
+        at = last_where(lambda at: code >= table.listed[at], start, count)
+        found.value = code == table.listed[at]
     return found.value
 
 

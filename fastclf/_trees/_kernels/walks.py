@@ -40,7 +40,6 @@ class WalkScratch(NamedTuple):
     indices: Memory  # four uint32 arrays, as rows
     sums: Memory  # (row, output)
     boxes: Memory  # (group of rows, then the block; column; low or high key); may be empty
-    fetched_words: Value  # trees with up to this many words for each walk are read ahead whole
     sets: tuple[Memory, Memory, Memory] | None  # see `SetWalks`
 
 
@@ -125,7 +124,7 @@ class RowWalks(Walks):
         X, self._keys = block.X, scratch.keys
         lanes = 1 if is_sparse(X) else simd.lanes(X.values if self._keys is None else types.int64)
         super().__init__(table, block, scratch, lanes)
-        self._fetched_words, self._boxes = scratch.fetched_words, scratch.boxes
+        self._boxes = scratch.boxes
         self._places, self._offsets, self._active = (self.memory.shape[1] * n for n in (1, 2, 3))
         self._whole = block.n_rows + GROUP_ROWS - 1  # stands for the block among the groups
         if is_sparse(X):
@@ -203,7 +202,6 @@ class RowWalks(Walks):
     def run(self, first_tree: Value, n_trees: Value) -> Iterator[tuple[Value, Value, Value]]:
         """A tree serves all batches of rows in turn, and so is fetched only once."""
         memory = self.memory
-        self._fetch(first_tree, n_trees, n_trees * self.n_rows.value)
         for begin in loop(0, self.n_rows.value, _BATCH_ROWS):
             n_rows = simd.minimum(self.n_rows.value - begin, _BATCH_ROWS)
             for tree in loop(0, n_trees):
@@ -223,16 +221,6 @@ class RowWalks(Walks):
                 simd.store(memory, self._places + walk, start)
                 simd.store(memory, self._offsets + walk, rows * self._width)
                 simd.store(memory, self._active + walk, simd.lane_numbers(memory) + walk)
-
-    def _fetch(self, first_tree: Value, n_trees: Value, n_walks: Value) -> None:
-        """Stream trees into the cache, if the walks would fetch much of them line by line."""
-        words, roots = self.table.words, self.table.roots
-        start, stop, after = roots[first_tree], Variable(words.size), first_tree + n_trees
-        with when(after < roots.size):
-            stop.value = roots[after]
-        with when(stop.value - start <= self._fetched_words * n_walks):
-            for at in loop(start, stop.value, 8):
-                simd.prefetch(words, at)
 
     def _reach_leaves(self, n_walks: Value) -> None:
         memory, table, n_active = self.memory, self.table, Variable(n_walks)

@@ -42,19 +42,19 @@ class TreeLimits(NamedTuple):
     columns: ColumnRules  # by feature
 
 
-class Crews(NamedTuple):
+class Staffing(NamedTuple):
     n_teams: int  # which grow the trees of one round side by side
     n_workers: int  # in each
 
 
 @RouteChoice
-def choose_route(n_outputs: int, tree_ns: float, n_leaves: int, n_threads: int) -> Crews:
+def choose_route(n_outputs: int, tree_ns: float, n_leaves: int, n_threads: int) -> Staffing:
     """Trees of their own keep threads busier than shared ones, if they divide evenly enough."""
     n_workers = min(n_threads, max(int(tree_ns / n_leaves / _WORKER_SPLIT_NS), 1))
     n_teams = min(n_threads, n_outputs, max(int(n_outputs * tree_ns / _WORKER_ROUND_NS), 1))
     if n_outputs / math.ceil(n_outputs / n_teams) > 0.8 * n_workers and n_teams > 1:
-        return Crews(n_teams, 1)
-    return Crews(1, n_workers)
+        return Staffing(n_teams, 1)
+    return Staffing(1, n_workers)
 
 
 def baseline_of(training: Part, n_classes: int) -> Array:
@@ -111,16 +111,16 @@ class Booster:
         row_ns = 2 * growth.ROW_NS + growth.CELL_NS * self._rules.row_cells / 2
         tree_ns = n_rows * row_ns * n_leaves.bit_length()
         tree_ns += n_leaves * growth.BIN_NS * int(columns.binned.first_bins[-1])
-        self._crews = choose_route(n_outputs, tree_ns, n_leaves, n_threads)
-        self._round_ns = n_outputs * tree_ns / math.prod(self._crews)
+        self._staffing = choose_route(n_outputs, tree_ns, n_leaves, n_threads)
+        self._round_ns = n_outputs * tree_ns / math.prod(self._staffing)
         self._teams = [
             (
                 workspace.new_extras(
-                    columns, limits.directions, limits.columns, self._crews.n_workers
+                    columns, limits.directions, limits.columns, self._staffing.n_workers
                 ),
-                workspace.new_workspace(columns.binned, self._samples, n_leaves, *self._crews),
+                workspace.new_workspace(columns.binned, self._samples, n_leaves, *self._staffing),
             )
-            for _ in range(self._crews.n_teams)
+            for _ in range(self._staffing.n_teams)
         ]
 
     def scores(self, part: int) -> Array:
@@ -154,7 +154,7 @@ class Booster:
             data = self._columns.binned, samples, self._rules
             growth.grow(worker, *data, *self._teams[team], rounds, cancel_flag())
 
-        n_tasks = math.prod(self._crews)
+        n_tasks = math.prod(self._staffing)
         run_tasks(work, n_tasks, n_tasks, long=self._round_ns > _WATCHED_CALL_NS)
         self._batches.append(_compact(rounds.trees))
         self.n_rounds, self._is_renewed = self.n_rounds + n_rounds, True

@@ -16,9 +16,9 @@ from fastclf.ensemble._boosting._kernels.layout import (
     Extras,
     GrownTrees,
     ScoredRows,
-    Workspace,
+    TeamSpace,
 )
-from fastclf.ensemble._boosting._kernels.records import Job, Node, Split
+from fastclf.ensemble._boosting._kernels.records import BinSplit, GrowingNode, TeamJob
 from fastclf.ensemble._boosting.binning import BinnedColumns, Part
 
 _LEAST_SHARD_ROWS, _USUAL_SHARDS = 4096, 16
@@ -68,7 +68,7 @@ def gather_samples(parts: Sequence[Part], first_scores: Sequence[Array]) -> Scor
 
 def new_workspace(
     binned: Binned, samples: ScoredRows, n_leaves: int, n_teams: int, n_workers: int
-) -> Workspace:
+) -> TeamSpace:
     n_words, n_training = round_up(2 * int(binned.first_bins[-1]), 8), samples.n_training_shards
     n_slots = min(max(_HISTOGRAM_BYTES // (8 * n_words * n_teams), 4), n_leaves + 1)
     n_shards, shard_rows = len(samples.shards) - 1, int(np.diff(samples.shards).max()) + 2 * PADDING
@@ -78,16 +78,16 @@ def new_workspace(
             False,
             2 * layout.BUNDLE_STRIDE * len(binned.cells.bundle_starts),
         )
-    return Workspace(
+    return TeamSpace(
         board=_zeros(team.board_size(n_workers)),
-        job=_zeros(round_up(Job.WORDS, 8)),
-        nodes=np.zeros((2 * n_leaves, Node.WORDS), np.int64),
-        splits=np.zeros((2 * n_leaves, Split.WORDS), np.int64),
+        job=_zeros(round_up(TeamJob.WORDS, 8)),
+        nodes=np.zeros((2 * n_leaves, GrowingNode.WORDS), np.int64),
+        splits=np.zeros((2 * n_leaves, BinSplit.WORDS), np.int64),
         open_nodes=np.empty(n_leaves + 1, np.int64),
         free_slots=np.empty(n_slots, np.int64),
         histograms=aligned_empty((n_slots, n_words), np.int64),
         partials=_zeros((n_workers, n_partial_words)),
-        offers=_zeros((2 * n_workers, Split.WORDS)),
+        offers=_zeros((2 * n_workers, BinSplit.WORDS)),
         order=np.zeros(samples.shards[-1] + PADDING * n_shards, np.uint16),
         ranges=np.empty((n_leaves, n_shards, 2), np.uint16),
         totals=np.empty((n_training, 2), np.int64),

@@ -8,9 +8,7 @@ classes gives one order. A missing value is one more category.
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.lanes import (
-    gather,
-)
+from fastclf._compute.lanes import gather
 from fastclf._compute.random import derive_seed
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, repeat_while, when

@@ -5,20 +5,17 @@ sum(c log c) - n log n under entropy. Either is minus n times the impurity, up t
 the best split has the highest total. Weights are whole numbers, which makes their sums exact.
 """
 
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from numba.core import types
 
 from fastclf._compute import simd, vmath
-from fastclf._compute.lanes import (
-    gather,
-)
+from fastclf._compute.lanes import gather
 from fastclf._compute.simd import LANES, to_real
-from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Index, Memory, Value, as_value, cast
 from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.layout import Grower, Rules, Sample
+from fastclf.tree._kernels.layout import Grower, RowSample, Rules
 
 NO_SCORE = float("-inf")
 LOG2_E = 1.4426950408889634
@@ -67,16 +64,17 @@ class RunVariable:
 
 class Context:
     def __init__(
-        self, grower: Grower[Memory], rules: Rules[Memory], sample: Sample[Memory]
+        self, grower: Grower[Memory], rules: Rules[Memory], sample: RowSample[Memory]
     ) -> None:
         self.rules, self.sample, self.columns = rules, sample, grower.columns
-        self.lists, self.rows, self.stack = grower.lists, grower.rows, grower.stack
+        self.lists, self.unpacked, self.stack = grower.lists, grower.unpacked, grower.stack
         self.classes, self.scans, self.pool = grower.classes, grower.scans, grower.pool
         self.sparse, self.categories = grower.sparse, grower.categories
         self.options, self.random_cuts = grower.options, grower.random_cuts
         self.items = self.lists.items
         self.n_classes = self.classes.running.size
         self.n_lists = self.columns.orders.shape[0]
+        self.is_all_listed = self.columns.info.shape[0] == self.columns.n_listed
         self.buffer_at = as_value(self.lists.buffer_at) + layout.PADDING
         self.spare_at = self.buffer_at + self.lists.length
         self.is_weighted = sample.weights is not None
@@ -102,47 +100,13 @@ class Context:
     def level(self, feature: Value, rank: Value) -> Value:
         return self.columns.levels[self.info(feature, layout.LEVELS_AT) + rank]
 
-    def reads_by_rows(self, node: Node) -> Value:
-        return node.n_rows < self.columns.by_rows_below
-
-    def reads_values(self, node: Node) -> Value:
-        return node.n_rows < (self.random_cuts.values_below if self.random_cuts else 0)
-
-    def row_step(self, node: Node) -> Value:
-        """What an unpacked row is multiplied by to give its offset."""
-        step = simd.select(self.reads_by_rows(node), self.columns.row_bytes, 1)
-        if self.random_cuts is None:
-            return step
-        row_bytes = self.columns.info.shape[0] * self.random_cuts.cell_bytes
-        return simd.select(self.reads_values(node), row_bytes, step)
-
-    def value_readers(self) -> Iterator[Callable[[Value, Value], Value]]:
-        """For the type that X has, a function from a place in the node and a feature to a cell."""
-        assert self.random_cuts
-        cells = self.random_cuts.cells
-        for size, dtype in ((4, types.float32), (8, types.float64)):
-
-            def read(
-                at: Value, feature: Value, size: int = size, dtype: types.Type = dtype
-            ) -> Value:
-                first = cast(self.rows.offsets[at], types.int64) + feature * size
-                return simd.lane(simd.reinterpret(simd.load(cells, first, size), dtype), 0)
-
-            with when(self.random_cuts.cell_bytes == size):
-                yield read
-
-    def ranks_of(self, node: Node, feature: Value) -> tuple[Value, Value]:
-        """A dense feature's rank lies at byte `first + (offset << shift)`; return the two."""
-        by_rows = self.reads_by_rows(node)
-        first = self.info(feature, simd.select(by_rows, layout.RANK_IN_ROW_AT, layout.RANKS_AT))
-        return first, simd.select(by_rows, 0, self.info(feature, layout.RANK_SIZE))
+    def row_at(self, at: Value) -> Value:
+        """Of an unpacked node."""
+        return cast(self.unpacked.rows[at], types.int64)
 
     def rank_word(self, byte: Value) -> Value:
-        """Four bytes of ranks, of which `rank_mask` leaves the first rank."""
+        """Four bytes of ranks, the lowest of which are the one that starts at `byte`."""
         return simd.lane(simd.reinterpret(simd.load(self.columns.ranks, byte, 4), types.int32), 0)
-
-    def rank_mask(self, feature: Value) -> Value:
-        return (1 << (8 << self.info(feature, layout.RANK_SIZE))) - 1
 
     def list_at(self, number: Index) -> Index:
         return number * self.lists.length + layout.PADDING

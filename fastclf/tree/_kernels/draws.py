@@ -5,16 +5,14 @@ and whether their children ever do, changes nothing.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.lanes import gather, vector_of
+from fastclf._compute.lanes import vector_of
 from fastclf._compute.random import derive_seed
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Index, Value, cast
-from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.context import Context, Node
 
 NODE_STREAM, ROW_STREAM, _FEATURE_STREAM = range(3)
@@ -136,18 +134,10 @@ class FeatureDraws:
             pool[other], pool[at] = pool[at], pool[other]
 
 
-class DrawnCuts(NamedTuple):
-    """With a lane for each of some features."""
-
-    cuts: Value
-    variants: Value  # 1 if missing values go left
-    thresholds: Value
-
-
 def draw_thresholds(
     node: Node, features: Sequence[Value], least: Value, most: Value, has_missing: Value
-) -> DrawnCuts:
-    """Uniform between each feature's least and greatest value. The cuts are left at 1."""
+) -> tuple[Value, Value]:
+    """A lane for each feature: uniform between its extremes, and 1 if missing values go left."""
     seeds = [derive_seed(node.seed, ~feature) for feature in features]
     fraction = vector_of([unit_random(seed, 0) for seed in seeds])
     drawn = least * (1.0 - fraction) + most * fraction
@@ -156,23 +146,4 @@ def draw_thresholds(
     with when(simd.mask_bits(has_missing) != 0):
         coins = cast(vector_of([random_below(seed, 1, 2) for seed in seeds]), types.int32)
         variants.value = simd.select(has_missing & (least < most), coins, 0)
-    thresholds = simd.select(least < most, drawn, float("inf"))
-    return DrawnCuts(simd.splat(variants.value, 1), variants.value, thresholds)
-
-
-def draw_cuts(
-    context: Context, node: Node, features: Sequence[Value], low: Value, high: Value, top: Value
-) -> DrawnCuts:
-    """From the features' ranks in the node: `top` is the highest, and `high` if not missing."""
-    first = vector_of([context.info(feature, layout.LEVELS_AT) for feature in features])
-
-    def level(ranks: Value) -> Value:
-        return gather(context.columns.levels, first + cast(ranks, types.int64))
-
-    drawn = draw_thresholds(node, features, level(low), level(high), high < top)
-    below, span = Variable(low), Variable(high - low + 1)
-    for _ in loop(0, simd.bit_length(cast(simd.max_lane(high - low), types.int64))):
-        half = span.value >> 1
-        below.value += simd.select(level(below.value + half) <= drawn.thresholds, half, 0)
-        span.value -= half
-    return drawn._replace(cuts=below.value + 1)
+    return simd.select(least < most, drawn, float("inf")), variants.value

@@ -5,9 +5,7 @@ from numba.core import types
 from fastclf._compute import simd
 from fastclf._compute.atomics import is_cancelled
 from fastclf._compute.jit import traced_kernel
-from fastclf._compute.lanes import (
-    compress,
-)
+from fastclf._compute.lanes import compress
 from fastclf._compute.random import derive_seed
 from fastclf._compute.simd import LANES, count_lanes
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
@@ -17,7 +15,7 @@ from fastclf.tree._kernels.bins import unpack_node
 from fastclf.tree._kernels.categories import put_heaviest_classes_first
 from fastclf.tree._kernels.context import NO_SCORE, ROUNDING, Context, Node
 from fastclf.tree._kernels.draws import NODE_STREAM, reset_features
-from fastclf.tree._kernels.layout import Grower, Rules, Sample, Trees
+from fastclf.tree._kernels.layout import Grower, RowSample, Rules, Trees
 from fastclf.tree._kernels.partition import divide_node
 from fastclf.tree._kernels.random_cuts import best_random_split
 from fastclf.tree._kernels.samples import fill_lists
@@ -79,19 +77,11 @@ def _open_node(context: Context, at: Value) -> Node:
     _find_totals(context, at, start, stop)
     n_present, term_sum = Variable(0), Variable(0.0)
     weight, heaviest = Variable(context.no_weight()), Variable(context.no_weight())
-    with either(context.n_classes <= 4) as (few, many):
-        with few:
-            for label in loop(0, context.n_classes):
-                present[n_present.value] = label
-                n_present.value += totals[label] > 0
-        with many:
-            for label in loop(0, context.n_classes, LANES):
-                labels, is_present = (
-                    simd.lane_numbers(context.items) + label,
-                    simd.load(totals, label) > 0,
-                )
-                simd.store(present, n_present.value, compress(labels, is_present))
-                n_present.value += count_lanes(is_present)
+    for label in loop(0, context.n_classes, LANES):
+        is_present = simd.load(totals, label) > 0
+        labels = compress(simd.lane_numbers(context.items) + label, is_present)
+        simd.store(present, n_present.value, labels)
+        n_present.value += count_lanes(is_present)
     last, lightest = Variable(context.no_weight()), Variable(context.no_weight() + 2**53)
     for slot in loop(0, n_present.value):
         last.value = totals[present[slot]]
@@ -174,7 +164,7 @@ def _grow_node(
         if context.sparse:
             covered.move_to(node.start, node.stop)
         else:
-            with when(node.n_rows < rules.unpacked_below):
+            with when(~context.is_all_listed):
                 unpack_node(context, node)
         split = (best_random_split if context.random_cuts else best_split)(context, node, cancel)
         gain = split.score - context.unsplit_score(node)
@@ -206,7 +196,7 @@ def _grow_node(
 def grow(
     grower: Grower[Memory],
     rules: Rules[Memory],
-    sample: Sample[Memory],
+    sample: RowSample[Memory],
     out: Trees[Memory],
     seeds: Memory,
     n_pending: Value,

@@ -5,71 +5,55 @@ from collections.abc import Callable
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.lanes import (
-    compress,
-    prefix_sums,
-    vector_of,
-)
+from fastclf._compute.lanes import compress, prefix_sums, vector_of
 from fastclf._compute.simd import LANES, count_lanes
 from fastclf._compute.tracing import Variable, either, loop
-from fastclf._compute.values import Index, Value, cast
+from fastclf._compute.values import Index, Operand, Value, cast
 from fastclf.tree._kernels import layout, sparse
 from fastclf.tree._kernels.context import ALL_RANKS, BATCH, NO_RANK, Context, Node, Run, RunVariable
 
-_INDEX_BITS = layout.FEW_ITEMS.bit_length()
+_FEW_ITEMS = 96  # up to here, sorting compares every pair
+_INDEX_BITS = _FEW_ITEMS.bit_length()
 _KEY_LANES = 2 * LANES
 
 Reader = Callable[[Value], Value]  # from a place in the node to a vector
 
 
-def _look_up(context: Context, count: Value, word_of: Callable[[Value], Value]) -> Reader:
-    """Fetch a word for each of a node's items. Plain loads in a pass of their own beat gathers.
+def _copy_ranks(context: Context, node: Node, feature: Value) -> None:
+    """Plain loads in a pass of their own beat gathers. Items past the node still name some row."""
+    first, size = (context.info(feature, word) for word in (layout.RANKS_AT, layout.RANK_SIZE))
+    for at in loop(0, node.n_rows, BATCH):
+        places = [first + (context.row_at(at + lane) << size) for lane in range(BATCH)]
+        for lane, word in enumerate([context.rank_word(place) for place in places]):
+            context.unpacked.tags[at + lane] = word
 
-    They run a little past the node, where items still name some row.
+
+def _rank_values(context: Context, node: Node, feature: Value, threshold: Operand) -> None:
+    assert context.random_cuts
+    X, missing = context.random_cuts.X, context.info(feature, layout.N_LEVELS)
+    for at in loop(0, node.n_rows, LANES):
+        cells = vector_of([X[context.row_at(at + lane), feature] for lane in range(LANES)])
+        cells = cast(cells, types.float64)
+        ranks = simd.select(
+            context.is_categorical(feature), cells, cast(cells > threshold, cells.dtype)
+        )
+        simd.store(context.unpacked.tags, at, simd.select(cells != cells, missing, ranks))
+
+
+def read_ranks(context: Context, node: Node, feature: Value, threshold: Operand = 0.0) -> Reader:
+    """The ranks of an unpacked node's first list, which are left in `tags`.
+
+    Random cuts on dense data have no ranks but a category's code, or 1 above the threshold.
     """
-    found = context.rows.tags
-    for at in loop(0, count, BATCH):
-        for lane, word in enumerate([word_of(at + lane) for lane in range(BATCH)]):
-            found[at + lane] = word
-    return lambda at: cast(simd.load(found, at, LANES), types.int64)
-
-
-def read_ranks(context: Context, node: Node, feature: Value) -> Reader:
-    """The ranks of an unpacked node's first list."""
-    offsets = context.rows.offsets
+    mask: Index = -1
     if context.sparse:
         sparse.spread_ranks(context, node, feature)
-        return lambda at: cast(simd.load(context.rows.tags, at, LANES), types.int64)
-    first, shift = context.ranks_of(node, feature)
-    mask = context.rank_mask(feature)
-
-    def word_of(at: Value) -> Value:
-        return context.rank_word(first + (cast(offsets[at], types.int64) << shift))
-
-    words = _look_up(context, node.n_rows, word_of)
-    return lambda at: words(at) & mask
-
-
-def read_sides(context: Context, node: Node, feature: Value, threshold: Value) -> Reader:
-    """As `read_ranks`; but a node that reads values gets rank 1 above the threshold, else 0."""
-    tags, mask = context.rows.tags, Variable(-1)
-    with either(context.reads_values(node)) as (by_value, by_rank):
-        with by_value:
-            missing = context.info(feature, layout.N_LEVELS)
-            for read in context.value_readers():
-                for at in loop(0, node.n_rows, LANES):
-                    cells = cast(
-                        vector_of([read(at + lane, feature) for lane in range(LANES)]),
-                        types.float64,
-                    )
-                    sides = simd.select(
-                        cells != cells, missing, cast(cells > threshold, types.int64)
-                    )
-                    simd.store(tags, at, sides)
-        with by_rank:
-            read_ranks(context, node, feature)
-            mask.value = context.rank_mask(feature)
-    return lambda at: cast(simd.load(tags, at, LANES), types.int64) & mask.value
+    elif context.random_cuts:
+        _rank_values(context, node, feature, threshold)
+    else:
+        _copy_ranks(context, node, feature)
+        mask = (1 << (8 << context.info(feature, layout.RANK_SIZE))) - 1
+    return lambda at: cast(simd.load(context.unpacked.tags, at, LANES), types.int64) & mask
 
 
 def _collect_by_row(
@@ -112,7 +96,7 @@ def collect(
 
 def _sort_by_counting(context: Context, run: Run) -> None:
     """Put each item after as many as have a smaller key. Quadratic, but without a branch."""
-    keys, places_at = context.scans.keys, 2 * layout.FEW_ITEMS
+    keys, places_at = context.scans.keys, 2 * _FEW_ITEMS
     for at in loop(0, run.length, LANES):
         ranks = context.rank(simd.load(context.items, run.start + at)) - run.lowest
         simd.store(keys, at, ranks << _INDEX_BITS | (simd.lane_numbers(ranks) + at))
@@ -162,7 +146,7 @@ def _sort_by_digits(context: Context, run: Run) -> Value:
 def sort(context: Context, run: Run) -> Value:
     """Sort a collected run by rank; return where it now starts."""
     start = Variable(context.spare_at)
-    is_small = (run.length <= layout.FEW_ITEMS) & (run.highest - run.lowest < 1 << 31 - _INDEX_BITS)
+    is_small = (run.length <= _FEW_ITEMS) & (run.highest - run.lowest < 1 << 31 - _INDEX_BITS)
     with either(is_small) as (small, large):
         with small:
             _sort_by_counting(context, run)

@@ -14,7 +14,7 @@ from fastclf._compute.values import Cells
 
 PADDING = 16  # spare elements beside whatever is read or written in whole vectors
 
-# The columns of `Columns.info`, which has a row per feature.
+# The columns of `RankedColumns.info`, which has a row per feature.
 RANKS_AT = 0  # where its ranks start: in bytes, or for sparse data in entries
 RANK_SIZE = 1  # log2 of the bytes in a rank
 LEVELS_AT = 2
@@ -25,9 +25,8 @@ IS_CATEGORICAL = 6
 DIRECTION = 7  # the monotonic constraint
 N_ENTRIES = 8  # sparse data only
 RANK_OF_ZERO = 9  # sparse data only
-RANK_IN_ROW_AT = 10  # where its first rank lies in the copy by rows, in bytes
-N_LOWEST = 11  # the rows of rank 0; dense data only
-N_INFO = 12
+N_LOWEST = 10  # the rows of rank 0; dense data only
+N_INFO = 11
 
 # The words of an entry in `NodeStack.entries`; the last three are floats.
 START, STOP, DEPTH, SEED, SAVED, LOWEST_SHARE, HIGHEST_SHARE, PATH_GAIN = range(8)
@@ -40,7 +39,6 @@ NOTHING, PARENT, ITSELF = range(3)
 # The columns of `Trees.sizes`, which has a row per tree.
 N_SPLITS, N_LEAVES, N_LEAF_CLASSES, N_LISTED = range(4)
 
-FEW_ITEMS = 96  # up to here, sorting compares every pair
 DIGIT_BITS = 11
 CANDIDATE_WORDS = 7
 ABREAST = 4  # features whose random cuts are tried together
@@ -48,19 +46,18 @@ BUCKETS = 64
 CLASS_BINS = 528  # an odd number of cache lines, so that classes do not evict each other
 
 
-class Columns(NamedTuple, Generic[Cells]):
+class RankedColumns(NamedTuple, Generic[Cells]):
     ranks: Cells  # uint8; each feature packs its ranks into 1, 2 or 4 bytes
     levels: Cells
     info: Cells
     orders: Cells  # each list's items for all rows, without count and label
-    row_bytes: int  # `ranks` may end in a copy by rows, each this long
-    by_rows_below: int  # smaller nodes read that copy
+    n_listed: int  # features with a presorted list; without any, there is one in the order of rows
 
 
 class SparseCells(NamedTuple, Generic[Cells]):
     """The cells that are not zero, by column and again by row."""
 
-    entry_rows: Cells  # the row of each rank in `Columns.ranks`
+    entry_rows: Cells  # the row of each rank in `RankedColumns.ranks`
     row_starts: Cells
     row_features: Cells
     row_ranks: Cells
@@ -75,8 +72,6 @@ class Rules(NamedTuple, Generic[Cells]):
     min_leaf_rows: int
     n_candidates: int
     pool_size: int  # features that one tree may use
-    presorted_from: int  # smaller nodes keep only their first list; over the rows if none is sorted
-    unpacked_below: int  # larger nodes have a list for every feature
     n_draws: int  # 0 without bootstrap
     total: float  # the weight of the sample
     min_leaf_weight: float
@@ -86,7 +81,7 @@ class Rules(NamedTuple, Generic[Cells]):
     entropy_terms: Cells | None  # w log w by weight; empty if the weights are real
 
 
-class Sample(NamedTuple, Generic[Cells]):
+class RowSample(NamedTuple, Generic[Cells]):
     tags: Cells  # count | label for each row, before any draws
     cumulative: Cells  # the rows' probabilities, summed; empty if they are equal
     guide: Cells  # where to start looking in `cumulative`
@@ -107,7 +102,7 @@ class UnpackedRows(NamedTuple, Generic[Cells]):
 
     tags: Cells  # each row's count and label while the lists fill; later, ranks or bins
     short_tags: Cells  # the same memory as bytes, for tags that fit
-    offsets: Cells  # the row, scaled to find its ranks
+    rows: Cells
     first_bins: Cells  # where its class starts in the histogram
     amounts: Cells  # its weight
 
@@ -151,23 +146,20 @@ class GrowthOptions(NamedTuple, Generic[Cells]):
 
 
 class RandomCuts(NamedTuple, Generic[Cells]):
-    """For dense data. The kernel that has these knows no other cuts."""
+    """For dense data. The kernel that has these knows no other cuts, and no ranks."""
 
+    X: Cells
     features: Cells
-    ranks: Cells  # by item of the node, then by feature
-    values: Cells  # likewise
-    cells: Cells  # the bytes of X, which small nodes read to spare the search for a cut's rank
-    cell_bytes: int
-    values_below: int  # what counts as small
+    values: Cells  # by item of the node, then by feature
 
 
 class Grower(NamedTuple, Generic[Cells]):
     """All that one thread reads, and the memory in which it works."""
 
-    columns: Columns[Cells]
+    columns: RankedColumns[Cells]
     sparse: SparseCells[Cells] | None
     lists: Lists[Cells]
-    rows: UnpackedRows[Cells]
+    unpacked: UnpackedRows[Cells]
     stack: NodeStack[Cells]
     classes: ClassTotals[Cells]
     scans: ScanSpace[Cells]

@@ -6,18 +6,16 @@ from typing import NamedTuple
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.lanes import (
-    compress,
-    fetch,
-)
+from fastclf._compute.lanes import compress, fetch
 from fastclf._compute.simd import LANES, count_lanes
-from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
+from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Index, Value, cast
+from fastclf._trees._kernels.bisection import last_where
 from fastclf.tree._kernels import layout, sparse
 from fastclf.tree._kernels.bins import unpack_node
 from fastclf.tree._kernels.categories import order_categories, place_of
 from fastclf.tree._kernels.context import NO_RANK, Context, Node
-from fastclf.tree._kernels.items import collect, read_ranks, read_sides
+from fastclf.tree._kernels.items import collect, read_ranks
 from fastclf.tree._kernels.splits import Sides, Split
 
 
@@ -86,16 +84,6 @@ def _follow(context: Context, node: Node, leader: Value, n_left: Value, n_lists:
         sides[context.row(context.items[at]) >> 3] = 0
 
 
-def _count_below(context: Context, start: Value, count: Value, cut: Value) -> Value:
-    """By bisection of a sorted list, whose first rank is below the cut."""
-    low, left = Variable(start), Variable(count)
-    with repeat_while(lambda: left.value > 1):
-        half = left.value >> 1
-        low.value += simd.select(context.rank(context.items[low.value + half]) < cut, half, 0)
-        left.value -= half
-    return low.value + 1 - start
-
-
 class _Extreme:
     """The least or the greatest of the ranks shown to it."""
 
@@ -117,26 +105,23 @@ class _Extreme:
 def _divide_dense(
     context: Context, node: Node, split: Split, is_left: Callable[[Value], Value], is_last: Value
 ) -> Sides:
-    rules = context.rules
-    is_sorted = (node.n_rows >= rules.presorted_from) & (split.variant == 0)
-    own = simd.select(is_sorted, context.info(split.feature, layout.LIST), -1)
+    own = simd.select(split.variant == 0, context.info(split.feature, layout.LIST), -1)
     n_left, below, above, top = (Variable(0) for _ in Sides._fields)
     with either(own >= 0) as (listed, unlisted):
         with listed:  # the feature's own list is divided already
             start = context.list_at(own) + node.start
-            n_left.value = _count_below(context, start, node.n_rows, split.cut)
-            below.value, above.value, top.value = (
-                context.rank(context.items[start + at])
-                for at in (n_left.value - 1, n_left.value, node.n_rows - 1)
-            )
+
+            def rank_at(at: Value) -> Value:
+                return context.rank(context.items[start + at])
+
+            n_left.value = last_where(lambda at: rank_at(at) < split.cut, 0, node.n_rows) + 1
+            below.value, above.value = rank_at(n_left.value - 1), rank_at(n_left.value)
+            top.value = rank_at(node.n_rows - 1)
         with unlisted:
             if context.options:
-                with when(node.n_rows >= rules.unpacked_below):
+                with when(context.is_all_listed):
                     unpack_node(context, node)
-            if context.random_cuts:
-                ranks_at = read_sides(context, node, split.feature, split.threshold)
-            else:
-                ranks_at = read_ranks(context, node, split.feature)
+            ranks_at = read_ranks(context, node, split.feature, split.threshold)
             extremes = [_Extreme(is_least) for is_least in (False, True, False)]
 
             def choose_and_measure(at: Value, inside: Value) -> Value:
@@ -148,7 +133,7 @@ def _divide_dense(
 
             n_left.value = _divide_list(context, node, 0, choose_and_measure)
             below.value, above.value, top.value = (extreme.value for extreme in extremes)
-    n_lists = simd.select((node.n_rows > rules.presorted_from) & ~is_last, context.n_lists, 1)
+    n_lists = simd.select(is_last, 1, context.n_lists)
     with when((n_lists > 1) | (own > 0)):
         _follow(context, node, simd.maximum(own, 0), n_left.value, n_lists)
     return Sides(n_left.value, below.value, above.value, top.value)

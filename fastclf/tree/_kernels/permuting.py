@@ -11,6 +11,7 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf._data.access import TracedRows, is_sparse
+from fastclf._trees._kernels.bisection import last_where
 from fastclf._trees._kernels.table import (
     NodeTable,
     cell_key,
@@ -24,15 +25,10 @@ from fastclf._trees._kernels.table import (
 def _cell(X: TracedRows, row: Value, feature: Value) -> Value:
     if not is_sparse(X):
         return X.values[row, feature]
-    low, high, value = Variable(X.indptr[row]), Variable(X.indptr[row + 1]), Variable(0.0)
-    with repeat_while(lambda: low.value < high.value):
-        middle = (low.value + high.value) >> 1
-        column = X.indices[middle]
-        value.value = simd.select(
-            column == feature, cast(X.data[middle], types.float64), value.value
-        )
-        low.value = simd.select(column <= feature, middle + 1, low.value)
-        high.value = simd.select(column >= feature, middle, high.value)
+    start, count, value = X.indptr[row], X.indptr[row + 1] - X.indptr[row], Variable(0.0)
+    at = last_where(lambda at: X.indices[at] <= feature, start, count)
+    with when(count > 0):
+        value.value = simd.select(X.indices[at] == feature, X.data[at], 0.0)
     return value.value
 
 

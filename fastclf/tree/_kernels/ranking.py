@@ -12,16 +12,14 @@ from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Memory, Value, cast
 from fastclf.tree._kernels import layout
 
-HAS_INFINITY, HAS_NAN = 1, 2
 _TILE_ROWS = 64
 _MOVES_PER_ROW = 8
 
 
 @traced_kernel
-def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Memory) -> Value:
-    """Copy columns of X, from `first` on, to the rows of `cells`; return the HAS_ flags."""
+def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Memory) -> None:
+    """Copy columns of X, from `first` on, to the rows of `cells`, and fill `keys` likewise."""
     n_columns, n_rows = keys.shape
-    has_nan, has_infinity = (Variable(simd.splat(types.boolean, False, LANES)) for _ in range(2))
     for top in loop(0, n_rows, _TILE_ROWS):
         for column in loop(0, n_columns):
             for row in loop(top, simd.minimum(top + _TILE_ROWS, n_rows)):
@@ -31,13 +29,8 @@ def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Mem
             at = column * n_rows + row
             values = simd.load_first(cells, at, n_rows - row, LANES)
             bits = simd.select(values != values, 2**64 - 1, ordered_bits(values)) ^ 2**63
-            rows = simd.lane_numbers(keys) + row
+            rows = simd.lane_numbers(bits) + row
             simd.store_first(keys, at, bits >> row_bits << row_bits | rows, n_rows - row)
-            has_nan.value |= values != values
-            has_infinity.value |= simd.absolute(values) == float("inf")
-    return simd.select(simd.mask_bits(has_nan.value) != 0, HAS_NAN, 0) | simd.select(
-        simd.mask_bits(has_infinity.value) != 0, HAS_INFINITY, 0
-    )
 
 
 def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values: Memory) -> Value:
@@ -66,7 +59,8 @@ def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values
 def rank_columns(
     cells: Memory,
     keys: Memory,
-    shifts: tuple[Value, Value],
+    row_shift: Value,
+    rank_shift: Value,
     values: Memory,
     ranks: Memory,
     levels: Memory,
@@ -78,7 +72,6 @@ def rank_columns(
     Returns the column it stopped before; short of the end, that one needs a full sort.
     """
     n_columns, n_rows = keys.shape
-    row_shift, rank_shift = shifts
     row_mask = (1 << (rank_shift - row_shift)) - 1
     column, is_sorted = Variable(first), Variable(True)
     with repeat_while(lambda: (column.value < n_columns) & is_sorted.value):
@@ -109,16 +102,3 @@ def rank_columns(
             info[own + layout.N_INFO + layout.LEVELS_AT] = levels_at + rank.value + 1
             column.value += 1
     return column.value
-
-
-@traced_kernel
-def copy_by_rows(ranks: Memory, info: Memory, row_bytes: Value, start: Value, stop: Value) -> None:
-    """Fill some rows of the copy in which each row's ranks lie together."""
-    for top in loop(start, stop, _TILE_ROWS):
-        for own in loop(0, info.size, layout.N_INFO):
-            source, target = info[own + layout.RANKS_AT], info[own + layout.RANK_IN_ROW_AT]
-            for size in range(3):
-                with when(info[own + layout.RANK_SIZE] == size):
-                    for row in loop(top, simd.minimum(top + _TILE_ROWS, stop)):
-                        rank = simd.load(ranks, source + (row << size), 1 << size)
-                        simd.store(ranks, target + row * row_bytes, rank)

@@ -7,10 +7,7 @@ from numba.core import types
 from fastclf._compute import simd
 from fastclf._compute.atomics import is_cancelled
 from fastclf._compute.jit import traced_kernel
-from fastclf._compute.lanes import (
-    compress,
-    fetch,
-)
+from fastclf._compute.lanes import compress, fetch
 from fastclf._compute.random import derive_seed
 from fastclf._compute.simd import LANES, count_lanes
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
@@ -59,7 +56,7 @@ def _fill_with(context: Context, tags: Memory, seed: Value, cancel: Memory) -> V
     n_draws = context.rules.n_draws
     for row in _drawn_rows(seed, n_draws, n_rows, sample.cumulative, sample.guide, cancel):
         tags[row] += once
-    count, is_by_row = Variable(0), context.rules.presorted_from > n_rows
+    count, is_by_row = Variable(0), context.columns.n_listed == 0
     for number in loop(0, context.n_lists):
         count.value = 0
         for at in loop(0, simd.select(is_cancelled(cancel), 0, n_rows), LANES):
@@ -87,7 +84,7 @@ def fill_lists(context: Context, seed: Value, cancel: Memory) -> Value:
     # Draws and lists visit the tags at random, so the smaller they are the better.
     with either(context.rules.row_shift <= 8) as (short, long):
         with short:
-            count.value = _fill_with(context, context.rows.short_tags, seed, cancel)
+            count.value = _fill_with(context, context.unpacked.short_tags, seed, cancel)
         with long:
-            count.value = _fill_with(context, context.rows.tags, seed, cancel)
+            count.value = _fill_with(context, context.unpacked.tags, seed, cancel)
     return count.value

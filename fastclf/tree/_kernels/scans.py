@@ -8,10 +8,7 @@ counts, pixels and sparse data are most of them. Among equal scores the lowest c
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.lanes import (
-    first_lane_everywhere,
-    suffix_sums,
-)
+from fastclf._compute.lanes import first_lane_everywhere, suffix_sums
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Value, cast
@@ -22,7 +19,7 @@ from fastclf.tree._kernels.items import sort
 from fastclf.tree._kernels.screening import Buckets, is_worth_screening, screen
 
 
-class _Leader:
+class _Argmax:
     """The best score so far and its tag, in each lane or as scalars."""
 
     def __init__(self, tag: Value) -> None:
@@ -64,7 +61,7 @@ def _scan_two_classes(
     first, last = places
     second_class = context.classes.present[1]
     carries = [Variable(context.no_weights()) for _ in range(2)]
-    leader = _Leader(simd.splat(context.items, 0))
+    leader = _Argmax(simd.splat(context.items, 0))
 
     def summed(weights: Value, carry: Variable) -> Value:
         sums, before = suffix_sums(weights), carry.value
@@ -107,7 +104,7 @@ def _scan_many_classes(
     total = amount(node.weight)
     right = Variable(amount(context.no_weight()))
     left_terms, right_terms = Variable(node.term_sum), Variable(0.0)
-    leader = _Leader(cast(0, types.int64))
+    leader = _Argmax(cast(0, types.int64))
     for at in loop(run.start + run.length - 1, first - 1, -1):
         item = context.items[at]
         label, weight = context.label(item), context.weight(item)
@@ -154,7 +151,7 @@ def _scan_histogram(
     with when(fewest > 1):
         for at in loop(run.start, run.start + run.length):
             bins[row_counts_at + context.rank(context.items[at]) - run.lowest] += 1
-    leader = _Leader(simd.splat(types.int32, 0, width))
+    leader = _Argmax(simd.splat(types.int32, 0, width))
     zeros, rows_above = simd.splat(bins, 0), Variable(cast(0, bins.dtype))
     total = context.amount(node.weight)
 
@@ -221,7 +218,7 @@ def needs_no_collecting(context: Context, node: Node, feature: Value) -> Value:
 def binned_run(context: Context, node: Node, feature: Value) -> Run:
     """Put the node in the histogram. The run that stands for this has no items."""
     n_levels, zero = context.info(feature, layout.N_LEVELS), cast(0, types.int64)
-    add_feature(context, node, feature, _bins_for(context, n_levels))
+    add_feature(context, node, feature)
     return Run(context.buffer_at, zero, zero, n_levels - 1)
 
 

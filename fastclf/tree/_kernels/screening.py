@@ -10,12 +10,7 @@ from typing import NamedTuple
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.lanes import (
-    compress,
-    first_lane_everywhere,
-    gather,
-    suffix_sums,
-)
+from fastclf._compute.lanes import compress, first_lane_everywhere, gather, suffix_sums
 from fastclf._compute.simd import LANES, count_lanes
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Value, cast

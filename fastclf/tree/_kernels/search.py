@@ -11,7 +11,7 @@ from fastclf.tree._kernels.context import ALL_RANKS, NO_SCORE, Context, Node, Ru
 from fastclf.tree._kernels.draws import FeatureDraws
 from fastclf.tree._kernels.items import collect
 from fastclf.tree._kernels.scans import best_cut, binned_run, needs_no_collecting
-from fastclf.tree._kernels.splits import BestSplit, Contest, Split
+from fastclf.tree._kernels.splits import BestSplit, Split, SplitChoice
 
 
 def _listed_run(context: Context, node: Node, feature: Value, omits_missing: Value) -> Run:
@@ -37,8 +37,7 @@ def _run_to_scan(
     high = simd.select(omits_missing, missing, ALL_RANKS) if context.options else None
     if context.sparse:
         return collect(context, node, feature, low, high), as_value(False), as_value(False)
-    is_kept = node.n_rows >= context.rules.presorted_from
-    is_listed = (context.info(feature, layout.LIST) >= 0) & is_kept
+    is_listed = context.info(feature, layout.LIST) >= 0
     run, is_binned = RunVariable(), Variable(False)
     with either(is_listed) as (listed, unlisted):
         with listed:
@@ -61,7 +60,7 @@ def _weight_from(context: Context, run: Run, cut: Value) -> Value:
     return simd.sum_lanes(total.value)
 
 
-def _try_feature(context: Context, node: Node, feature: Value, contest: Contest) -> Value:
+def _try_feature(context: Context, node: Node, feature: Value, choice: SplitChoice) -> Value:
     """Enter the best cut of all the feature's variants; return whether the feature varies.
 
     Only a column that has missing values or categories itself pays for them.
@@ -70,10 +69,10 @@ def _try_feature(context: Context, node: Node, feature: Value, contest: Contest)
         context.is_categorical(feature),
         context.info(feature, layout.N_LEVELS),
     )
-    needs_items = contest.by_ratio | is_categorical | (context.direction(feature) != 0)
+    needs_items = choice.by_ratio | is_categorical | (context.direction(feature) != 0)
     if context.options:
         needs_items |= context.info(feature, layout.HAS_MISSING) != 0
-    best, right_weight = BestSplit(contest.to_beat()), Variable(context.no_weight())
+    best, right_weight = BestSplit(choice.to_beat()), Variable(context.no_weight())
     run, varies, variant, n_variants = RunVariable(), Variable(False), Variable(0), Variable(1)
     with repeat_while(lambda: variant.value < n_variants.value):
         omits_missing = ~is_categorical & (variant.value == 1)
@@ -87,7 +86,7 @@ def _try_feature(context: Context, node: Node, feature: Value, contest: Contest)
             with randomly:
                 if context.sparse:
                     run.value, drawn, is_mirrored = sparse.random_side(context, node, feature)
-                    drawn_cut.value, variant.value, threshold.value = drawn
+                    *_, drawn_cut.value, variant.value, threshold.value = drawn
                     direction.value *= simd.select(is_mirrored, -1, 1)
             with exhaustively:
                 found = _run_to_scan(context, node, feature, omits_missing, needs_items)
@@ -106,25 +105,25 @@ def _try_feature(context: Context, node: Node, feature: Value, contest: Contest)
                 context, node, run.value, is_listed.value, direction.value, to_beat
             )
             varies.value |= has_cuts | (score > NO_SCORE)
-            with when(contest.by_ratio & (score > to_beat)):
+            with when(choice.by_ratio & (score > to_beat)):
                 right_weight.value = _weight_from(context, run.value, cut)
             cut = simd.select(context.is_random, drawn_cut.value, cut)
             best.offer(Split(score, feature, cut, variant.value, threshold.value))
         variant.value += 1
-    contest.enter(best.value, right_weight.value)
+    choice.enter(best.value, right_weight.value)
     return varies.value
 
 
 def best_split(context: Context, node: Node, cancel: Memory) -> Split:
-    contest, draws = Contest(context, node), FeatureDraws(context, node)
+    choice, draws = SplitChoice(context, node), FeatureDraws(context, node)
     bound = sparse.GainBound(context, node) if context.sparse else None
     is_open = Variable(True)
     with repeat_while(lambda: draws.goes_on() & is_open.value):
         feature = draws.draw()
         with when(bound.may_win(feature) if bound else draws.may_vary(feature)):
-            draws.note(feature, _try_feature(context, node, feature, contest))
-            is_open.value = ~contest.is_settled() & ~is_cancelled(cancel)
+            draws.note(feature, _try_feature(context, node, feature, choice))
+            is_open.value = ~choice.is_settled() & ~is_cancelled(cancel)
             if bound:
-                bound.raise_to(contest.to_beat())
+                bound.raise_to(choice.to_beat())
     draws.put_back()
-    return contest.winner()
+    return choice.winner()

@@ -10,11 +10,22 @@ from collections.abc import Callable
 from numba.core import types
 
 from fastclf._compute import simd, vmath
-from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
+from fastclf._compute.lanes import vector_of
+from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Index, Value, as_value, cast
+from fastclf._trees._kernels.bisection import last_where
 from fastclf.tree._kernels import layout
-from fastclf.tree._kernels.context import ALL_RANKS, LOG2_E, NO_RANK, ROUNDING, Context, Node, Run
-from fastclf.tree._kernels.draws import DrawnCuts, draw_cuts
+from fastclf.tree._kernels.context import (
+    ALL_RANKS,
+    LOG2_E,
+    NO_RANK,
+    NO_SCORE,
+    ROUNDING,
+    Context,
+    Node,
+    Run,
+)
+from fastclf.tree._kernels.draws import draw_thresholds
 from fastclf.tree._kernels.splits import Sides, Split
 
 _ENTRIES_PER_SEARCH = 10  # reading this many of a column costs as much as one search in a row
@@ -107,20 +118,16 @@ def collect_stored(context: Context, node: Node, feature: Value, high: Index = A
         with by_row:
             for place in loop(node.start, node.stop):
                 item = items[context.list_at(0) + place]
-                at = Variable(cells.row_starts[context.row(item)])
-                left = Variable(cells.row_starts[context.row(item) + 1] - at.value)
-                with repeat_while(lambda left=left: left.value > 1):  # type: ignore[misc]
-                    half = left.value >> 1
-                    at.value += simd.select(cells.row_features[at.value + half] <= feature, half, 0)
-                    left.value -= half
-                with when(left.value > 0):
-                    keep(item, cells.row_ranks[at.value], cells.row_features[at.value] == feature)
+                start, stop = (cells.row_starts[context.row(item) + end] for end in (0, 1))
+                at = last_where(lambda at: cells.row_features[at] <= feature, start, stop - start)
+                with when(start < stop):
+                    keep(item, cells.row_ranks[at], cells.row_features[at] == feature)
     return Run(context.buffer_at, end.value - context.buffer_at, lowest.value, highest.value)
 
 
 def spread_ranks(context: Context, node: Node, feature: Value) -> None:
     """Put the rank of each of the node's items in `tags`, for cuts that lie below zero."""
-    tags, run = context.rows.tags, collect_stored(context, node, feature)
+    tags, run = context.unpacked.tags, collect_stored(context, node, feature)
     for at in loop(0, node.n_rows, simd.lanes(tags)):
         simd.store(tags, at, simd.splat(tags, context.info(feature, layout.RANK_OF_ZERO)))
     for at in loop(run.start, run.start + run.length):
@@ -154,20 +161,22 @@ def _keep_moving(context: Context, run: Run, moves: Callable[[Value], Value]) ->
     return Run(run.start, end.value - run.start, as_value(1), as_value(1))
 
 
-def random_side(context: Context, node: Node, feature: Value) -> tuple[Run, DrawnCuts, Value]:
-    """A random cut, a run of the side that has no zeros, and whether that is the left one."""
+def random_side(context: Context, node: Node, feature: Value) -> tuple[Run, Split, Value]:
+    """A run of the side that has no zeros, the random split, and whether that is the left side."""
     run, missing = collect_stored(context, node, feature), context.info(feature, layout.N_LEVELS)
-    lowest, highest, _, top = _extremes(context, node, feature, run, missing)
-    ranks = (
-        simd.splat(types.int32, rank, 1) for rank in (lowest, simd.maximum(highest, lowest), top)
-    )
-    drawn = DrawnCuts(*(simd.lane(part, 0) for part in draw_cuts(context, node, [feature], *ranks)))
+    low, high, _, top = _extremes(context, node, feature, run, missing)
+    high = simd.maximum(high, low)
+    least, most = (vector_of([context.level(feature, rank)]) for rank in (low, high))
+    drawn = draw_thresholds(node, [feature], least, most, vector_of([high < top]))
+    threshold, variant = (simd.lane(part, 0) for part in drawn)
+    cut = last_where(lambda at: context.level(feature, at) <= threshold, low, high - low + 1) + 1
 
     def is_right(rank: Value) -> Value:
-        return (rank >= drawn.cuts) & ((rank != missing) | (drawn.variants == 0))
+        return (rank >= cut) & ((rank != missing) | (variant == 0))
 
     zeros_go_right = is_right(context.info(feature, layout.RANK_OF_ZERO))
-    return _keep_moving(context, run, lambda r: is_right(r) ^ zeros_go_right), drawn, zeros_go_right
+    run = _keep_moving(context, run, lambda rank: is_right(rank) ^ zeros_go_right)
+    return run, Split(as_value(NO_SCORE), feature, cut, variant, threshold), zeros_go_right
 
 
 def divide(context: Context, node: Node, split: Split, is_left: Callable[[Value], Value]) -> Sides:

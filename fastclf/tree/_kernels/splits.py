@@ -44,7 +44,7 @@ class BestSplit:
         self.take_if(split.score > self.value.score, split)
 
 
-class Contest:
+class SplitChoice:
     """Takes each feature's best split, and picks by score or by gain ratio."""
 
     def __init__(self, context: Context, node: Node) -> None:

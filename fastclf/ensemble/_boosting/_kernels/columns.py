@@ -6,8 +6,8 @@ from fastclf._compute import simd
 from fastclf._compute.random import next_below
 from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Memory, Value, cast
-from fastclf.ensemble._boosting._kernels.layout import Extras, Workspace
-from fastclf.ensemble._boosting._kernels.records import Node, Split
+from fastclf.ensemble._boosting._kernels.layout import Extras, TeamSpace
+from fastclf.ensemble._boosting._kernels.records import BinSplit, GrowingNode
 
 
 def _allow(extras: Extras[Memory], n_in_path: Value, allowed: Memory) -> None:
@@ -27,14 +27,14 @@ def _allow(extras: Extras[Memory], n_in_path: Value, allowed: Memory) -> None:
 
 
 def choose_columns(
-    extras: Extras[Memory], space: Workspace[Memory], node: Node, side: Value
+    extras: Extras[Memory], space: TeamSpace[Memory], node: GrowingNode, side: Value
 ) -> None:
     in_path, is_tried = extras.in_path, extras.is_tried.view((side, 0))
     n_in_path, ancestor, n_left = Variable(0), Variable(node.parent), Variable(0)
     with repeat_while(lambda: ancestor.value >= 0):
-        column = Split(space.splits, ancestor.value).column
+        column = BinSplit(space.splits, ancestor.value).column
         n_in_path.value += ~in_path[column]
-        in_path[column], ancestor.value = True, Node(space.nodes, ancestor.value).parent
+        in_path[column], ancestor.value = True, GrowingNode(space.nodes, ancestor.value).parent
     _allow(extras, n_in_path.value, is_tried)
     for column in loop(0, in_path.size):
         n_left.value, in_path[column] = n_left.value + is_tried[column], False

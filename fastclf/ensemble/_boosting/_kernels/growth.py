@@ -22,10 +22,10 @@ from fastclf.ensemble._boosting._kernels.layout import (
     Rounds,
     ScoredRows,
     SplitRules,
-    Workspace,
+    TeamSpace,
 )
-from fastclf.ensemble._boosting._kernels.records import Node
-from fastclf.ensemble._boosting._kernels.tasks import Member, Worker
+from fastclf.ensemble._boosting._kernels.records import GrowingNode
+from fastclf.ensemble._boosting._kernels.tasks import TeamState, Worker
 from fastclf.ensemble._boosting._kernels.team import DISMISSED, Team, wait_while
 from fastclf.ensemble._boosting._kernels.tree import GrowingTree
 
@@ -95,7 +95,7 @@ class _Leader:
                     self._tree.start(place - n_renewals)
                     self.kind.value = SPLIT_SHARDS
 
-    def _searched(self, side: Value) -> Node:
+    def _searched(self, side: Value) -> GrowingNode:
         return self._tree.node(simd.select(side == 0, self._job.built, self._job.sibling))
 
     def _n_rows(self, index: Value) -> Value:
@@ -147,12 +147,12 @@ def grow(
     samples: ScoredRows[Memory],
     rules: SplitRules,
     extras: Extras[Memory] | None,
-    space: Workspace[Memory],
+    space: TeamSpace[Memory],
     rounds: Rounds[Memory],
     cancel: Memory,
 ) -> None:
     """Work until all tickets are drawn. Worker 0 leads the team of `space`, and starts first."""
-    member = Member(binned, samples, rules, extras, space, rounds)
+    member = TeamState(binned, samples, rules, extras, space, rounds)
     team, tree = Team(space.board, worker, space.partials.shape[0]), GrowingTree(member)
     leader = _Leader(tree, cancel)
     with repeat_while(lambda: team.notice.value != DISMISSED):

@@ -35,7 +35,7 @@ class Units(NamedTuple):
         return gradient * self.gradient, hessian * self.hessian
 
 
-class Run(NamedTuple):
+class ShardRows(NamedTuple):
     """Some rows of a shard: its first row plus each of `order[start:stop]`."""
 
     first_row: Value
@@ -110,7 +110,7 @@ def _add_dense(
     by_row: Memory,
     bundles: tuple[Value, Value],
     gradients: Memory,
-    run: Run,
+    run: ShardRows,
     fixed_point: FixedPoint,
     partial: Memory,
 ) -> None:
@@ -151,7 +151,7 @@ def add_rows(
     binned: Binned[Memory],
     bundles: tuple[Value, Value],
     gradients: Memory,
-    run: Run,
+    run: ShardRows,
     units: Units,
     histogram: Memory,
 ) -> None:

@@ -104,7 +104,7 @@ class Extras(NamedTuple, Generic[Cells]):
     ranking: Cells  # by worker: room to sort categories
 
 
-class Workspace(NamedTuple, Generic[Cells]):
+class TeamSpace(NamedTuple, Generic[Cells]):
     """A team's, for one tree at a time. Arrays "by worker" have a row for each of its threads."""
 
     board: Cells

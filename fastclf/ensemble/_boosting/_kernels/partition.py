@@ -7,11 +7,12 @@ import numpy as np
 from numba.core import types
 
 from fastclf._compute import cpu, lanes, simd
-from fastclf._compute.tracing import Variable, loop, repeat_while
+from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Index, Memory, Value, cast, emitter, llvm_call
-from fastclf.ensemble._boosting._kernels.histograms import Run
+from fastclf._trees._kernels.bisection import last_where
+from fastclf.ensemble._boosting._kernels.histograms import ShardRows
 from fastclf.ensemble._boosting._kernels.layout import SparseBins
-from fastclf.ensemble._boosting._kernels.records import Split
+from fastclf.ensemble._boosting._kernels.records import BinSplit
 
 Test: TypeAlias = Callable[[list[Value]], Value]  # from some rows' bins to bits: which go left
 _ABREAST = 8
@@ -33,7 +34,7 @@ def _byte_picks() -> Memory:
     return Memory(kind, emitter.context.make_constant_array(emitter.builder, kind, picks))
 
 
-def by_cut(split: Split, flip: Index) -> Test:
+def by_cut(split: BinSplit, flip: Index) -> Test:
     """For bins ^ flip. One less takes the bin of missing values round to the highest."""
     shift, last = 1 - split.missing_left, split.last_left_bin
     return lambda bins: simd.mask_bits((lanes.vector_of(bins) ^ flip) - shift <= last - shift)
@@ -45,7 +46,7 @@ def by_table(goes_left: Memory) -> Test:
     )
 
 
-def partition(bins: Memory, test: Test, run: Run, spare: Memory) -> Value:
+def partition(bins: Memory, test: Test, run: ShardRows, spare: Memory) -> Value:
     """Keep the order on both sides, and return where the right one starts."""
     order, left, whole = run.order, Variable(run.start), run.start
     if _BYTE_SHUFFLE:
@@ -80,15 +81,8 @@ def flip_cells(
     cells: SparseBins[Memory], column: Value, common: Value, start: Value, stop: Value, out: Memory
 ) -> None:
     """Flip the bits of `out` in which these rows' bins differ from the common one."""
-    end = cells.column_starts[column + 1]
-    low, high = Variable(cells.column_starts[column]), Variable(end)
-    with repeat_while(lambda: low.value < high.value):
-        middle = (low.value + high.value) >> 1
-        is_before = cells.column_rows[middle] < start
-        low.value = simd.select(is_before, middle + 1, low.value)
-        high.value = simd.select(is_before, high.value, middle)
-    with repeat_while(
-        lambda: (low.value < end) & (cells.column_rows[simd.minimum(low.value, end - 1)] < stop)
-    ):
-        out[cells.column_rows[low.value] - start] ^= cells.column_bins[low.value] ^ common
-        low.value += 1
+    rows, before = cells.column_rows, cells.column_starts[column] - 1
+    count = cells.column_starts[column + 1] - before
+    first, end = (last_where(lambda at: rows[at] < row, before, count) + 1 for row in (start, stop))
+    for at in loop(first, end):
+        out[rows[at] - start] ^= cells.column_bins[at] ^ common

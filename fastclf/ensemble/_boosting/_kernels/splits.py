@@ -14,7 +14,7 @@ from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Memory, Value, cast
 from fastclf.ensemble._boosting._kernels.histograms import ROUNDER, Units, bin_at
 from fastclf.ensemble._boosting._kernels.layout import BINS, SCAN_BINS, SplitRules
-from fastclf.ensemble._boosting._kernels.records import Node, Split
+from fastclf.ensemble._boosting._kernels.records import BinSplit, GrowingNode
 
 RANKING_WORDS = 4 * BINS
 _SUPPORT = 10.0  # in rows for a category to be ranked, and in hessian to shrink its value by
@@ -36,8 +36,8 @@ class Search:
 
     def __init__(
         self,
-        node: Node,
-        offer: Split,
+        node: GrowingNode,
+        offer: BinSplit,
         column: Value,
         rules: SplitRules,
         units: Units,
@@ -164,6 +164,6 @@ class Search:
                 self._offer.missing_left = simd.lane(left_bins.value, 0) & 1
 
 
-def beats(score: Value, column: Value, offer: Split) -> Value:
+def beats(score: Value, column: Value, offer: BinSplit) -> Value:
     """Ties go to the lower column, whichever worker came first."""
     return (score > offer.score) | ((score == offer.score) & (column < offer.column))

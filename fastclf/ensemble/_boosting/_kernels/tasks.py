@@ -8,7 +8,7 @@ from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Index, Memory, Value
 from fastclf.ensemble._boosting._kernels import gradients, histograms, layout, partition
 from fastclf.ensemble._boosting._kernels.bundles import take_margin
-from fastclf.ensemble._boosting._kernels.histograms import Run, Units, bin_at
+from fastclf.ensemble._boosting._kernels.histograms import ShardRows, Units, bin_at
 from fastclf.ensemble._boosting._kernels.layout import (
     BUNDLE_STRIDE,
     PADDING,
@@ -19,28 +19,28 @@ from fastclf.ensemble._boosting._kernels.layout import (
     ScoredRows,
     SparseBins,
     SplitRules,
-    Workspace,
+    TeamSpace,
 )
-from fastclf.ensemble._boosting._kernels.records import Job, Node, Split
+from fastclf.ensemble._boosting._kernels.records import BinSplit, GrowingNode, TeamJob
 from fastclf.ensemble._boosting._kernels.splits import Search
 
 _BUILT_BUNDLES = 40  # at once, so that their histograms are still in the cache when searched
 
 
 @dataclass
-class Member:
+class TeamState:
     """What the leader and the workers of a team all know."""
 
     binned: Binned[Memory]
     samples: ScoredRows[Memory]
     rules: SplitRules
     extras: Extras[Memory] | None
-    space: Workspace[Memory]
+    space: TeamSpace[Memory]
     rounds: Rounds[Memory]
 
     @property
-    def job(self) -> Job:
-        return Job(self.space.job, 0)
+    def job(self) -> TeamJob:
+        return TeamJob(self.space.job, 0)
 
     @property
     def is_sparse(self) -> bool:
@@ -56,18 +56,18 @@ class Member:
     def units(self) -> Units:
         return Units(self.job.gradient_unit, self.job.hessian_unit, self.rules.count_bits)
 
-    def node(self, index: Index) -> Node:
-        return Node(self.space.nodes, index)
+    def node(self, index: Index) -> GrowingNode:
+        return GrowingNode(self.space.nodes, index)
 
-    def split(self, index: Index) -> Split:
-        return Split(self.space.splits, index)
+    def split(self, index: Index) -> BinSplit:
+        return BinSplit(self.space.splits, index)
 
-    def offer(self, worker: Index, side: Index) -> Split:
-        return Split(self.space.offers, 2 * worker + side)
+    def offer(self, worker: Index, side: Index) -> BinSplit:
+        return BinSplit(self.space.offers, 2 * worker + side)
 
 
-class Worker(Member):
-    def __init__(self, member: Member, worker: Value) -> None:
+class Worker(TeamState):
+    def __init__(self, member: TeamState, worker: Value) -> None:
         super().__init__(**vars(member))
         self._worker = worker
 
@@ -100,10 +100,10 @@ class Worker(Member):
                 block = self.space.blocks.view((self._worker, 0))
                 gradients.renew(self.samples, item, self.rounds.losses, job.round, block)
 
-    def _run(self, leaf: Index, shard: Value) -> Run:
+    def _run(self, leaf: Index, shard: Value) -> ShardRows:
         first, ranges = self.samples.shards[shard], self.space.ranges
         order = self.space.order.view(first + PADDING * shard)
-        return Run(first, order, ranges[leaf, shard, 0] + 0, ranges[leaf, shard, 1] + 0)
+        return ShardRows(first, order, ranges[leaf, shard, 0] + 0, ranges[leaf, shard, 1] + 0)
 
     def _gradients(self) -> Memory:
         return self.samples.gradients.view((self.job.output, 0, 0))
@@ -141,7 +141,9 @@ class Worker(Member):
             space.ranges[right, shard, 0], space.ranges[right, shard, 1] = middle.value, run.stop
             space.ranges[node.leaf, shard, 1] = middle.value
 
-    def _partition_dense(self, bins: Memory, split: Split, run: Run, spare: Memory) -> Value:
+    def _partition_dense(
+        self, bins: Memory, split: BinSplit, run: ShardRows, spare: Memory
+    ) -> Value:
         if self.extras is None:
             return partition.partition(bins, partition.by_cut(split, 0), run, spare)
         middle = Variable(0)
@@ -203,7 +205,7 @@ class Worker(Member):
                     with when((node.is_open != 0) & (n_others >= self.rules.min_rows)):
                         self._search_column(node, side, column, bins)
 
-    def _search_column(self, node: Node, side: Value, column: Value, bins: Memory) -> None:
+    def _search_column(self, node: GrowingNode, side: Value, column: Value, bins: Memory) -> None:
         extras, n_bins = self.extras, self.binned.n_bins[column]
         subject = node, self.offer(self._worker, side), column, self.rules, self.units
         if extras is None:

@@ -10,9 +10,9 @@ from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Index, Value, cast
 from fastclf.ensemble._boosting._kernels import layout
 from fastclf.ensemble._boosting._kernels.layout import BINS, NO_NODE, WHOLE_TREE
-from fastclf.ensemble._boosting._kernels.records import Node
+from fastclf.ensemble._boosting._kernels.records import GrowingNode
 from fastclf.ensemble._boosting._kernels.splits import beats
-from fastclf.ensemble._boosting._kernels.tasks import Member
+from fastclf.ensemble._boosting._kernels.tasks import TeamState
 
 _ROUNDING = 1e-12  # a gain below this share of the split's score is none
 _SUM_BITS = 49  # with a bit to spare, sums convert to float64 exactly
@@ -24,8 +24,8 @@ def _unit(total: Value, n_bits: Index) -> Value:
     return simd.reinterpret(exponent + 1 - n_bits << 52, types.float64)
 
 
-class GrowingTree(Member):
-    def __init__(self, member: Member) -> None:
+class GrowingTree(TeamState):
+    def __init__(self, member: TeamState) -> None:
         super().__init__(**vars(member))
         self.n_open, self._n_free = Variable(0), Variable(0)
         self.waiting = Variable(NO_NODE)  # a node whose histogram must yet be built
@@ -60,7 +60,7 @@ class GrowingTree(Member):
         self._add_node(self.node(0), totals.value)
         self.node(0).parent = NO_NODE
 
-    def _add_node(self, parent: Node, totals: Value) -> None:
+    def _add_node(self, parent: GrowingNode, totals: Value) -> None:
         rules, index = self.rules, self.job.n_nodes
         node, (gradient, hessian) = self.node(index), self.units.real(totals)
         node.parent, node.left, node.slot, node.totals = parent.row, 0, -1, totals
@@ -76,15 +76,15 @@ class GrowingTree(Member):
         )
         self.job.n_nodes = index + 1
 
-    def take_slot(self, node: Node) -> None:
+    def take_slot(self, node: GrowingNode) -> None:
         self._n_free.value -= 1
         node.slot = self.space.free_slots[self._n_free.value]
 
-    def _give_slot_back(self, node: Node) -> None:
+    def _give_slot_back(self, node: GrowingNode) -> None:
         self.space.free_slots[self._n_free.value], node.slot = node.slot, -1
         self._n_free.value += 1
 
-    def queue(self, node: Node, side: Value) -> None:
+    def queue(self, node: GrowingNode, side: Value) -> None:
         """Take the best offer. The node keeps its histogram, if that leaves a slot to work in."""
         split, units = self.split(node.row), self.units
         split.score = -1.0
@@ -182,7 +182,7 @@ class GrowingTree(Member):
                     out.amount[at] = node.value * self.rules.learning_rate
 
 
-def _bound(left: Node, right: Node, direction: Value) -> None:
+def _bound(left: GrowingNode, right: GrowingNode, direction: Value) -> None:
     """Keep all values below a monotonic split on their own side of its children's mean."""
     middle = (left.value + right.value) / 2
     with when(direction > 0):

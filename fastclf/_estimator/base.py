@@ -223,7 +223,7 @@ class Estimator(BaseEstimator):
         checks.check_finite(X, self._names, allow_nan=allow_nan, n_jobs=self.n_jobs)
 
     def _sweep(
-        self, parameter: str, values: Sequence[Any], X: Any, y: Any, **fit_params: Any
+        self, parameter: str, values: Sequence[Any], X: MatrixLike, y: VectorLike, **fit_params: Any
     ) -> Iterator[tuple[int, Self]]:
         """Fit a copy for each value of one of `_sweep_parameters`, sharing work between them.
 

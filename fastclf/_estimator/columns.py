@@ -3,7 +3,7 @@
 import collections
 import operator
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -22,7 +22,7 @@ class Table:
     """A table's names, shape and cells. `native` is what scikit-learn can read the names from."""
 
     native: Native
-    columns: list[Any] | None
+    columns: Sequence[Hashable] | None
     shape: tuple[int, int]
     rows_keep_nanoseconds = True
 
@@ -88,7 +88,7 @@ class _RecordTable(Table):
         return cells.exact_floats(list(self.rows())) if types <= cells.PLAIN_NUMBERS else None
 
 
-def _refuse_twins(names: list[Any]) -> None:
+def _refuse_twins(names: list[Hashable]) -> None:
     if len(set(names)) < len(names):
         name = collections.Counter(names).most_common(1)[0][0]
         raise ValueError(f"X has several columns named {name!r}; give them unique column names.")
@@ -223,7 +223,7 @@ def _as_records(records: Sequence[Mapping[str, Cell]], names: Array | None, is_n
     return _RecordTable(records, list(records[0]) if is_new or names is None else names.tolist())
 
 
-def as_table(X: Any, names: Array | None = None, is_new: bool = True) -> Table | None:
+def as_table(X: Native, names: Array | None = None, is_new: bool = True) -> Table | None:
     """X as a table, or None if it is none, as a numeric or sparse matrix is not.
 
     Unless the table `is_new`, dicts are read in the order of `names`, the columns of the fit.

@@ -161,7 +161,8 @@ def add_product(
     (n_rows, depth), n_columns = left.shape, right.shape[1]
     _check_shapes(len(right) == depth and out.shape == (n_rows, n_columns), out, left, right)
     if out.size * depth < _FEWEST_PACKED_PRODUCTS:
-        out += factor * matmul(*(side.astype(out.dtype, copy=False) for side in (left, right)))
+        small = matmul(left.astype(out.dtype, copy=False), right.astype(out.dtype, copy=False))
+        np.add(out, factor * small, out)
         return
     if n_columns > 1 and out.strides[1] != out.itemsize:
         raise ValueError("The rows of out are not contiguous.")

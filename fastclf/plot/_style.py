@@ -63,8 +63,9 @@ def short(name: object) -> str:
     return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def entry(text: str) -> str:
+def entry(name: object, detail: str = "") -> str:
     """A legend's label. Those that start with an underscore would be left out."""
+    text = short(name) + detail
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 
@@ -78,11 +79,9 @@ def legend_place(given_ax: Axes | None) -> Look:
     return {"loc": "upper left", "bbox_to_anchor": (1, 1)} if given_ax is None else {}
 
 
-def name_axes(ax: Axes, x: str, y: str, title: str | None = None) -> None:
+def name_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
-    if title is not None:
-        ax.set_title(title, fontsize="medium", **PLAIN)
 
 
 def name_rows(ax: Axes, names: Iterable[object]) -> None:

@@ -84,18 +84,12 @@ def _draw_points(ax: Axes, points: Array, codes: Array, classes: Array) -> None:
     # A sample may miss a rare class, so each class's first row joins it.
     rows = np.flatnonzero(~np.isnan(points).any(axis=1))
     rows = np.union1d(_sample(rows), rows[np.unique(codes[rows], return_index=True)[1]])
+    size = np.clip(3000 / len(rows), 9, 30)
     for code, colour in enumerate(_style.class_colours(len(classes))):
         across, up = points[rows[codes[rows] == code]].T
-        ax.scatter(
-            across,
-            up,
-            s=np.clip(3000 / len(rows), 9, 30),
-            color=colour,
-            marker=_style.marker(code),
-            edgecolors=[0.5 * colour],
-            linewidths=0.4,
-            label=_style.entry(_style.short(classes[code])),
-        )
+        edge: _style.Look = {"edgecolors": [0.5 * colour], "linewidths": 0.4}
+        name = _style.entry(classes[code])
+        ax.scatter(across, up, size, color=colour, marker=_style.marker(code), label=name, **edge)
 
 
 def _regions(
@@ -314,16 +308,8 @@ def svm_margin(
     ax.contour(
         across, up, values, [-1, 0, 1], colors="black", linestyles=["--", "-", "--"], linewidths=1
     )
-    ringed = plane.points[_sample(rows)]
-    ax.scatter(
-        ringed[:, 0],
-        ringed[:, 1],
-        s=80,
-        facecolors="none",
-        edgecolors="black",
-        linewidths=0.7,
-        label=f"{len(rows):,} support vectors",
-    )
+    ring: _style.Look = {"s": 80, "facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
+    ax.scatter(*plane.points[_sample(rows)].T, label=f"{len(rows):,} support vectors", **ring)
     margin = Line2D([], [], color="black", linestyle="--", linewidth=1, label="margin")
     _add_legend(ax, [*ax.get_legend_handles_labels()[0], margin], **place)
     return ax

@@ -38,11 +38,11 @@ def loss_curves(
     for (name, model), losses in zip(named.items(), curves, strict=True):
         epochs, style = np.arange(1, len(losses) + 1), _style.next_line(ax)
         marker = "o" if len(losses) == 1 else None
-        ax.plot(epochs, losses, marker=marker, label=_style.entry(_style.short(name)), **style)
+        ax.plot(epochs, losses, marker=marker, label=_style.entry(name), **style)
         if held_out := getattr(_models.unwrap(model)[1], "validation_loss_curve_", None):
-            caption = f"{_style.short(name)}, validation" if named is models else "validation"
+            caption = _style.entry(name, ", validation") if named is models else "validation"
             look = {"color": style["color"], "linestyle": "--", "marker": marker}
-            ax.plot(epochs[-len(held_out) :], held_out, label=_style.entry(caption), **look)
+            ax.plot(epochs[-len(held_out) :], held_out, label=caption, **look)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     _style.name_axes(ax, "pass over the training rows", "loss")
     _style.legend(ax)

@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator
 
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
-from fastclf._estimator.indexing import Data, take_columns
+from fastclf._estimator.indexing import Data
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import NONE, Rule, instance
 from fastclf._estimator.state import DATA, Integers, ListOf, State, expect
 from fastclf._typing import Label
-from fastclf.multiclass._members import Question, count_rows, fit_question
+from fastclf.multiclass._members import AmongClasses, count_rows
 from fastclf.multiclass._wrapper import Wrapper
 
 Hierarchy: TypeAlias = Mapping[Any, Iterable[Label]]
@@ -23,9 +23,7 @@ Hierarchy: TypeAlias = Mapping[Any, Iterable[Label]]
 class _Fork(NamedTuple):
     node: Label
     children: list[Label]  # those that lead to a class
-    routes: (
-        Array  # two rows: the codes of the classes below the node, and the child that leads to each
-    )
+    routes: Array  # two rows: the codes of the classes below, and the child that leads to each
 
 
 def _with_root(hierarchy: Hierarchy) -> dict[Label, list[Label]]:
@@ -33,11 +31,8 @@ def _with_root(hierarchy: Hierarchy) -> dict[Label, list[Label]]:
     tree: dict[Label, list[Label]] = {}
     parents: dict[Label, Label] = {}
     for node, children in hierarchy.items():
-        if (
-            node is None
-            or isinstance(children, str | Mapping)
-            or not isinstance(children, Iterable)
-        ):
+        is_list = isinstance(children, Iterable) and not isinstance(children, str | Mapping)
+        if node is None or not is_list:
             raise ValueError(
                 f"hierarchy must map each named node to a list of its children, but has {node!r}:"
                 f" {children!r}. A child that has children of its own gets its own entry."
@@ -160,8 +155,8 @@ class HierarchicalClassifier(Wrapper):
         forks = _forks(tree, classes, np.bincount(codes, weights))
         self.nodes_, self.children_ = [f.node for f in forks], [f.children for f in forks]
         self._routes = [fork.routes for fork in forks]
-        questions = [Question(self.estimator, *routes) for routes in self._routes]
-        self._fit_members(fit_question, questions, (X, codes), fit_params)
+        questions = [AmongClasses(*routes) for routes in self._routes]
+        self._fit_members(questions, X, codes, fit_params)
         self.pairwise_indices_ = self._class_rows(questions, codes)
         return self
 
@@ -171,11 +166,8 @@ class HierarchicalClassifier(Wrapper):
         X = self._read_query(X)
         proba = np.zeros((self.n_classes_, count_rows(X)))
         proba[self._routes[0][0] if self._routes else 0] = 1
-        for at, (codes, children) in enumerate(self._routes):
-            own = (
-                X if self.pairwise_indices_ is None else take_columns(X, self.pairwise_indices_[at])
-            )
-            proba[codes] *= self.estimators_[at].predict_proba(own).T[children]
+        for (codes, children), (member, own) in zip(self._routes, self._members(X), strict=True):
+            proba[codes] *= member.predict_proba(own).T[children]
         return proba.T
 
     @blockwise

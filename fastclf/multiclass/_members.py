@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
@@ -14,8 +14,8 @@ from fastclf._estimator.indexing import Data, Params, take_columns, take_params,
 from fastclf._estimator.state import Field, Sizes, expect
 
 
-class Batch(NamedTuple):
-    """What all members are fitted on."""
+class Examples(NamedTuple):
+    """What the members are fitted on, of which each one's question selects its own."""
 
     X: Data
     y: Data  # class codes, or a multilabel target with columns that are cheap to take
@@ -25,12 +25,43 @@ class Batch(NamedTuple):
     is_partial: bool
 
 
-class Question(NamedTuple):
+class AmongClasses(NamedTuple):
     """A member learns to give `answers[i]` for class `classes[i]`, and sees no other class."""
 
-    estimator: BaseEstimator
     classes: Sequence[int] | Array  # ascending
     answers: Sequence[int] | Array
+
+    def select(self, data: Examples) -> Examples:
+        answer_of = np.full(self.classes[-1] + 2, -1)  # greater codes are clipped to the last
+        answer_of[self.classes] = self.answers
+        answers = answer_of.take(data.y, mode="clip")
+        if answers.min() >= 0:
+            return data._replace(y=answers)
+        rows = np.flatnonzero(answers >= 0)
+        X, params = take_rows(data.X, rows), take_params(data.params, rows, len(answers))
+        X = take_columns(X, rows) if data.is_pairwise else X
+        return data._replace(X=X, y=answers[rows], params=params)
+
+    def note(self, labels: Array) -> str:
+        return (
+            f"This is the member for the classes {labels[self.classes[:10]].tolist()}. It knows"
+            f" them as {np.asarray(self.answers[:10]).tolist()}, and its row numbers count only"
+            " their rows."
+        )
+
+
+class AgainstRest(NamedTuple):
+    code: int
+
+    def select(self, data: Examples) -> Examples:
+        marks = data.y == self.code if data.y.ndim == 1 else data.y[:, [self.code]].toarray()
+        return data._replace(y=marks.ravel().astype(np.int64))
+
+    def note(self, labels: Array) -> str:
+        return f"This is the member that knows {labels[self.code]} as 1, the rest as 0."
+
+
+Question: TypeAlias = AmongClasses | AgainstRest
 
 
 def count_rows(X: Data) -> int:
@@ -60,7 +91,7 @@ class ConstantClassifier(Classifier):
         return np.eye(2)[self.predict(X)]
 
 
-class Member(Field):
+class MemberField(Field):
     """A constant member is stored as its answer, so that no file names a private class."""
 
     def check(self, value: object, name: str, sizes: Sizes) -> None:
@@ -74,53 +105,24 @@ class Member(Field):
         return ConstantClassifier.answering(int(value == 1)) if is_constant else value
 
 
-def _fit(
-    batch: Batch, estimator: BaseEstimator, X: Data, answers: Array, params: Params
-) -> BaseEstimator:
+def fit_member(data: Examples, task: tuple[BaseEstimator, Question]) -> BaseEstimator:
+    estimator, question = task
+    X, answers, labels, params, _, is_partial = question.select(data)
     weights = params.get("sample_weight")
     counted = answers if weights is None else answers[weights > 0]
-    if batch.is_partial:
-        member = copy.deepcopy(estimator)  # the earlier fit must survive an error
-        if len(answers):
+    if not is_partial and (not len(counted) or counted.min() == counted.max()):
+        return ConstantClassifier.answering(int(counted.max(initial=0)))
+    # A copy even to go on with, since the earlier fit must survive an error.
+    member = copy.deepcopy(estimator) if is_partial else clone(estimator)
+    try:
+        if not is_partial:
+            member.fit(X, answers, **params)
+        elif len(answers):
             member.partial_fit(X, answers, classes=np.arange(2), **params)
-    elif not len(counted) or counted.min() == counted.max():
-        member = ConstantClassifier.answering(int(counted.max(initial=0)))
-    else:
-        member = clone(estimator)
-        member.fit(X, answers, **params)
+    except ValueError as error:
+        error.add_note(question.note(labels))
+        raise
     return member
-
-
-def fit_question(batch: Batch, question: Question) -> BaseEstimator:
-    X, codes, params = batch.X, batch.y, batch.params
-    answer_of = np.full(question.classes[-1] + 2, -1)  # greater codes are clipped to the last
-    answer_of[question.classes] = question.answers
-    answers = answer_of.take(codes, mode="clip")
-    if answers.min() < 0:
-        rows = np.flatnonzero(answers >= 0)
-        X, answers = take_rows(X, rows), answers[rows]
-        if batch.is_pairwise:
-            X = take_columns(X, rows)
-        params = take_params(params, rows, len(codes))
-    try:
-        return _fit(batch, question.estimator, X, answers, params)
-    except ValueError as error:
-        labels, known_as = batch.classes[question.classes[:10]], np.asarray(question.answers[:10])
-        error.add_note(
-            f"This is the member for the classes {labels.tolist()}. It knows them as"
-            f" {known_as.tolist()}, and its row numbers count only their rows."
-        )
-        raise
-
-
-def fit_against_rest(batch: Batch, task: tuple[BaseEstimator, int]) -> BaseEstimator:
-    estimator, code = task
-    marks = batch.y == code if batch.y.ndim == 1 else batch.y[:, [code]].toarray().ravel()
-    try:
-        return _fit(batch, estimator, batch.X, marks.astype(np.int64), batch.params)
-    except ValueError as error:
-        error.add_note(f"This is the member that knows {batch.classes[code]} as 1, the rest as 0.")
-        raise
 
 
 def score_of(member: BaseEstimator, X: Data) -> tuple[Array, float]:

@@ -5,21 +5,14 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metaestimators import available_if
 
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
-from fastclf._estimator.indexing import Data, take_columns, take_rows
+from fastclf._estimator.indexing import Data, take_rows
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
-from fastclf.multiclass._members import (
-    ConstantClassifier,
-    Question,
-    count_rows,
-    fit_question,
-    score_of,
-)
+from fastclf.multiclass._members import AmongClasses, ConstantClassifier, count_rows, score_of
 from fastclf.multiclass._wrapper import Wrapper, members_have
 
 MOST_CLASSES = 1000  # half a million members
@@ -58,8 +51,8 @@ class OneVsOneClassifier(Wrapper):
         X, codes = self._start_fit(X, y)
         if self.n_classes_ == 1:
             raise ValueError("OneVsOneClassifier can not be fit when only one class is present.")
-        questions = [Question(self.estimator, list(pair), [0, 1]) for pair in self._pairs()]
-        self._fit_members(fit_question, questions, (X, codes), fit_params)
+        questions = self._questions()
+        self._fit_members(questions, X, codes, fit_params)
         self.pairwise_indices_ = self._class_rows(questions, codes)
         return self
 
@@ -69,36 +62,27 @@ class OneVsOneClassifier(Wrapper):
         self, X: Data, y: Data, classes: Data = None, **partial_fit_params: Data
     ) -> Self:
         """Fit the members further, each on its rows; the first call names all `classes`."""
-        data = self._start_partial_fit(X, y, classes)
-        members = self.__dict__.get("estimators_") or itertools.repeat(clone(self.estimator))
-        questions = [
-            Question(member, list(pair), [0, 1])
-            for member, pair in zip(members, self._pairs(), strict=False)
-        ]
-        self._fit_members(fit_question, questions, data, partial_fit_params, "partial_fit")
+        X, codes = self._start_partial_fit(X, y, classes)
+        self._fit_members(self._questions(), X, codes, partial_fit_params, "partial_fit")
         self.pairwise_indices_ = None
         return self
 
-    def _pairs(self) -> Iterator[tuple[int, int]]:
+    def _questions(self) -> list[AmongClasses]:
         if self.n_classes_ > MOST_CLASSES:
             raise ValueError(
                 f"y has {self.n_classes_:,} classes, but one-vs-one takes at most {MOST_CLASSES:,},"
                 " since it fits a model for every pair; use OneVsRestClassifier."
             )
-        return itertools.combinations(range(self.n_classes_), 2)
+        return [AmongClasses(list(pair), [0, 1]) for pair in self._pairs()]
 
-    def _duels(self, X: Data) -> Iterator[tuple[int, int, BaseEstimator, Data]]:
-        """Each pair of classes, its member, and X as that member takes it."""
-        columns = self.pairwise_indices_
-        for at, (first, second) in enumerate(self._pairs()):
-            own = X if columns is None else take_columns(X, columns[at])
-            yield first, second, self.estimators_[at], own
+    def _pairs(self) -> Iterator[tuple[int, int]]:
+        return itertools.combinations(range(self.n_classes_), 2)
 
     def _votes(self, X: Data) -> Array:
         """Classes by rows. Each starts with its duels as the first class won."""
         votes = np.empty((self.n_classes_, count_rows(X)), np.int16)
         votes[:] = np.arange(self.n_classes_)[::-1, None]
-        for first, second, member, own in self._duels(X):
+        for (first, second), (member, own) in zip(self._pairs(), self._members(X), strict=True):
             second_wins = np.ravel(member.predict(own)) > 0.5
             votes[first] -= second_wins
             votes[second] += second_wins
@@ -107,7 +91,7 @@ class OneVsOneClassifier(Wrapper):
     def _confidence(self, X: Data) -> Array:
         """Classes by rows, squeezed into (-1/3, 1/3) so that it never outweighs a vote."""
         sums = np.zeros((self.n_classes_, count_rows(X)))
-        for first, second, member, own in self._duels(X):
+        for (first, second), (member, own) in zip(self._pairs(), self._members(X), strict=True):
             if isinstance(member, ConstantClassifier):
                 continue  # one of its classes weighs nothing
             scores, undecided = score_of(member, own)

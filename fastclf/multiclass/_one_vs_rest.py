@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -18,7 +17,7 @@ from fastclf._estimator.parameters import FLAG
 from fastclf._estimator.state import State
 from fastclf._typing import Sparse
 from fastclf._warnings import warn
-from fastclf.multiclass._members import ConstantClassifier, count_rows, fit_against_rest, score_of
+from fastclf.multiclass._members import AgainstRest, ConstantClassifier, count_rows, score_of
 from fastclf.multiclass._wrapper import Wrapper, members_have
 
 _HOPELESS = -1e30  # finite, as metrics need scores to be
@@ -87,9 +86,8 @@ class OneVsRestClassifier(Wrapper):
         else:
             X, target = self._start_fit(X, y)
         self.multilabel_, self._sparse_target = is_multilabel, sparse.issparse(y)
-        tasks = [(self.estimator, code) for code in self._member_codes()]
-        self._fit_members(fit_against_rest, tasks, (X, target), fit_params)
-        for code, member in zip(self._member_codes(), self.estimators_, strict=True):
+        self._fit_members(self._questions(), X, target, fit_params)
+        for (code,), member in zip(self._questions(), self.estimators_, strict=True):
             if isinstance(member, ConstantClassifier) and (is_multilabel or self.n_classes_ == 1):
                 label = f"{'' if member.answer_ else 'not '}{self.classes_[code]}"
                 warn(f"Label {label} is present in all training examples.")
@@ -103,15 +101,14 @@ class OneVsRestClassifier(Wrapper):
         """Go on fitting every member on a batch; the first call names all `classes`."""
         if self.__dict__.setdefault("multilabel_", False):
             raise ValueError("partial_fit cannot continue a multilabel fit; use fit.")
-        data = self._start_partial_fit(X, y, classes)
-        codes, self._sparse_target = self._member_codes(), False
-        members = self.__dict__.get("estimators_") or [clone(self.estimator)] * len(codes)
-        tasks = list(zip(members, codes, strict=True))
-        self._fit_members(fit_against_rest, tasks, data, partial_fit_params, "partial_fit")
+        X, codes = self._start_partial_fit(X, y, classes)
+        self._sparse_target = False
+        self._fit_members(self._questions(), X, codes, partial_fit_params, "partial_fit")
         return self
 
-    def _member_codes(self) -> range:
-        return range(self.n_classes_ == 2 and not self.multilabel_, self.n_classes_)
+    def _questions(self) -> list[AgainstRest]:
+        first = int(self.n_classes_ == 2 and not self.multilabel_)
+        return [AgainstRest(code) for code in range(first, self.n_classes_)]
 
     def _ranked(self, scores: list[Array]) -> Array:
         """Classes by rows. One whose rows all weigh nothing loses to every other."""
@@ -169,7 +166,7 @@ class OneVsRestClassifier(Wrapper):
 
     def _check_invariants(self) -> None:
         super()._check_invariants()
-        self._check_members(len(self._member_codes()))
+        self._check_members(len(self._questions()))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,12 +1,12 @@
 """What the wrappers share: their parameters, and fitting members side by side."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
@@ -15,14 +15,20 @@ from sklearn.utils.validation import validate_data
 from fastclf._compute import Array
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.distribute import is_thread_safe, spread
-from fastclf._estimator.indexing import Data, Params
+from fastclf._estimator.indexing import Data, Params, take_columns
 from fastclf._estimator.parameters import N_JOBS, NONE, VERBOSE, Rule
 from fastclf._estimator.progress import progress
 from fastclf._estimator.state import Integers, ListOf, Optional, Size, State, expect
 from fastclf._estimator.weights import as_sample_weight
-from fastclf.multiclass._members import Batch, ConstantClassifier, Member, Question, count_rows
-
-Task = TypeVar("Task")
+from fastclf.multiclass._members import (
+    AmongClasses,
+    ConstantClassifier,
+    Examples,
+    MemberField,
+    Question,
+    count_rows,
+    fit_member,
+)
 
 
 def members_have(method: str) -> Callable[["Wrapper"], bool]:
@@ -49,10 +55,11 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     }
     _state = State(
         n_features_in_=Optional(Size("features")),
-        estimators_=ListOf(Member(), "members"),
+        estimators_=ListOf(MemberField(), "members"),
         pairwise_indices_=Optional(ListOf(Integers(None, dtype=np.intp), "members") | NONE),
     )
     estimators_: list[BaseEstimator]
+    pairwise_indices_: list[Array] | None
 
     def __init__(
         self, estimator: BaseEstimator, *, n_jobs: int | None = None, verbose: int = 0
@@ -121,35 +128,34 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         return params if weights is None else {**params, "sample_weight": weights}
 
     def _fit_members(
-        self,
-        fit_member: Callable[[Batch, Task], BaseEstimator],
-        tasks: Sequence[Task],
-        data: tuple[Data, Data],
-        params: Params,
-        method: str = "fit",
+        self, questions: Sequence[Question], X: Data, y: Data, params: Params, method: str = "fit"
     ) -> None:
-        is_pairwise, n_rows = self._is_pairwise(), count_rows(data[0])
-        if is_pairwise and np.shape(data[0]) != (n_rows, n_rows):
+        """Fit one for each question. A `partial_fit` goes on from the members that there are."""
+        is_pairwise, n_rows = self._is_pairwise(), count_rows(X)
+        if is_pairwise and np.shape(X) != (n_rows, n_rows):
             raise ValueError(
-                f"A precomputed kernel or distance matrix must be square, got {np.shape(data[0])}."
+                f"A precomputed kernel or distance matrix must be square, got {np.shape(X)}."
             )
         params = self._member_params(params, n_rows, method)
-        batch = Batch(*data, self.classes_, params, is_pairwise, method == "partial_fit")
-        with progress(self.verbose, type(self).__name__, len(tasks), "model") as report:
+        data = Examples(X, y, self.classes_, params, is_pairwise, method == "partial_fit")
+        starts = self.__dict__.get("estimators_") or [clone(self.estimator)] * len(questions)
+        tasks, threads = zip(starts, questions, strict=True), is_thread_safe(self.estimator)
+        with progress(self.verbose, type(self).__name__, len(questions), "model") as report:
             self.estimators_ = spread(
-                fit_member,
-                (batch,),
-                tasks,
-                self.n_jobs,
-                report,
-                threads=is_thread_safe(self.estimator),
+                fit_member, (data,), tasks, self.n_jobs, report, threads=threads
             )
 
-    def _class_rows(self, questions: Sequence[Question], codes: Array) -> list[Array] | None:
+    def _class_rows(self, questions: Sequence[AmongClasses], codes: Array) -> list[Array] | None:
         """For a pairwise estimator, the training rows of each member: its columns of X."""
         if not self._is_pairwise():
             return None
         return [np.flatnonzero(np.isin(codes, question.classes)) for question in questions]
+
+    def _members(self, X: Data) -> Iterator[tuple[BaseEstimator, Data]]:
+        """Each member, with X as it takes it."""
+        columns = self.pairwise_indices_
+        for at, member in enumerate(self.estimators_):
+            yield member, X if columns is None else take_columns(X, columns[at])
 
     def _check_members(self, count: int) -> None:
         expect(len(self.estimators_) == count, f"there are {count} members")

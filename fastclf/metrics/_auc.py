@@ -81,7 +81,7 @@ def _over_pairs(codes: Array, scores: Array, weights: Array | None, average: str
         raise kind("average must be 'macro' or 'weighted' for multi_class='ovo'.")
     members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     sizes = np.bincount(codes, weights)
-    pairs = list(itertools.permutations(np.flatnonzero(sizes), 2))
+    pairs = list(itertools.permutations(np.flatnonzero(sizes).tolist(), 2))
 
     def pair_area(pair: tuple[int, int]) -> float:
         positive, negative = pair

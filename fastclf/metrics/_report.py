@@ -23,7 +23,7 @@ from fastclf.metrics._ratios import (
     ZeroDivision,
     mean_of_defined,
 )
-from fastclf.metrics._scores import Tally, check_average, tally
+from fastclf.metrics._scores import ClassCounts, check_average, count_classes
 
 _Line: TypeAlias = dict[str, float]
 _AVERAGES = ("micro", "macro", "weighted")
@@ -126,14 +126,14 @@ def metric_report(
 
 
 def _three_scores(
-    counted: Tally, beta: float, zero_division: ZeroDivision, warn_for: Collection[str]
+    counted: ClassCounts, beta: float, zero_division: ZeroDivision, warn_for: Collection[str]
 ) -> list[Scores]:
     ratios = zip(_WARNED, (RATIOS["ppv"], RATIOS["tpr"], _ratios.f_ratio(beta)), strict=True)
     silent = 0 if zero_division == "warn" else zero_division
     return [counted.score(r, zero_division if name in warn_for else silent) for name, r in ratios]
 
 
-def _support(counted: Tally, is_weighted: bool) -> Array:
+def _support(counted: ClassCounts, is_weighted: bool) -> Array:
     support = counted.counts.tp + counted.counts.fn
     return support if is_weighted else support.astype(np.int64)
 
@@ -166,7 +166,7 @@ def precision_recall_fscore_support(
     """
     BETA.check("beta", beta, "precision_recall_fscore_support")
     check_average("precision_recall_fscore_support", average, pos_label, zero_division)
-    counted = tally(read_pair(y_true, y_pred, sample_weight), labels, pos_label, average)
+    counted = count_classes(read_pair(y_true, y_pred, sample_weight), labels, pos_label, average)
     precision, recall, fbeta = _three_scores(counted, beta, zero_division, warn_for)
     support = None if average else _support(counted, sample_weight is not None)
     return precision, recall, fbeta, support
@@ -221,7 +221,7 @@ def classification_report(
     integer(0).check("digits", digits, "classification_report")
     FLAG.check("output_dict", output_dict, "classification_report")
     pair = read_pair(y_true, y_pred, sample_weight)
-    counted = tally(pair, labels, None, None)
+    counted = count_classes(pair, labels, None, None)
     names = list(map(str, counted.labels if target_names is None else target_names))
     if len(names) != len(counted.labels):
         fault = f"There are {len(counted.labels)} classes, but target_names has {len(names)} names"
@@ -236,13 +236,13 @@ def classification_report(
     ]
     is_flat = pair.actual.ndim == 1
     is_whole = is_flat and (
-        labels is None or {*tally(pair, None, None, None).labels} <= {*counted.labels}
+        labels is None or {*count_classes(pair, None, None, None).labels} <= {*counted.labels}
     )
-    tallies = {way: counted._replace(average=way) for way in _AVERAGES}
+    by_average = {way: counted._replace(average=way) for way in _AVERAGES}
     if not is_flat:
-        tallies["samples"] = tally(pair, labels, None, "samples")
+        by_average["samples"] = count_classes(pair, labels, None, "samples")
     averages = {}
-    for way, each in tallies.items():
+    for way, each in by_average.items():
         figures = [*_three_scores(each, 1, zero_division, ()), support.sum()]
         title = "accuracy" if is_whole and way == "micro" else f"{way} avg"
         averages[title] = dict(zip(_COLUMNS, map(float, figures), strict=True))

@@ -20,7 +20,7 @@ _AVERAGE = one_of("binary") | _OVER_CLASSES
 _AVERAGE_OR_OVERALL = one_of("overall") | _OVER_CLASSES
 
 
-class Tally(NamedTuple):
+class ClassCounts(NamedTuple):
     """The counts that an average needs, from which any ratio follows."""
 
     labels: list[Label]
@@ -41,7 +41,9 @@ class Tally(NamedTuple):
         return values if average is None else _ratios.mean_of_defined(values, weights)
 
 
-def tally(pair: Pair, labels: VectorLike | None, pos_label: Label, average: str | None) -> Tally:
+def count_classes(
+    pair: Pair, labels: VectorLike | None, pos_label: Label, average: str | None
+) -> ClassCounts:
     is_flat = pair.actual.ndim == 1
     if average == "binary":
         cells = count_cells(pair) if is_flat else None
@@ -52,11 +54,13 @@ def tally(pair: Pair, labels: VectorLike | None, pos_label: Label, average: str 
                 " value per class."
             )
         _inputs.check_pos_label(pos_label, cells.classes)
-        return Tally([pos_label], cells.outcomes([pos_label]), average)
+        return ClassCounts([pos_label], cells.outcomes([pos_label]), average)
     found, counts = count_outcomes(pair, labels, average == "samples")
     if labels is None and is_flat and pair.weights is not None:
-        return Tally(found, counts, average, counts.occurring())  # weight 0 adds no class
-    return Tally(found, counts, average, row_weights=pair.weights if average == "samples" else None)
+        return ClassCounts(found, counts, average, counts.occurring())  # weight 0 adds no class
+    return ClassCounts(
+        found, counts, average, row_weights=pair.weights if average == "samples" else None
+    )
 
 
 def check_average(
@@ -124,7 +128,7 @@ def _metric(name: str, ratio: Ratio, summary: str) -> _Metric:
     ) -> Scores:
         check_average(name, average, pos_label, zero_division)
         pair = read_pair(y_true, y_pred, sample_weight)
-        return tally(pair, labels, pos_label, average).score(ratio, zero_division)
+        return count_classes(pair, labels, pos_label, average).score(ratio, zero_division)
 
     metric.__name__ = metric.__qualname__ = name  # by which pickle finds it
     metric.__doc__ = summary + _PARAMETERS
@@ -196,7 +200,9 @@ def fbeta_score(
     BETA.check("beta", beta, "fbeta_score")
     check_average("fbeta_score", average, pos_label, zero_division)
     pair = read_pair(y_true, y_pred, sample_weight)
-    return tally(pair, labels, pos_label, average).score(_ratios.f_ratio(beta), zero_division)
+    return count_classes(pair, labels, pos_label, average).score(
+        _ratios.f_ratio(beta), zero_division
+    )
 
 
 def _check_overall(name: str, average: str | None, labels: VectorLike | None) -> None:
@@ -237,7 +243,7 @@ def accuracy_score(
     if average != "overall":
         if not normalize:
             raise ValueError("For counts per class, use multilabel_confusion_matrix.")
-        return tally(pair, labels, None, average).score(RATIOS["accuracy"], "warn")
+        return count_classes(pair, labels, None, average).score(RATIOS["accuracy"], "warn")
     if actual.ndim == 1:
         cells = count_cells(pair)
         is_right, counts = cells.actual == cells.predicted, cells.counts
@@ -281,7 +287,7 @@ def matthews_corrcoef(
     if average == "overall" and pair.actual.ndim == 2:
         raise ValueError("A multilabel target has no overall MCC; choose average='macro' or None.")
     ratio = _ratios.OVERALL_MCC if average == "overall" else RATIOS["mcc"]
-    return tally(pair, labels, None, average).score(ratio, zero_division)
+    return count_classes(pair, labels, None, average).score(ratio, zero_division)
 
 
 def balanced_accuracy_score(

@@ -8,12 +8,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from fastclf._conversion.twins import refusal, refuse_kinds_from
+from fastclf._estimator.categories import Category
 from fastclf._estimator.cells import Kind
-from fastclf.model_selection._prepare import MISSING, RARE, TablePreparer
+from fastclf.model_selection import TablePreparer
+from fastclf.model_selection._kernels.prepare import MISSING, RARE
 
 
-def _indicators(model: TablePreparer, at: int, indicated: list[int]) -> Pipeline:
-    known = np.asarray(model.categories_[at]).tolist()
+def _encoder(model: TablePreparer, at: int, known: list[Category], codes: list[int]) -> Pipeline:
     is_text = model._kinds[at] == Kind.TEXT
     values = np.array([*known, None, np.nan], object) if is_text else np.array([*known, np.nan])
     return make_pipeline(
@@ -25,7 +26,7 @@ def _indicators(model: TablePreparer, at: int, indicated: list[int]) -> Pipeline
         ),
         # To the encoder, None is one more category.
         SimpleImputer(missing_values=len(known), strategy="constant", fill_value=MISSING),
-        OneHotEncoder(categories=[indicated], handle_unknown="ignore", sparse_output=False),
+        OneHotEncoder(categories=[codes], handle_unknown="ignore", sparse_output=False),
     )
 
 
@@ -39,9 +40,8 @@ def convert_preparer(model: TablePreparer) -> BaseEstimator:
         SimpleImputer(strategy="median"), StandardScaler(with_mean=bool(model.offset_.any()))
     )
     parts = [("numbers", numbers, numeric.tolist())] if len(numeric) else []
-    for at, indicated in zip(categorical.tolist(), model._indicated, strict=True):
-        if len(indicated):
-            parts.append((f"column{at}", _indicators(model, at, indicated.tolist()), [at]))
+    for at, known, codes in model._indicators():
+        parts.append((f"column{at}", _encoder(model, at, known.tolist(), codes.tolist()), [at]))
     row = [["" if kind == Kind.TEXT else 0.0 for kind in model._kinds]]
     twin = ColumnTransformer(parts) if len(categorical) else numbers
     twin.fit(np.array(row, object if Kind.TEXT in model._kinds else float))

@@ -7,15 +7,18 @@ no category exactly are tried against regular expressions, each of which tells o
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 from onnx.numpy_helper import from_array
 
 from fastclf._compute import Array
-from fastclf._estimator.categories import Category, Vocabulary
+from fastclf._estimator.categories import Vocabulary
 from fastclf._estimator.cells import Kind
 from fastclf._export.graph import INT64, STRING, ColumnRun, Graph, Tensor
+
+Key = TypeVar("Key")
 
 UNLISTED, MISSING = -2, -1  # as indices, these name the last two rows of a table by code
 
@@ -62,7 +65,7 @@ def _bit_patterns(patterns: dict[int, str]) -> Iterator[tuple[int, str]]:
                 yield 2**bit, f"{_BLANKS}(?i:{'|'.join(chosen)}){_BLANKS}"
 
 
-def _look_up(graph: Graph, cells: Tensor, table: dict[Category, int], dtype: type) -> Tensor:
+def _look_up(graph: Graph, cells: Tensor, table: Mapping[Key, int], dtype: type) -> Tensor:
     return graph(
         "LabelEncoder",
         graph("Reshape", cells, [-1]),
@@ -88,7 +91,7 @@ def _match_spellings(graph: Graph, cells: Tensor, codes: Tensor, known: Array) -
 
 def category_codes(graph: Graph, column: ColumnRun, known: Array) -> Tensor:
     """A vector of each cell's position among the known values, or UNLISTED or MISSING."""
-    table: dict[Category, int] = dict(zip(known.tolist(), itertools.count()))
+    table = dict(zip(known.tolist(), itertools.count()))
     if any(isinstance(value, str) != (column.kind == STRING) for value in table):
         raise ValueError(
             f"example_rows has another type than the fit had, in the column of {known[0]!r}."

@@ -39,15 +39,11 @@ def _prepare(graph: Graph, step: TablePreparer, runs: Sequence[ColumnRun]) -> li
         filled = graph("Where", graph("IsNaN", X), step.fill_, X)
         scaled = graph("Div", graph("Sub", filled, step.offset_), step.scale_)
         prepared.append(ColumnRun(scaled, DOUBLE, len(step.fill_)))
-    for at, indicated in zip(
-        np.flatnonzero(step.is_categorical_).tolist(), step._indicated, strict=True
-    ):
-        if len(indicated):
-            known = np.asarray(step.categories_[at])
-            codes = [*range(len(known)), UNLISTED if step._is_abridged[at] else MISSING, MISSING]
-            table = np.equal.outer(codes, indicated).astype(np.float64)
-            rows = graph("Gather", table, category_codes(graph, graph.column(runs, at), known))
-            prepared.append(ColumnRun(rows, DOUBLE, len(indicated)))
+    for at, known, indicated in step._indicators():
+        codes = [*range(len(known)), UNLISTED if step._is_abridged[at] else MISSING, MISSING]
+        table = np.equal.outer(codes, indicated).astype(np.float64)
+        rows = graph("Gather", table, category_codes(graph, graph.column(runs, at), known))
+        prepared.append(ColumnRun(rows, DOUBLE, len(indicated)))
     return prepared
 
 

@@ -25,7 +25,7 @@ from fastclf._estimator.lazy import refuse_dask
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight
 from fastclf._typing import Seed, VectorLike
-from fastclf.model_selection._comparison import METRICS, RESERVED_KEYS, Comparison, Outcome
+from fastclf.model_selection._comparison import METRICS, RESERVED_KEYS, Comparison, FoldOutcome
 from fastclf.model_selection._folds import Dataset, Splitter, make_folds
 from fastclf.model_selection._lineup import Estimators, every_family, named_pipelines
 from fastclf.model_selection._prepare import TablePreparer
@@ -68,7 +68,7 @@ def _measure(
     return figures | {name: getattr(judged, name)() for name in METRICS}
 
 
-def _run_fold(data: Dataset, scorers: dict[str, Scorer], task: Task) -> Outcome:
+def _run_fold(data: Dataset, scorers: dict[str, Scorer], task: Task) -> FoldOutcome:
     try:
         with (
             warnings.catch_warnings(record=True, action="always") as caught,
@@ -76,10 +76,10 @@ def _run_fold(data: Dataset, scorers: dict[str, Scorer], task: Task) -> Outcome:
         ):
             figures = _measure(task.pipeline, *data.split(task.pipeline, task.fold), scorers)
     except OutOfTime:
-        return Outcome("out of time", {}, ["It was stopped at its share of time_budget."])
+        return FoldOutcome("out of time", {}, ["It was stopped at its share of time_budget."])
     except Exception as error:
-        return Outcome("failed", {}, [f"{type(error).__name__}: {error}"])
-    return Outcome("ok", figures, [f"{w.category.__name__}: {w.message}" for w in caught])
+        return FoldOutcome("failed", {}, [f"{type(error).__name__}: {error}"])
+    return FoldOutcome("ok", figures, [f"{w.category.__name__}: {w.message}" for w in caught])
 
 
 def _scorer_name(scoring: str | Scorer) -> str:

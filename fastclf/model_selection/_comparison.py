@@ -31,7 +31,7 @@ _COSTS = {
 RESERVED_KEYS = {"model", "status", "note", *METRICS, *_COSTS}
 
 
-class Outcome(NamedTuple):
+class FoldOutcome(NamedTuple):
     """One model on one fold."""
 
     status: str
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     notes: list[str]
 
 
-def _summarise(name: str, outcomes: list[Outcome], metrics: list[str]) -> dict[str, Data]:
+def _summarise(name: str, outcomes: list[FoldOutcome], metrics: list[str]) -> dict[str, Data]:
     setbacks = [outcome for outcome in outcomes if outcome.status != "ok"]
     notes: dict[str, str] = {}
     for outcome in (*setbacks, *outcomes):
@@ -79,7 +79,7 @@ class Comparison:
     """
 
     def __init__(
-        self, outcomes: dict[str, list[Outcome]], baseline: list[Outcome], ranked_by: str
+        self, outcomes: dict[str, list[FoldOutcome]], baseline: list[FoldOutcome], ranked_by: str
     ) -> None:
         self._metrics = METRICS if ranked_by in METRICS else {ranked_by: ranked_by, **METRICS}
         name = "commonest class" if "baseline" in outcomes else "baseline"

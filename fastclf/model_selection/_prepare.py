@@ -1,7 +1,7 @@
 """One step that turns a table into the complete, scaled numbers that most families need."""
 
-import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
+from fastclf._compute.threads import map_rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.categories import ColumnChoice, chosen_columns
@@ -20,26 +21,16 @@ from fastclf._estimator.state import Floats, Integers, ListOf, Record, State, Va
 from fastclf._estimator.tables import CATEGORICAL_FEATURES, TableEstimator
 from fastclf._estimator.weights import as_sample_weight, weighted_median
 from fastclf._typing import MatrixLike, Sparse, VectorLike
+from fastclf.model_selection._kernels.prepare import MISSING, RARE, ColumnMap, prepare_rows
 from fastclf.model_selection._words import Lexicon, learn_lexicon, vectorize
 
-MISSING, RARE = -1, -2
 _FEW_VALUES = 20
-_MOST_RECORD_CELLS = 64
 
 
 class _Layout(NamedTuple):
-    """Where the input columns go. Code c of categorical column j sets `slots[starts[j] + c]`."""
-
-    numeric: Array
-    categorical: Array
-    starts: Array
-    slots: Array  # -1 for a code without an indicator
-    width: int
+    plan: ColumnMap
+    width: int  # of the numbers and indicators
     vectorizers: list[TfidfVectorizer | None]
-
-
-def _codes(columns: Array) -> Array:
-    return np.where(np.isnan(columns), MISSING, columns).astype(np.int64)
 
 
 class TablePreparer(TransformerMixin, TableEstimator):
@@ -67,7 +58,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
     sparse_output : bool, default=False
         Give a CSR matrix.
     n_jobs : int, default=None
-        Threads for checking the input; None uses all permitted cores.
+        Threads; None uses all permitted cores.
 
     Attributes
     ----------
@@ -177,7 +168,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
     def _learn_indicators(self, matrix: Array, weights: Array | None) -> None:
         chosen, has_rare = {}, np.zeros(self.n_features_in_, bool)
         for at in np.flatnonzero(self.is_categorical_).tolist():
-            places = _codes(matrix[:, at]) - MISSING
+            places = np.nan_to_num(matrix[:, at], nan=MISSING).astype(np.int64) - MISSING
             rows, totals = np.bincount(places), np.bincount(places, weights)
             is_offered, is_single = rows > 0, (rows == 1) & (totals < 2)
             n_values, n_single = np.count_nonzero(is_offered), np.count_nonzero(is_single)
@@ -195,19 +186,28 @@ class TablePreparer(TransformerMixin, TableEstimator):
         ]
         self._is_abridged = has_rare  # values seen only at weight 0 are unseen, not rare
 
+    def _indicators(self) -> Iterator[tuple[int, Array, Array]]:
+        """Each column that has indicators, with its categories and the codes that are indicated."""
+        categorical = np.flatnonzero(self.is_categorical_).tolist()
+        for at, codes in zip(categorical, self._indicated, strict=True):
+            if len(codes):
+                yield at, np.asarray(self.categories_[at]), codes
+
     def _layout(self) -> _Layout:
-        if "layout" not in self._derived:
+        statistics = self.fill_, self.offset_, self.scale_  # which a user may replace
+        kept = self._derived.get("layout")
+        if kept is None or not all(map(operator.is_, statistics, kept.plan[1:4])):
+            self._check_state()  # since the kernel follows it on trust
             sizes = [len(known) - RARE for known in self.categories_ if known is not None]
             starts = np.cumsum([0, *sizes])[:-1] - RARE
             slots, width = np.full(sum(sizes), -1), len(self.fill_)
             for start, codes in zip(starts, self._indicated, strict=True):
                 slots[start + codes] = width + np.arange(len(codes))
                 width += len(codes)
-            numeric, categorical = map(
-                np.flatnonzero, (~self.is_categorical_, self.is_categorical_)
-            )
-            words = [lexicon.vectorizer() for lexicon in self._lexicons]
-            self._derived["layout"] = _Layout(numeric, categorical, starts, slots, width, words)
+            numeric, categorical = (np.flatnonzero(self.is_categorical_ == k) for k in (0, 1))
+            plan = ColumnMap(numeric, *statistics, categorical, starts, slots)
+            vectorizers = [lexicon.vectorizer() for lexicon in self._lexicons]
+            self._derived["layout"] = _Layout(plan, width, vectorizers)
         return self._derived["layout"]
 
     def transform(self, X: MatrixLike) -> Array | Sparse:
@@ -220,62 +220,36 @@ class TablePreparer(TransformerMixin, TableEstimator):
                 scaled.data[:] = filled / self.scale_[matrix.indices]
                 return scaled
             matrix = matrix.toarray()
-        layout = self._layout()
-        is_record = len(matrix) == 1 and matrix.size <= _MOST_RECORD_CELLS
-        if is_record and not (self.sparse_output or self._lexicons):
-            return self._transform_record(matrix, layout)
-        numbers = matrix.take(layout.numeric, axis=1)
-        numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.offset_) / self.scale_
-        if not len(layout.categorical) and not self.sparse_output:
-            return numbers.astype(matrix.dtype, copy=False)
-        slots = layout.slots[_codes(matrix.take(layout.categorical, axis=1)) + layout.starts]
-        is_set, n_numeric = slots >= 0, len(self.fill_)
-        rows, slots = is_set.nonzero()[0], slots[is_set]
+        plan, width, vectorizers = self._layout()
+        (n_rows, n_columns), n_numeric = matrix.shape, len(plan.numeric)
+        slots = np.empty((n_rows, len(plan.categorical)), np.int64)
+        prepared = np.zeros((n_rows, n_numeric if self.sparse_output else width), matrix.dtype)
+
+        def prepare(start: int, stop: int) -> None:
+            prepare_rows(matrix, plan, start, stop, slots, prepared)
+
+        map_rows(prepare, n_rows, 2 * n_columns, self.n_jobs)
         words = [
             vectorize(vectorizer, self._text_table(X).column(lexicon.column))
-            for lexicon, vectorizer in zip(self._lexicons, layout.vectorizers, strict=True)
+            for lexicon, vectorizer in zip(self._lexicons, vectorizers, strict=True)
         ]
-        if self.sparse_output:
-            shape = len(matrix), layout.width - n_numeric
-            indicators = sparse.csr_array((np.ones(len(rows)), (rows, slots - n_numeric)), shape)
-            return sparse.hstack(
-                [sparse.csr_array(numbers), indicators, *words], "csr", matrix.dtype
-            )
-        prepared = np.zeros((len(matrix), layout.width), matrix.dtype)
-        prepared[:, :n_numeric], prepared[rows, slots] = numbers, 1
-        return np.hstack([prepared, *(part.toarray() for part in words)]) if words else prepared
-
-    def _transform_record(self, matrix: Array, layout: _Layout) -> Array:
-        """One short row, cell by cell: NumPy's calls would take several times as long."""
-        cells, prepared = matrix.tolist()[0], np.zeros((1, layout.width), matrix.dtype)
-        numeric = (
-            part.tolist() for part in (layout.numeric, self.fill_, self.offset_, self.scale_)
-        )
-        prepared[0, : len(self.fill_)] = [
-            ((fill if math.isnan(cells[at]) else cells[at]) - offset) / scale
-            for at, fill, offset, scale in zip(*numeric, strict=True)
-        ]
-        for at, start in zip(layout.categorical.tolist(), layout.starts.tolist(), strict=True):
-            code = MISSING if math.isnan(cells[at]) else int(cells[at])
-            if (slot := layout.slots.item(start + code)) >= 0:
-                prepared[0, slot] = 1
-        return prepared
+        if not self.sparse_output:
+            return np.hstack([prepared, *(part.toarray() for part in words)]) if words else prepared
+        rows, columns = (slots >= 0).nonzero()[0], slots[slots >= 0] - n_numeric
+        marks = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (n_rows, width - n_numeric))
+        return sparse.hstack([sparse.csr_array(prepared), marks, *words], "csr", matrix.dtype)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The numeric columns' names, "column=value" for indicators, "column:word" for words."""
         self._check_fitted()
         unnamed = [f"x{at}" for at in range(self.n_features_in_)]
-        names = (
-            getattr(self, "feature_names_in_", unnamed)
-            if input_features is None
-            else input_features
-        )
+        own = getattr(self, "feature_names_in_", unnamed)
+        names = own if input_features is None else input_features
         if len(names) != self.n_features_in_:
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}.")
-        titles = [names[at] for at in self._layout().numeric.tolist()]
-        for at, codes in zip(self._layout().categorical.tolist(), self._indicated, strict=True):
-            known = np.asarray(self.categories_[at]).tolist()
-            values = [*(self._time_text(at, value) or value for value in known), "missing"]
+        titles = [names[at] for at in np.flatnonzero(~self.is_categorical_).tolist()]
+        for at, known, codes in self._indicators():
+            values = [*(self._time_text(at, value) or value for value in known.tolist()), "missing"]
             titles += [f"{names[at]}={values[code]}" for code in codes]
         for at, words, _ in self._lexicons:
             titles += [f"{names[at]}:{word}" for word in words]

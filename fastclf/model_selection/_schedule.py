@@ -12,7 +12,7 @@ from fastclf._compute import clock
 from fastclf._estimator.display import format_seconds
 from fastclf._estimator.distribute import spread
 from fastclf._estimator.progress import Report
-from fastclf.model_selection._comparison import Outcome
+from fastclf.model_selection._comparison import FoldOutcome
 from fastclf.model_selection._folds import Fold
 
 _GROWTH = 4  # from the rows of one pilot to those of the next
@@ -25,7 +25,7 @@ class Task(NamedTuple):
     seconds: float
 
 
-Runner: TypeAlias = Callable[[Task], Outcome]
+Runner: TypeAlias = Callable[[Task], FoldOutcome]
 
 
 def _pilots(fold: Fold, seed: int) -> list[Fold]:
@@ -46,7 +46,7 @@ class _Entry:
     pipeline: Pipeline
     pilots: list[Fold]
     folds: list[Fold]
-    outcomes: list[Outcome] = dataclasses.field(default_factory=list)
+    outcomes: list[FoldOutcome] = dataclasses.field(default_factory=list)
     last_seconds: float = 0.0
     fold_seconds: float = 0.0  # as far as can be told
 
@@ -83,7 +83,7 @@ class _Entry:
             self.last_seconds = seconds
 
     def _give_up(self, reason: str) -> None:
-        self.outcomes.append(Outcome("out of time", {}, [f"{reason}; raise time_budget."]))
+        self.outcomes.append(FoldOutcome("out of time", {}, [f"{reason}; raise time_budget."]))
         self.folds = []
 
 
@@ -94,7 +94,7 @@ def run_in_turn(
     budget: float,
     seed: int,
     report: Report,
-) -> list[list[Outcome]]:
+) -> list[list[FoldOutcome]]:
     """One fit at a time on all cores, as a user would time it; the model nearest its end first."""
     end = clock.seconds() + budget
     pilots = _pilots(folds[0], seed) if budget < math.inf else []
@@ -109,7 +109,7 @@ def run_in_turn(
 
 def run_on_cluster(
     run: Runner, pipelines: list[Pipeline], folds: list[Fold], budget: float, report: Report
-) -> list[list[Outcome]]:
+) -> list[list[FoldOutcome]]:
     seconds = budget / (len(pipelines) * len(folds))
     tasks = [Task(pipeline, fold, seconds) for pipeline in pipelines for fold in folds]
     outcomes = spread(run, (), tasks, report=report)

@@ -119,9 +119,8 @@ def named_scorers(estimator: BaseEstimator, scoring: Scoring) -> dict[str, Score
     """A single scorer goes by the name "score"."""
     if scoring is None or isinstance(scoring, str) or callable(scoring):
         return {"score": as_scorer(estimator, scoring)}
-    if not all(isinstance(name, str) for name in scoring) or not 0 < len({*scoring}) == len(
-        scoring
-    ):
+    are_names = all(isinstance(name, str) for name in scoring)
+    if not are_names or not 0 < len(set(scoring)) == len(scoring):
         raise ValueError("scoring must list distinct scorer names, or map names to scorers.")
     named = scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
     return {name: as_scorer(estimator, scorer) for name, scorer in named.items()}

@@ -108,33 +108,8 @@ class RandomizedSearchCV(BaseSearch):
         The number of candidates.
     random_state : int, RandomState or None, default=None
         Seeds the draws.
-    scoring : str, callable, list, tuple or dict, default=None
-        One scorer or several: scikit-learn's, "auc" or "mcc". None uses the estimator's `score`.
-    n_jobs : int, default=None
-        Threads; None uses all permitted cores.
-    refit : bool, str or callable, default=True
-        Whether to fit the best candidate on all rows; with several scorers, the one that
-        decides; or a function from `cv_results_` to the best index.
-    cv : int, splitter or iterable, default=None
-        The folds; None means five, stratified for a classifier.
-    verbose : int, default=0
-        Show a progress bar.
-    pre_dispatch : int or str, default="2*n_jobs"
-        An upper limit on the folds held in memory. Only running folds are held, so an integer
-        limits the number of jobs.
-    error_score : "raise" or float, default=nan
-        The score of a candidate whose fit fails.
-    return_train_score : bool, default=False
-        Also score the training rows.
-
-    Attributes
-    ----------
-    cv_results_ : dict of arrays
-        As scikit-learn's. The time of a shared fit is divided equally among its candidates.
-    best_estimator_, best_score_, best_params_, best_index_
-        The winner, refitted on all rows, with its mean score, parameters and position.
-    scorer_, n_splits_, refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
-        As scikit-learn's.
+    scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score
+        As for `GridSearchCV`, whose attributes it has too.
     """
 
     _rules: ClassVar = BaseSearch._rules | {

@@ -17,10 +17,9 @@ from fastclf._estimator.base import Estimator, fitting
 from fastclf._estimator.indexing import Data
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.state import DATA, MODEL, NUMBER, Optional, Size, State, expect
-from fastclf.model_selection import _engine
-from fastclf.model_selection._results import tabulate
+from fastclf.model_selection._engine import RULES, Engine, make_router
 from fastclf.model_selection._scoring import SEVERAL, Scorer, apply_scorer, named_scorers
-from fastclf.model_selection._trials import Candidate, Experiment
+from fastclf.model_selection._trials import Candidate, Experiment, is_routing
 
 Refit: TypeAlias = bool | str | Callable[[dict[str, Data]], int]
 
@@ -39,7 +38,7 @@ def _delegate(method: str) -> Callable[..., Data]:
 
 
 class BaseSearch(MetaEstimatorMixin, Estimator):
-    _rules: ClassVar = _engine.RULES | {
+    _rules: ClassVar = RULES | {
         "refit": rules.FLAG | rules.CALLABLE | rules.instance(str, "a scorer's name")
     }
     _state = State(
@@ -65,7 +64,7 @@ class BaseSearch(MetaEstimatorMixin, Estimator):
         `sample_weight` also weights the scores. With metadata routing on, requests decide instead.
         """
         self._forget_fit()
-        owner, scorers = type(self).__name__, self._scorers()
+        scorers = self._scorers()
         if self._has_several_scorers():
             self._check_deciding_metric(list(scorers))
         candidates = self._candidates()
@@ -74,18 +73,10 @@ class BaseSearch(MetaEstimatorMixin, Estimator):
         experiment = Experiment(
             self.estimator, candidates, scorers, self.return_train_score, self.error_score
         )
-        data, folds = _engine.prepare(owner, experiment, X, y, self.cv, params, weigh_scores=True)
-        results = _engine.run(
-            owner,
-            experiment,
-            data,
-            folds,
-            n_jobs=self.n_jobs,
-            pre_dispatch=self.pre_dispatch,
-            verbose=self.verbose,
-        )
-        metrics = results.metrics(callable(self.scoring))
-        self.cv_results_, self.n_splits_ = tabulate(results, metrics), len(folds)
+        engine = Engine(type(self).__name__, self.cv, self.n_jobs, self.pre_dispatch, self.verbose)
+        results = engine.run(experiment._replace(weighs_scores=True), X, y, params)
+        metrics = results.metrics()
+        self.cv_results_, self.n_splits_ = results.search_table(), len(results.folds)
         self.multimetric_ = self._has_several_scorers() or metrics != ["score"]
         if self.multimetric_:
             self._check_deciding_metric(metrics)
@@ -93,7 +84,7 @@ class BaseSearch(MetaEstimatorMixin, Estimator):
             self._choose_best()
         if self.refit:
             start = clock.seconds()
-            self.best_estimator_ = data.fit(experiment.model(self.best_index_))
+            self.best_estimator_ = results.data.fit(experiment.model(self.best_index_))
             self.refit_time_ = clock.seconds() - start
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(self.best_estimator_, name):
@@ -140,14 +131,14 @@ class BaseSearch(MetaEstimatorMixin, Estimator):
         self._check_refit("score")
         self._check_fitted()
         deciding = self.refit if self._has_several_scorers() else "score"
-        if params and _engine.is_routing():
+        if params and is_routing():
             params = process_routing(self, "score", **params)[f"scorer {deciding}"]["score"]
         score = apply_scorer(self._scorers()[deciding], self.best_estimator_, X, y, params)
         return score[self.refit] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Route the parameters of `fit` and `score` to the estimator, scorers and splitter."""
-        return _engine.make_router(type(self).__name__, self.estimator, self._scorers(), self.cv)
+        return make_router(type(self).__name__, self.estimator, self._scorers(), self.cv)
 
     @property
     def scorer_(self) -> Scorer | dict[str, Scorer]:

@@ -23,7 +23,7 @@ Candidate: TypeAlias = dict[str, object]  # values by parameter name
 _log = logging.getLogger(__name__)
 
 
-class Group(NamedTuple):
+class CandidateGroup(NamedTuple):
     """Candidates that differ only in `parameter`, along which one fit can serve them all."""
 
     parameter: str
@@ -36,6 +36,7 @@ class Experiment(NamedTuple):
     scorers: dict[str, Scorer]
     scores_training_rows: bool
     error_score: float | str
+    weighs_scores: bool = False  # by the fits' `sample_weight`, unless metadata is routed
     keeps_models: bool = False
 
     def model(self, index: int) -> BaseEstimator:
@@ -51,6 +52,10 @@ class Trial(NamedTuple):
     model: BaseEstimator | None = None
 
 
+def is_routing() -> bool:
+    return sklearn.get_config()["enable_metadata_routing"]
+
+
 def _last_step(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
     """The prefix of the final estimator's parameters, and that estimator."""
     if type(estimator) is Pipeline:
@@ -62,13 +67,13 @@ def _identity(value: object) -> Hashable:
     return repr(value) if np.isscalar(value) else id(value)
 
 
-def group_candidates(experiment: Experiment) -> list[Group]:
+def group_candidates(experiment: Experiment) -> list[CandidateGroup]:
     """Group by the most varied of the parameters that the final estimator can sweep."""
     values = defaultdict(set)
     for candidate in experiment.candidates:
         for name, value in candidate.items():
             values[name].add(_identity(value))
-    groups: dict[Hashable, Group] = {}
+    groups: dict[Hashable, CandidateGroup] = {}
     for index, candidate in enumerate(experiment.candidates):
         prefix, last = _last_step(experiment.model(index))
         sweepable = [
@@ -79,7 +84,7 @@ def group_candidates(experiment: Experiment) -> list[Group]:
         swept = max(sweepable, key=lambda name: len(values[name]), default="")
         others = [(name, _identity(value)) for name, value in candidate.items() if name != swept]
         key = (swept, *others) if swept else index
-        groups.setdefault(key, Group(swept, [])).members.append(index)
+        groups.setdefault(key, CandidateGroup(swept, [])).members.append(index)
     return list(groups.values())
 
 
@@ -87,11 +92,8 @@ def _scores(
     scorers: dict[str, Scorer], model: BaseEstimator, data: Dataset, strict: bool
 ) -> dict[str, float]:
     scores = {}
-    if (
-        len(scorers) > 1
-        and not data.score_params
-        and all(map(sees_only_predictions, scorers.values()))
-    ):
+    are_plain = not data.score_params and all(map(sees_only_predictions, scorers.values()))
+    if len(scorers) > 1 and are_plain:
         # Together they ask the model once. One that fails gives text, and is tried again below.
         together = check_scoring(scoring=scorers, raise_exc=strict)
         found = together(model, data.X, *(() if data.y is None else (data.y,)))
@@ -141,7 +143,7 @@ def _plain_trial(experiment: Experiment, index: int, data: Dataset, fold: Fold) 
 
 
 def _shared_trials(
-    experiment: Experiment, group: Group, data: Dataset, fold: Fold
+    experiment: Experiment, group: CandidateGroup, data: Dataset, fold: Fold
 ) -> Iterator[Trial]:
     whole = experiment.model(group.members[0])
     train, test = data.split(whole, fold)
@@ -169,9 +171,11 @@ def _shared_trials(
         start = clock.seconds()
 
 
-def run_trials(experiment: Experiment, data: Dataset, task: tuple[Group, Fold]) -> list[Trial]:
+def run_trials(
+    experiment: Experiment, data: Dataset, task: tuple[CandidateGroup, Fold]
+) -> list[Trial]:
     group, fold = task
-    is_routed = data.fit_params and sklearn.get_config()["enable_metadata_routing"]
+    is_routed = data.fit_params and is_routing()
     failure = None
     # Which steps get a routed argument, only the pipeline's own fit can tell.
     if len(group.members) > 1 and not (is_routed and type(experiment.estimator) is Pipeline):

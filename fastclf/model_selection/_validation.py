@@ -6,12 +6,12 @@ from sklearn.base import BaseEstimator
 from fastclf._compute import Array
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.indexing import Data, Params
-from fastclf.model_selection import _engine
-from fastclf.model_selection._folds import Splitter
+from fastclf.model_selection._engine import RULES, Engine
+from fastclf.model_selection._folds import Fold, Splitter
 from fastclf.model_selection._scoring import SEVERAL, Scorer, Scoring, named_scorers
-from fastclf.model_selection._trials import Experiment
+from fastclf.model_selection._trials import Experiment, is_routing
 
-_RULES = _engine.RULES | {"return_estimator": rules.FLAG, "return_indices": rules.FLAG}
+_RULES = RULES | {"return_estimator": rules.FLAG, "return_indices": rules.FLAG}
 
 
 def cross_validate(
@@ -67,33 +67,21 @@ def cross_validate(
     arguments = locals()
     for name, rule in _RULES.items():
         rule.check(name, arguments[name], "cross_validate")
-    if groups is not None and _engine.is_routing():
+    if groups is not None and is_routing():
         raise ValueError("With metadata routing on, `groups` goes into the dict `params`.")
     params = {**(params or {}), **({} if groups is None else {"groups": groups})}
     scorers = named_scorers(estimator, scoring)
     experiment = Experiment(
-        estimator, [{}], scorers, return_train_score, error_score, return_estimator
+        estimator, [{}], scorers, return_train_score, error_score, keeps_models=return_estimator
     )
-    data, folds = _engine.prepare(
-        "cross_validate", experiment, X, y, cv, params, weigh_scores=False
-    )
-    results = _engine.run(
-        "cross_validate",
-        experiment,
-        data,
-        folds,
-        n_jobs=n_jobs,
-        pre_dispatch=pre_dispatch,
-        verbose=verbose,
-    )
-    table: dict[str, Data] = {name: times[0] for name, times in results.seconds().items()}
+    engine = Engine("cross_validate", cv, n_jobs, pre_dispatch, verbose)
+    results = engine.run(experiment, X, y, params)
+    table: dict[str, Data] = {name: times[0] for name, times in results.times().items()}
     if return_estimator:
-        table["estimator"] = [trial.model for trial in results.trials[0]]
+        table["estimator"] = [trial.model for trial in results.trials]
     if return_indices:
-        table["indices"] = dict(zip(("train", "test"), zip(*folds, strict=True), strict=True))
-    for metric in results.metrics(callable(scoring)):
-        table |= {f"{side}_{metric}": results.scores(side, metric)[0] for side in results.sides()}
-    return table
+        table["indices"] = dict(zip(Fold._fields, zip(*results.folds, strict=True), strict=True))
+    return table | {name: scores[0] for name, scores in results.scores().items()}
 
 
 def cross_val_score(

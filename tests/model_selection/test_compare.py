@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 import fastclf
 from fastclf._estimator.progress import ignore
 from fastclf.model_selection import scaling_curve
-from fastclf.model_selection._comparison import METRICS, Outcome
+from fastclf.model_selection._comparison import METRICS, FoldOutcome
 from fastclf.model_selection._folds import Fold
 from fastclf.model_selection._lineup import every_family
 from fastclf.model_selection._scaling import growth_exponent
@@ -140,7 +140,7 @@ def test_a_budget_goes_to_quick_models_and_starts_no_hopeless_one(monkeypatch):
         name, n_rows = task.pipeline[-1], len(task.fold.train)
         now[0] += costs[name] * n_rows ** (1 + (name == "quadratic"))
         started.extend([name] * (n_rows == 16_000))
-        return Outcome("ok", {}, [])
+        return FoldOutcome("ok", {}, [])
 
     folds = [Fold(np.arange(16_000), np.arange(4000))] * 5
     outcomes = run_in_turn(run, [[name] for name in costs], folds, 120, 0, ignore)

@@ -85,3 +85,14 @@ def test_free_text_becomes_tf_idf(sparse_output, tmp_path):
     ]
     with pytest.raises(ValueError, match="column 'n', which holds no text"):
         preparer.set_params(text_features=["n"]).fit(table)
+
+
+def test_statistics_may_be_replaced_but_only_by_their_like():
+    rows = np.array([[0.0, 1], [2, 5]])
+    preparer = fastclf.TablePreparer().fit(rows)
+    assert preparer.transform(rows).tolist() == [[-1, -1], [1, 1]]
+    preparer.scale_ = np.ones(2)
+    assert preparer.transform(rows).tolist() == [[-1, -2], [1, 2]]
+    preparer.scale_ = np.ones(1)
+    with pytest.raises(ValueError, match="scale_ has shape"):
+        preparer.transform(rows)

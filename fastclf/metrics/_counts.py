@@ -94,11 +94,11 @@ def _table(actual: Array, predicted: Array, weights: Array | None, shape: tuple[
 def count_cells(pair: Pair, per_row: bool = False) -> Cells:
     """With `per_row`, or where a table would outgrow the data, each row is a cell."""
     y_true, y_pred, weights = pair
-    actual, predicted = _inputs.side_by_side(
-        lambda named: _inputs.encode(*named),
-        [(y_true, "y_true"), (y_pred, "y_pred")],
-        len(y_true) if y_true.dtype.kind in "US" else 0,  # only text is slow enough to gain
-    )
+    if y_true.dtype.kind in "US":  # only text is slow enough to gain from a second thread
+        targets = (y_true, "y_true"), (y_pred, "y_pred")
+        actual, predicted = _inputs.side_by_side(lambda t: _inputs.encode(*t), targets, len(y_true))
+    else:
+        actual, predicted = _inputs.encode(y_true, "y_true"), _inputs.encode(y_pred, "y_pred")
     shape = len(actual.classes), len(predicted.classes)
     if per_row or shape[0] * shape[1] > max(_SMALL_TABLE, len(y_true) // N_TABLES):
         rows, columns = actual.codes, predicted.codes

@@ -130,7 +130,6 @@ def mean(values: Array, weights: Array | None = None) -> float:
 
 def mean_of_defined(values: Array, weights: Array | None = None) -> float:
     """The mean of the values that are not NaN; the plain one if they all weigh nothing."""
-    defined = values == values
-    if weights is None or not weights[defined].any():
-        return mean(values[defined])
-    return mean(values[defined], weights[defined])
+    if not (defined := values == values).all():
+        values, weights = values[defined], None if weights is None else weights[defined]
+    return mean(values, weights if weights is not None and weights.any() else None)

@@ -51,8 +51,7 @@ def by_lbfgs(
 
 def fit_sample(objective: DenseObjective, route: Route) -> Array | None:
     """Most steps of a long fit only find the optimum's neighbourhood, as a sample can."""
-    is_by_coordinates = route in (Route.WORKING_SET, Route.WORKING_SET_FIRST)
-    if is_by_coordinates or (part := objective.on_subsample()) is None:
+    if route is Route.WORKING_SET or (part := objective.on_subsample()) is None:
         return None
     if route is Route.NEWTON:
         found = by_newton(part, objective.start(), Limits(1e-2, 10))

@@ -12,7 +12,6 @@ class Route(enum.Enum):
     LBFGS = enum.auto()
     NEWTON_CG = enum.auto()
     WORKING_SET = enum.auto()
-    WORKING_SET_FIRST = enum.auto()  # and Newton's method, should correlated columns stall that
     ROW_SPAN = enum.auto()
 
 
@@ -22,8 +21,8 @@ _CHEAP_HESSIAN_ROW_ON_PATH = 4000  # where each fit needs few steps
 _CHEAP_HESSIAN = 4_000_000
 _CHEAP_HESSIAN_BLOCK_CELL = 1000  # products for each cell that a pass of Dask has to fetch
 _CHEAP_PASS = 10**10  # products that take about as long as such a pass's scheduling
-_MOST_LASSO_PARAMETERS = 700
-_FEW_LASSO_COLUMNS = 128  # with two classes and more than these, a working set is usually quicker
+_FEW_LASSO_PARAMETERS = 128  # with more, a working set is quicker than the whole Hessian
+_MOST_BLOCK_LASSO_PARAMETERS = 700
 _LEAST_SPAN_WIDTH = 3  # columns for each row
 _MOST_SPAN_ROWS = 2000
 
@@ -40,16 +39,14 @@ def choose_route(
 ) -> Route:
     n_rows, width = shape[0], shape[1] + 1
     cells, size = count_pairs(n_classes) * width**2, (1 if n_classes == 2 else n_classes) * width
-    if penalty.l1 and (is_sparse or size > _MOST_LASSO_PARAMETERS):
-        if in_blocks:
-            raise ValueError(
-                "On a Dask collection, an L1 penalty needs dense blocks and at most"
-                f" {_MOST_LASSO_PARAMETERS} coefficients. Use an L2 penalty, or pass X.compute()."
-            )
-        return Route.WORKING_SET
+    if penalty.l1 and in_blocks and (is_sparse or size > _MOST_BLOCK_LASSO_PARAMETERS):
+        raise ValueError(
+            "On a Dask collection, an L1 penalty needs dense blocks and at most"
+            f" {_MOST_BLOCK_LASSO_PARAMETERS} coefficients. Use an L2 penalty, or pass X.compute()."
+        )
     if penalty.l1:
-        is_wide = n_classes == 2 and width > _FEW_LASSO_COLUMNS and not in_blocks
-        return Route.WORKING_SET_FIRST if is_wide else Route.NEWTON
+        is_few = in_blocks or (not is_sparse and size <= _FEW_LASSO_PARAMETERS)
+        return Route.NEWTON if is_few else Route.WORKING_SET
     if is_sparse:
         return Route.NEWTON_CG
     products = n_rows * cells + size**3

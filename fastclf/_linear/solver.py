@@ -1,6 +1,5 @@
 """The fit of a linear model with a smooth loss, by the route that suits the rows."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -8,11 +7,10 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks, thread_count
-from fastclf._linear import methods
+from fastclf._linear import lasso, methods
 from fastclf._linear.curvature import Curvature
 from fastclf._linear.dense import DenseObjective
 from fastclf._linear.gram import RowSpan
-from fastclf._linear.lasso import WorkingSetQuadratic
 from fastclf._linear.losses import Loss, Softmax
 from fastclf._linear.objective import FREE_INTERCEPT, LinearObjective
 from fastclf._linear.penalties import Penalty
@@ -23,7 +21,6 @@ from fastclf._linear.sparse import SparseObjective
 from fastclf._optimize import newton
 from fastclf._optimize.objective import Limits, Solution
 
-_TRIAL_STEPS = 15
 _LEAST_SHARED_CELLS = 30_000  # below, a fit is mostly Python, which threads cannot share
 
 
@@ -138,13 +135,7 @@ class Solver:
             near = methods.fit_sample(objective, route)
         theta = objective.start() if near is None else near
         if route is Route.WORKING_SET:
-            return newton.minimise(functools.partial(WorkingSetQuadratic, objective), theta, limits)
-        if route is Route.WORKING_SET_FIRST:
-            brief = limits._replace(max_iter=min(limits.max_iter, _TRIAL_STEPS))
-            found = newton.minimise(functools.partial(WorkingSetQuadratic, objective), theta, brief)
-            if found.is_converged:
-                return found
-            return newton.minimise(objective.expand, found.theta, limits, found.n_iter)
+            return lasso.minimise(objective, theta, limits)
         if not isinstance(objective, DenseObjective):
             return newton.minimise(objective.expand, theta, limits)
         if route is Route.NEWTON:

@@ -192,13 +192,22 @@ def test_a_sweep_along_c_equals_separate_fits(route, l1_ratio):
     assert sorted(seen) == list(range(len(values))) and not hasattr(base, "coef_")
 
 
-def test_a_lasso_on_products_of_unscaled_columns_converges():
-    """Coordinate descent alone stalls here, 8% above the optimum."""
-    X, y = datasets.load_breast_cancer(return_X_y=True)
-    X = preprocessing.PolynomialFeatures(2).fit_transform(X[:, :20])
-    model = LogisticRegression(C=10, l1_ratio=1).fit(X, y)
-    losses = np.logaddexp(0, (1 - 2 * y) * model.decision_function(X))
-    assert 10 * losses.sum() + abs(model.coef_).sum() == pytest.approx(58.3552, abs=1e-3)
+@pytest.mark.parametrize(
+    ("name", "n_columns", "degree", "C", "optimum"),
+    [
+        ("breast_cancer", 20, 2, 10, 58.3552),
+        ("breast_cancer", 15, 3, 1, 0.478797),
+        ("wine", 13, 3, 10, 3.43546e-4),
+    ],
+)
+def test_a_lasso_on_products_of_unscaled_columns_converges(name, n_columns, degree, C, optimum):
+    """Coordinate descent alone stalls here, far above the optimum."""
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    X = preprocessing.PolynomialFeatures(degree).fit_transform(X[:, :n_columns])
+    model = LogisticRegression(C=C, l1_ratio=1).fit(X, y)
+    value = -C * model.predict_log_proba(X)[np.arange(len(y)), y].sum() + abs(model.coef_).sum()
+    # The optima that Newton's method finds with the Hessian of all parameters.
+    assert value == pytest.approx(optimum, 1e-4)
 
 
 def test_a_huge_constant_column_of_wide_data_changes_nothing():

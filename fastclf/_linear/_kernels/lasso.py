@@ -23,7 +23,6 @@ SPAN = 4 * LANES
 _BATCH = 8  # of a sparse column's cells
 # Full steps make a cycle of positively correlated columns, such as words, overshoot.
 _RELAXATION = 0.85
-_COUPLING = 1 - 2e-7  # rounded probabilities may sum to more than one
 
 
 class Coordinates(NamedTuple, Generic[Cells]):
@@ -75,6 +74,11 @@ class _Cells(NamedTuple):
             simd.store(array, first + self.rows, total)
 
 
+def _coupling(response: _Response) -> float:
+    """Just below one, since rounded probabilities may sum to more."""
+    return 1 - (2e-7 if response.curvatures.dtype == types.float32 else 1e-13)
+
+
 def _cells(columns: TracedRows, column: Value, like: Like) -> Iterator[_Cells]:
     if not is_sparse(columns):
         for row in loop(0, columns.values.shape[1], SPAN):
@@ -101,9 +105,8 @@ def _product(columns: TracedRows, column: Value, output: Value, response: _Respo
     def term(cells: _Cells) -> Value:
         change = cells.read(response.changes, first)
         if response.totals is not None:
-            change -= (
-                cells.read(response.curvatures, first) * _COUPLING * cells.read(response.totals)
-            )
+            share = cells.read(response.curvatures, first) * _coupling(response)
+            change -= share * cells.read(response.totals)
         return cells.values * change
 
     return _sum(columns, column, response.changes, term)
@@ -128,11 +131,10 @@ def fill_diagonal(
     for c in loop(start, stop):
 
         def term(cells: _Cells) -> Value:
-            curvature = cells.read(
-                response.curvatures, chosen.output[c] * response.changes.shape[1]
-            )
+            first = chosen.output[c] * response.changes.shape[1]
+            curvature = cells.read(response.curvatures, first)
             if response.weights is not None:
-                curvature *= (1.0 - curvature * _COUPLING) * cells.read(response.weights)
+                curvature *= (1.0 - curvature * _coupling(response)) * cells.read(response.weights)
             return cells.values * cells.values * curvature
 
         chosen.diagonal[c] = _sum(columns, chosen.column[c], types.float64, term) + chosen.ridge[c]
@@ -149,9 +151,8 @@ def sweep(
         column, output = chosen.column[c], chosen.output[c]
         slope = chosen.gradient[c] + chosen.ridge[c] * (values[c] - chosen.origin[c])
         slope += _product(columns, column, output, response)
-        change = coordinate_step(
-            values[c], slope, chosen.diagonal[c] / _RELAXATION, chosen.lasso[c]
-        )
+        curvature = chosen.diagonal[c] / _RELAXATION
+        change = coordinate_step(values[c], slope, curvature, chosen.lasso[c])
         with when(change != 0.0):
             values[c] += change
             gain.value += chosen.diagonal[c] * change * change
@@ -224,7 +225,7 @@ def quadratic_form(response: _Response) -> Value:
             squares.value += simd.select(curvature > 0.0, change * change / curvature, 0.0)
         if response.totals is not None and response.weights is not None:
             total, weight = cells.read(response.totals), cells.read(response.weights)
-            spread = squares.value - _COUPLING * total * total
+            spread = squares.value - _coupling(response) * total * total
             squares.value = simd.select(weight > 0.0, spread / weight, 0.0)
         sums.value += squares.value
     return simd.sum_lanes(sums.value)

@@ -5,7 +5,6 @@ The batch's own weight would be the wrong divisor: a rare, heavy row would then 
 more than its one batch, and not as so many copies do.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -16,21 +15,16 @@ from fastclf._compute.routes import RouteChoice
 from fastclf._compute.simd import round_up
 from fastclf._compute.threads import cancel_flag, run_tasks
 from fastclf._data import Csr, Rows
-from fastclf.neural_network._kernels import losses
-from fastclf.neural_network._kernels.binary import GRADIENT_VECTORS
+from fastclf._data.rows import UNWEIGHTED
+from fastclf.neural_network import _packing
+from fastclf.neural_network._kernels import backward
 from fastclf.neural_network._kernels.epoch import COUNTER_SPACING, run_epoch
 from fastclf.neural_network._kernels.layout import STRIP_ROWS
-from fastclf.neural_network._kernels.step import Buffers, EpochRows, Optimiser, Schedule
-from fastclf.neural_network._packing import (
-    NS_PER_VECTOR,
-    Architecture,
-    Weights,
-    aligned_zeros,
-    as_inputs,
-    inputs_per_row,
-)
+from fastclf.neural_network._kernels.product import GRADIENT_VECTORS
+from fastclf.neural_network._kernels.step import Buffers, Epoch, EpochRows, Optimiser, Schedule
+from fastclf.neural_network._packing import NS_PER_VECTOR, Architecture, Weights, aligned_zeros
 
-LOSSES = {"log_loss": losses.LOG_LOSS, "squared_error": losses.SQUARED_ERROR}
+LOSSES = {"log_loss": backward.LOG_LOSS, "squared_error": backward.SQUARED_ERROR}
 _MOST_PASS_ROWS = 384
 _UPDATE_ROWS = 25  # updating a weight costs as much as this many rows of its gradient
 # What a thread must have to do in each pass and in each epoch, to repay meeting and waking.
@@ -38,7 +32,6 @@ _WORKER_PASS_NS = 25_000
 _WORKER_EPOCH_NS = 150_000
 _TASKS_PER_WORKER = 2
 _LONGEST_WAIT_NS = 30_000_000  # for Ctrl-C
-_NO_WEIGHTS = np.empty(0)
 
 
 class TrainingSet(NamedTuple):
@@ -81,49 +74,47 @@ class Backprop:
         moments: tuple[Array, ...] = (),
     ) -> None:
         self.weights, self.training, self.order = weights, training, order
-        self._inputs, given = as_inputs(training.X), training.row_weights
-        mean_weight = 1.0 if given is None else float(given[order].mean())
-        self._rows = EpochRows(
-            order, training.codes, _NO_WEIGHTS if given is None else given, mean_weight
-        )
-        self.n_batches = -(-len(order) // batch_rows)
-        self._schedule, self._is_long = self._make_schedule(batch_rows, n_threads)
-        self._buffers = self._allocate(moments)
-        self._counters = np.zeros((self._schedule.n_workers + 1) * COUNTER_SPACING, np.int64)
-        self.gradient = self._buffers.gradient
+        self.n_batches, given = -(-len(order) // batch_rows), training.row_weights
+        samples = EpochRows(order, training.codes, UNWEIGHTED, 1.0)
+        if given is not None:
+            samples = samples._replace(weights=given, mean_weight=float(given[order].mean()))
+        schedule, self._is_long = self._make_schedule(batch_rows, n_threads)
+        buffers, inputs = self._allocate(schedule, moments), _packing.as_inputs(training.X)
+        self._epoch = Epoch(weights.network, inputs, samples, buffers, schedule)
+        self._counters = np.zeros((schedule.n_workers + 1) * COUNTER_SPACING, np.int64)
+        self.gradient = buffers.gradient
         self.transpose_weights()
 
     def _make_schedule(self, batch_rows: int, n_threads: int) -> tuple[Schedule, bool]:
         shape, X = self.weights.shape, self.training.X
         # Each pass visits every weight, which a few sparse rows of a wide matrix would not repay.
-        most_rows = max(_MOST_PASS_ROWS, X.shape[1] if isinstance(self.training.X, Csr) else 0)
+        most_rows = max(_MOST_PASS_ROWS, X.shape[1] if isinstance(X, Csr) else 0)
         n_passes = -(-batch_rows // most_rows)
         pass_rows = -(-batch_rows // n_passes)
-        inputs = inputs_per_row(X)
         update_ns = _UPDATE_ROWS * NS_PER_VECTOR * shape.n_weights / simd.lanes(shape.dtype)
-        pass_ns = 3 * pass_rows * shape.forward_ns(inputs) + update_ns
+        pass_ns = 3 * pass_rows * shape.forward_ns(X) + update_ns
         epoch_ns = pass_ns * n_passes * self.n_batches
         n_workers = min(n_threads, choose_route(pass_ns, epoch_ns))
         per_worker = max(_TASKS_PER_WORKER, math.ceil(pass_ns / n_workers / _LONGEST_WAIT_NS / 2))
-        bounds = _row_bounds(
-            shape, pass_rows * inputs / X.shape[1], pass_rows, n_workers * per_worker
-        )
+        first_depth = pass_rows * _packing.inputs_per_row(X) / X.shape[1]
+        bounds = _row_bounds(shape, first_depth, pass_rows, n_workers * per_worker)
         loss, alpha = LOSSES[self.training.loss], float(self.training.alpha)
         schedule = Schedule(
             batch_rows, pass_rows, n_passes, n_workers, per_worker, bounds, loss, alpha
         )
         return schedule, epoch_ns / n_workers > _LONGEST_WAIT_NS
 
-    def _allocate(self, moments: tuple[Array, ...]) -> Buffers:
-        shape, schedule = self.weights.shape, self._schedule
-        unused = np.empty(0, shape.dtype)
-        row_size = shape.inner_values if isinstance(self.training.X, Csr) else shape.all_values
-        slack = GRADIENT_VECTORS * simd.lanes(shape.dtype)
+    def _allocate(self, schedule: Schedule, moments: tuple[Array, ...]) -> Buffers:
+        shape, lanes = self.weights.shape, simd.lanes(self.weights.flat)
+        unused, n_tasks = np.empty(0, shape.dtype), len(schedule.row_bounds) - 1
+        n_values = schedule.pass_rows * shape.values_per_row(self.training.X)
+        n_scores = round_up((self.weights.n_classes + lanes) * lanes, 32)  # whole cache lines
         keeps_gradient = schedule.passes_per_batch > 1 or not moments
         velocities, squares = (*moments, unused, unused)[:2]
         return Buffers(
-            values=simd.aligned_empty(schedule.pass_rows * row_size + slack, shape.dtype),
+            values=simd.aligned_empty(n_values + GRADIENT_VECTORS * lanes, shape.dtype),
             deltas=simd.aligned_empty(schedule.pass_rows * shape.inner_values, shape.dtype),
+            scores=simd.aligned_empty((n_tasks, n_scores), shape.dtype),
             transposed=aligned_zeros(shape.n_transposed, shape.dtype),
             pass_gradient=simd.aligned_empty(shape.n_weights, shape.dtype),
             gradient=shape.pack() if keeps_gradient else unused,
@@ -135,20 +126,18 @@ class Backprop:
 
     def transpose_weights(self) -> None:
         """Call this after changing the weights from outside."""
-        pairs = itertools.pairwise(self.weights.shape.layers[1:])
-        for coef, (below, layer) in zip(self.weights.coefs[1:], pairs, strict=True):
-            flat = self._buffers.transposed[layer.transposed_at :]
-            matrix = flat[: layer.width * below.weight_step].reshape(layer.width, -1)
-            matrix[:, : below.width] = coef.T
+        for coef, layer in zip(self.weights.coefs[1:], self.weights.shape.layers[2:], strict=True):
+            flat = self._epoch.buffers.transposed[layer.transposed_at :]
+            matrix = flat[: layer.width * layer.transposed_step].reshape(layer.width, -1)
+            matrix[:, : layer.depth] = coef.T
 
     def run(self, optimiser: Optimiser) -> float:
         """One epoch; return the batches' objectives, averaged by their numbers of rows."""
-        buffers, schedule, counters = self._buffers, self._schedule, self._counters
+        buffers, schedule, counters = self._epoch.buffers, self._epoch.schedule, self._counters
         for totals in (counters, buffers.losses, buffers.penalties):
             totals.fill(0)
-        work = self.weights.network, self._inputs, self._rows, buffers, schedule, optimiser
         run_tasks(
-            lambda worker, _: run_epoch(worker, counters, cancel_flag(), *work),
+            lambda worker, _: run_epoch(worker, counters, cancel_flag(), self._epoch, optimiser),
             schedule.n_workers,
             schedule.n_workers,
             long=self._is_long,

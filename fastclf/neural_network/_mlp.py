@@ -323,9 +323,8 @@ class MLPClassifier(FittedNetwork):
     ) -> Self:
         counts = row_weights(sample_weight, self.class_weight, self.classes_, codes)
         training = TrainingSet(X, codes, counts, self.loss, self.alpha)
-        options = _solve.SolverOptions(
-            *(getattr(self, name) for name in _solve.SolverOptions._fields)
-        )
+        names = _solve.TrainingOptions._fields
+        options = _solve.TrainingOptions._make(getattr(self, name) for name in names)
         random, n_threads = check_random_state(self.random_state), self._thread_count()
         weights, history = self._starting_weights(random), self._history()
         self._optimiser: dict[str, Any] | None

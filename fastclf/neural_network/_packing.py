@@ -1,7 +1,6 @@
 """Weights and data laid out as the kernels read them."""
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -38,12 +37,15 @@ class Architecture:
         # The input's values come last, so that buffers for sparse data can leave them out.
         self.inner_values = sum(value_steps[1:])
         self.all_values = sum(value_steps)
-        self.layers = [Layer(widths[0], value_steps[0], self.inner_values, 0, 0, 0, 0)]
+        self.layers = [Layer(widths[0], value_steps[0], self.inner_values)]
         self.n_weights = self.n_transposed = self.n_weight_rows = values_at = 0
         for width, value_step in zip(widths[1:], value_steps[1:], strict=True):
             below, step = self.layers[-1], self._padded(width)
-            starts = self.n_weights, self.n_transposed, self.n_weight_rows
-            self.layers.append(Layer(width, value_step, values_at, step, *starts))
+            weights = below.width, step, self.n_weights
+            transposed = below.weight_step, self.n_transposed
+            self.layers.append(
+                Layer(width, value_step, values_at, *weights, *transposed, self.n_weight_rows)
+            )
             values_at += value_step
             self.n_weights += (below.width + 1) * step
             self.n_transposed += round_up(width, 4) * below.weight_step
@@ -57,9 +59,12 @@ class Architecture:
         # Rows a large power of two apart would compete for a few sets of the cache.
         return (lines + (lines % 8 == 0)) * per_line
 
-    def forward_ns(self, inputs_per_row: float) -> float:
+    def values_per_row(self, X: Rows) -> int:
+        return self.inner_values if isinstance(X, Csr) else self.all_values
+
+    def forward_ns(self, X: Rows) -> float:
         """A rough cost of taking one row forward."""
-        depths = inputs_per_row, *self.widths[1:-1]
+        depths = inputs_per_row(X), *self.widths[1:-1]
         products = (
             (depth + 10) * count for depth, count in zip(depths, self.vectors[1:], strict=True)
         )
@@ -67,12 +72,11 @@ class Architecture:
 
     def matrices(self, flat: Array) -> list[Array]:
         """A view of each layer's weights, with the biases as the last row."""
-        return [
-            flat[layer.weights_at :][: (below.width + 1) * layer.weight_step].reshape(
-                -1, layer.weight_step
-            )[:, : layer.width]
-            for below, layer in itertools.pairwise(self.layers)
-        ]
+        views = []
+        for layer in self.layers[1:]:
+            padded = flat[layer.weights_at :][: (layer.depth + 1) * layer.weight_step]
+            views.append(padded.reshape(-1, layer.weight_step)[:, : layer.width])
+        return views
 
     def pack(self, matrices: Sequence[Array] | None = None) -> Array:
         """The reverse of `matrices`; zeros if none is given."""
@@ -98,10 +102,9 @@ class Weights:
         self.intercepts = tuple(matrix[-1] for matrix in matrices)
 
     def assign(self, coefs: Sequence[Array], intercepts: Sequence[Array]) -> None:
+        views = self.coefs + self.intercepts
         with np.errstate(over="ignore"):
-            for view, given in zip(
-                self.coefs + self.intercepts, (*coefs, *intercepts), strict=True
-            ):
+            for view, given in zip(views, (*coefs, *intercepts), strict=True):
                 view[...] = given
 
     def initialise(self, random: np.random.RandomState) -> None:

@@ -24,7 +24,7 @@ _RATE_CUT = 5
 _LEAST_DECREASE = 1e7 * np.finfo(np.float64).eps  # as in L-BFGS-B
 
 
-class SolverOptions(NamedTuple):
+class TrainingOptions(NamedTuple):
     """The estimator's parameters of the same names."""
 
     solver: str
@@ -67,7 +67,7 @@ class Momentum:
     n_rate_cuts: int = 0
 
 
-def _overflow(weights: Weights, options: SolverOptions) -> ValueError:
+def _overflow(weights: Weights, options: TrainingOptions) -> ValueError:
     cures = ["scale the features, for instance with sklearn.preprocessing.StandardScaler"]
     if options.solver != "lbfgs":
         cures.append(f"lower the learning rate (learning_rate_init={options.learning_rate_init})")
@@ -101,7 +101,7 @@ class _FullBatch:
 
 
 def fit_lbfgs(
-    weights: Weights, training: TrainingSet, options: SolverOptions, n_threads: int
+    weights: Weights, training: TrainingSet, options: TrainingOptions, n_threads: int
 ) -> tuple[float, int]:
     """Train `weights` in place on all rows at once; return the loss and the iterations."""
     objective, previous, shortfall = _FullBatch(weights, training, n_threads), math.inf, ""
@@ -141,7 +141,7 @@ def _penalised_as_copies(training: TrainingSet, order: Array, batch_size: int) -
 
 
 def _optimiser(
-    options: SolverOptions, history: History, momentum: Momentum, dtype: np.dtype
+    options: TrainingOptions, history: History, momentum: Momentum, dtype: np.dtype
 ) -> Optimiser:
     rate = float(options.learning_rate_init)
     if options.solver == "adam":
@@ -159,7 +159,7 @@ def _optimiser(
 def fit_stochastic(
     weights: Weights,
     training: TrainingSet,
-    options: SolverOptions,
+    options: TrainingOptions,
     history: History,
     momentum: Momentum,
     random: np.random.RandomState,

@@ -10,8 +10,7 @@ from fastclf._compute import Array, atomics
 from fastclf._compute.jit import helper, kernel
 from fastclf.neural_network._kernels.backward import propagate
 from fastclf.neural_network._kernels.denormals import restore_mode, start_flushing
-from fastclf.neural_network._kernels.layout import Inputs, Network
-from fastclf.neural_network._kernels.step import Buffers, EpochRows, Optimiser, Schedule
+from fastclf.neural_network._kernels.step import Epoch, Optimiser
 from fastclf.neural_network._kernels.update import update
 
 COUNTER_SPACING = 16  # no two counters share a cache line
@@ -43,19 +42,12 @@ def _wait_for(counters: Array, n_finished: int, cancel: Array) -> None:
 
 @kernel
 def run_epoch(
-    worker: int,
-    counters: Array,
-    cancel: Array,
-    network: Network,
-    rows: Inputs,
-    samples: EpochRows,
-    buffers: Buffers,
-    schedule: Schedule,
-    optimiser: Optimiser,
+    worker: int, counters: Array, cancel: Array, epoch: Epoch, optimiser: Optimiser
 ) -> None:
     """Work until the epoch is over; `counters` start as zeros."""
+    schedule = epoch.schedule
     n_tasks = schedule.n_workers * schedule.tasks_per_worker
-    n_batches = (len(samples.order) + schedule.batch_rows - 1) // schedule.batch_rows
+    n_batches = (len(epoch.samples.order) + schedule.batch_rows - 1) // schedule.batch_rows
     mode = start_flushing()
     while not atomics.is_cancelled(cancel):
         phase = atomics.read(counters, 0) // n_tasks
@@ -66,8 +58,8 @@ def run_epoch(
             _wait_for(counters, (phase + 1) * n_tasks, cancel)
             continue
         if phase & 1:
-            update(phase >> 1, task, network, rows, samples, buffers, schedule, optimiser)
+            update(phase >> 1, task, epoch, optimiser)
         else:
-            propagate(phase >> 1, task, network, rows, samples, buffers, schedule)
+            propagate(phase >> 1, task, epoch)
         atomics.fetch_add(counters, 0, 1)
     restore_mode(mode)

@@ -5,58 +5,33 @@ import math
 from collections.abc import Callable
 
 from fastclf._compute import simd, vmath
+from fastclf._compute.lanes import transpose
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Memory, Operand, Value
-from fastclf.neural_network._kernels.binary import unit_logits
-from fastclf.neural_network._kernels.layout import (
-    LINE_BYTES,
-    LOGISTIC,
-    RELU,
-    TANH,
-    Inputs,
-    Matrix,
-    Network,
-    SampleBlock,
-    last_index,
-    like_weights,
-    read_layer,
-)
-from fastclf.neural_network._kernels.product import (
-    add_scaled_row,
-    multiply,
-    nonzeros,
-    take_if_shared,
-)
+from fastclf.neural_network._kernels import layout
+from fastclf.neural_network._kernels.layout import Inputs, Matrix, Network, SampleBlock, read_layer
+from fastclf.neural_network._kernels.product import add_scaled_row, multiply, unit_logits
 
 RowOf = Callable[[Value], Value]  # from a position in the block to a row of the data
 _PREFETCH_LINES = 32  # how far ahead shuffled rows are asked for
+_SQUASHINGS = {layout.TANH: vmath.tanh, layout.LOGISTIC: lambda x: 1.0 / (1.0 + vmath.exp(-x))}
 
 
-def _logistic(x: Value) -> Value:
-    return 1.0 / (1.0 + vmath.exp(-x))
+def rectifier_floors(like: Memory, is_rectified: Operand) -> Value:
+    """The rectifier is fused into every product; with a floor of -inf it does nothing."""
+    return simd.splat(like, simd.select(is_rectified, 0.0, -math.inf))
 
 
-def rectifier_floor(is_rectified: Operand) -> Value:
-    """The rectifier is fused into every product; with this floor it can do nothing."""
-    return simd.select(is_rectified, 0.0, -math.inf)
-
-
-def _rectifier(floors: Value) -> Callable[[Value, Index], Value]:
-    return lambda total, at: simd.maximum(floors, total)
-
-
-def _copy_rows(
-    source: Memory, row_of: RowOf, count: Index, width: Index, out: Matrix, probe: Variable
-) -> None:
-    lanes = simd.lanes(out.array)
+def _copy_rows(source: Memory, row_of: RowOf, out: Matrix, probe: Variable) -> None:
+    lanes, count, width = simd.lanes(out.array), out.n_rows, out.width
     whole = width & -lanes
 
-    def keep(row: Value, column: Value, vector: Value) -> None:
+    def keep(row: Value, column: Index, vector: Value) -> None:
         vector = simd.convert(vector, out.array)
-        probe.value = probe.value + vector * 0.0
+        probe.value += vector * 0.0
         out.store(row, column, vector)
 
-    per_line = LINE_BYTES * 8 // source.dtype.bitwidth
+    per_line = layout.LINE_BYTES * 8 // source.dtype.bitwidth
     rows_ahead = _PREFETCH_LINES // (width // per_line + 2) + 1
     for row in loop(0, simd.minimum(rows_ahead, count)):
         for column in loop(0, simd.minimum(width + per_line, _PREFETCH_LINES * per_line), per_line):
@@ -76,24 +51,51 @@ def _copy_rows(
         out.array[out.at(row, width)] = 1.0
 
 
-def _sparse_layer(
+def _layer(
+    network: Network[Memory],
+    index: Value,
     rows: Inputs[Memory],
     row_of: RowOf,
-    shape: tuple[Index, Index, Index],
-    weights: Matrix,
-    floor: Value,
-    out: Matrix,
+    block: SampleBlock,
+    values: Memory,
     probe: Variable,
+    training: bool,
 ) -> None:
-    count, depth, width = shape
-    for row in loop(0, count):
-        for column in out.vector_columns(width):
-            out.store(row, column, weights.load(depth, column))
-        for feature, number in nonzeros(rows, row_of(row)):
-            probe.value = probe.value + simd.convert(number, out.array) * 0.0
-            add_scaled_row(out.from_row(row), number, weights.from_row(feature), width)
-        for column in out.vector_columns(width):
-            out.store(row, column, simd.maximum(floor, out.load(row, column)))
+    layer, is_hidden = read_layer(network, index), index < layout.last_index(network)
+    inputs, out = block.of(values, read_layer(network, index - 1)), block.of(values, layer)
+    weights = layer.weights(network.weights)
+    floors = rectifier_floors(values, is_hidden & (network.activation == layout.RELU))
+    reads_sparse = (rows.starts.size > 0) & (index == 1)
+    with when(reads_sparse):
+        for row in loop(0, out.n_rows):
+            for column in out.columns():
+                out.store(row, column, weights.load(layer.depth, column))
+            for feature, number in layout.nonzeros(rows, row_of(row)):
+                probe.value += simd.convert(number, values) * 0.0
+                add_scaled_row(out, row, number, weights, feature)
+            for column in out.columns():
+                out.store(row, column, simd.maximum(floors, out.load(row, column)))
+    # The first layer keeps one order of addition, for dense and sparse input alike.
+    is_unit = ~is_hidden & (layer.width == 1) & (index > 1)
+    with when(is_unit):
+        unit_logits(out, inputs, weights)
+    in_tiles = functools.partial(
+        multiply, out, inputs, weights, biased=True, finish=lambda x, _: simd.maximum(floors, x)
+    )
+    takes_tiles = ~(reads_sparse | is_unit)
+    if not training:  # a full tile would be wasted on a request for one row
+        with when(takes_tiles & (block.n_rows == 1)):
+            in_tiles(height=1)
+        takes_tiles &= block.n_rows > 1
+    with when(takes_tiles):
+        in_tiles()
+    for code, function in _SQUASHINGS.items():
+        with when(is_hidden & (network.activation == code)):
+            for row, column in out.vectors():
+                out.store(row, column, function(out.load(row, column)))
+    if training:
+        for row in loop(0, block.n_rows):
+            values[out.at(row, layer.width)] = 1.0
 
 
 def forward(
@@ -104,54 +106,26 @@ def forward(
     values: Memory,
     *,
     training: bool,
-) -> Value:
-    """Fill `values` up to the logits. Return a vector with NaN if an input is not finite."""
-    probe = Variable(simd.splat(values, 0))
-    is_sparse = rows.starts.size > 0
-    features = read_layer(network, 0)
+) -> tuple[Matrix, Value]:
+    """Fill `values`. Return the logits, and a vector with NaN if an input is not finite."""
+    probe, last = Variable(simd.splat(values, 0)), layout.last_index(network)
     for source in (rows.singles, rows.doubles):
-        with when(~is_sparse & (source.size > 0)):
-            inputs = block.of(values, features)
-            _copy_rows(source, row_of, block.n_rows, features.width, inputs, probe)
+        with when((rows.starts.size == 0) & (source.size > 0)):
+            _copy_rows(source, row_of, block.of(values, read_layer(network, 0)), probe)
+    for index in loop(1, last + 1):
+        _layer(network, index, rows, row_of, block, values, probe, training)
+    return block.of(values, read_layer(network, last)), probe.value
 
-    for index in loop(1, last_index(network) + 1):
-        below, layer = read_layer(network, index - 1), read_layer(network, index)
-        inputs, out = block.of(values, below), block.of(values, layer)
-        weights = like_weights(network.weights, layer)
-        shape = block.n_rows, below.width, layer.width
-        is_hidden = index < last_index(network)
-        floor = rectifier_floor(is_hidden & (network.activation == RELU))
-        reads_sparse = is_sparse & (index == 1)
-        with when(reads_sparse):
-            _sparse_layer(rows, row_of, shape, weights, floor, out, probe)
-        dense_layer = functools.partial(
-            multiply,
-            out,
-            inputs,
-            weights,
-            shape,
-            biased=True,
-            prepare=take_if_shared(out, block),
-            finish=_rectifier(simd.splat(values, floor)),
-        )
-        # The first layer keeps one order of addition, for dense and sparse input alike.
-        is_unit = ~is_hidden & (layer.width == 1) & (index > 1)
-        with when(is_unit):
-            unit_logits(out, inputs, weights, block.n_rows, below.width)
-        takes_tiles = ~(reads_sparse | is_unit)
-        if not training:  # a full tile would be wasted on a request for one row
-            with when(takes_tiles & (block.n_rows == 1)):
-                dense_layer(height=1)
-            takes_tiles &= block.n_rows > 1
-        with when(takes_tiles):
-            dense_layer()
 
-        for code, function in ((TANH, vmath.tanh), (LOGISTIC, _logistic)):
-            with when(is_hidden & (network.activation == code)):
-                for row, column in out.vectors(block.n_rows, layer.width):
-                    out.store(row, column, function(out.load(row, column)))
-        if training:
-            with when(is_hidden):
-                for row in loop(0, block.n_rows):
-                    values[out.at(row, layer.width)] = 1.0
-    return probe.value
+def to_scores(logits: Matrix, n_classes: Index, scores: Memory, stride: int) -> None:
+    """Lay the logits out for `softmax`, a line for each class. The first of two has logit zero.
+
+    The last sample fills the spare lanes, and up to a vector's worth of further lines is spoilt.
+    """
+    lanes = simd.lanes(scores)
+    for top in loop(0, logits.n_rows, lanes):
+        simd.store(scores, top, simd.splat(scores, 0))
+        rows = [simd.minimum(top + lane, logits.n_rows - 1) for lane in range(lanes)]
+        for unit in loop(0, logits.width, lanes):
+            for k, line in enumerate(transpose([logits.load(row, unit, lanes) for row in rows])):
+                simd.store(scores, (n_classes - logits.width + unit + k) * stride + top, line)

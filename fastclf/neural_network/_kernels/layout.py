@@ -4,13 +4,53 @@ from collections.abc import Iterator
 from typing import Generic, NamedTuple
 
 from fastclf._compute import simd
-from fastclf._compute.tracing import loop
-from fastclf._compute.values import Cells, Index, Memory, Operand, Value
+from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.values import Cells, Index, Memory, Value
 
 IDENTITY, LOGISTIC, TANH, RELU = range(4)
 # Weights are shared out in strips: a whole number of tiles and of 4 x 4 transpositions.
 STRIP_ROWS = 12
 LINE_BYTES = 64
+
+
+class Matrix(NamedTuple):
+    """For traced code: a matrix within a flat array, whose rows are padded to whole vectors."""
+
+    array: Memory
+    start: Index
+    n_rows: Index
+    width: Index
+    row_step: Index
+    column_step: Index = 1
+
+    def at(self, row: Index, column: Index = 0) -> Index:
+        return self.start + row * self.row_step + column * self.column_step
+
+    def cell(self, row: Index, column: Index = 0) -> Value:
+        return self.array[self.at(row, column)]
+
+    def load(self, row: Index, column: Index, width: int | None = None) -> Value:
+        return simd.load(self.array, self.at(row, column), width)
+
+    def store(self, row: Index, column: Index, vector: Value) -> None:
+        simd.store(self.array, self.at(row, column), vector)
+
+    def rows(self, top: Index, count: Index) -> "Matrix":
+        return self._replace(start=self.at(top), n_rows=count)
+
+    def transposed(self) -> "Matrix":
+        array, start, n_rows, width, row_step, column_step = self
+        return Matrix(array, start, width, n_rows, column_step, row_step)
+
+    def columns(self) -> Iterator[Value]:
+        """Loop over the columns at which a row's vectors start."""
+        return loop(0, self.width, simd.lanes(self.array))
+
+    def vectors(self) -> Iterator[tuple[Value, Value]]:
+        """Loop over the row and column of each vector."""
+        for row in loop(0, self.n_rows):
+            for column in self.columns():
+                yield row, column
 
 
 class Layer(NamedTuple):
@@ -23,10 +63,19 @@ class Layer(NamedTuple):
     width: int
     value_step: int
     values_at: int  # for each sample that the buffer holds
-    weight_step: int
-    weights_at: int
-    transposed_at: int
-    first_row: int  # in a numbering of all layers' rows of weights
+    depth: int = 0  # the units below
+    weight_step: int = 0
+    weights_at: int = 0
+    transposed_step: int = 0
+    transposed_at: int = 0
+    first_row: int = 0  # in a numbering of all layers' rows of weights
+
+    def weights(self, array: Memory) -> Matrix:
+        """In any array laid out like the weights; the biases follow the last row."""
+        return Matrix(array, self.weights_at, self.depth, self.width, self.weight_step)
+
+    def transposed(self, array: Memory) -> Matrix:
+        return Matrix(array, self.transposed_at, self.width, self.depth, self.transposed_step)
 
 
 class Network(NamedTuple, Generic[Cells]):
@@ -50,69 +99,31 @@ class Inputs(NamedTuple, Generic[Cells]):
     starts: Cells
 
 
-class Matrix(NamedTuple):
-    """For traced code: a matrix within a flat array."""
-
-    array: Memory
-    start: Index
-    row_step: Index
-    column_step: Index = 1
-
-    def at(self, row: Index, column: Index = 0) -> Index:
-        return self.start + row * self.row_step + column * self.column_step
-
-    def load(self, row: Index, column: Index, width: int | None = None) -> Value:
-        return simd.load(self.array, self.at(row, column), width)
-
-    def first_of(self, row: Index) -> Value:
-        return self.array[self.at(row)]
-
-    def store(self, row: Index, column: Index, vector: Value) -> None:
-        simd.store(self.array, self.at(row, column), vector)
-
-    def from_row(self, row: Index) -> "Matrix":
-        return self._replace(start=self.at(row))
-
-    def transposed(self) -> "Matrix":
-        return self._replace(row_step=self.column_step, column_step=self.row_step)
-
-    def vector_columns(self, width: Index) -> Iterator[Value]:
-        """Loop over the columns at which a row's vectors start."""
-        return loop(0, width, simd.lanes(self.array))
-
-    def vectors(self, n_rows: Index, width: Index) -> Iterator[tuple[Value, Value]]:
-        """Loop over the row and column of each vector."""
-        for row in loop(0, n_rows):
-            for column in self.vector_columns(width):
-                yield row, column
-
-
 class SampleBlock(NamedTuple):
     """For traced code: `n_rows` consecutive samples in buffers that hold `capacity`."""
 
     capacity: Index
     first: Index
     n_rows: Index
-    is_shared: Operand = False  # whether other threads read the buffers
 
     def of(self, buffer: Memory, layer: Layer) -> Matrix:
-        return Matrix(buffer, self.capacity * layer.values_at, layer.value_step).from_row(
-            self.first
-        )
-
-
-def keep_first(vector: Value, count: Index, filler: float = 0.0) -> Value:
-    return simd.select(simd.first_lanes(vector, count), vector, filler)
+        start = self.capacity * layer.values_at + self.first * layer.value_step
+        return Matrix(buffer, start, self.n_rows, layer.width, layer.value_step)
 
 
 def read_layer(network: Network[Memory], index: Index) -> Layer:
-    n_fields = len(Layer._fields)
-    return Layer._make(network.layers[index, field] for field in range(n_fields))
+    return Layer._make(network.layers[index, field] for field in range(len(Layer._fields)))
 
 
 def last_index(network: Network[Memory]) -> Value:
     return network.layers.shape[0] - 1
 
 
-def like_weights(array: Memory, layer: Layer) -> Matrix:
-    return Matrix(array, layer.weights_at, layer.weight_step)
+def nonzeros(rows: Inputs[Memory], row: Value) -> Iterator[tuple[Value, Value]]:
+    """Loop over the column and the float64 value of each stored cell in a sparse row."""
+    for cell in loop(rows.starts[row], rows.starts[row + 1]):
+        number = Variable(0.0)
+        for source in (rows.singles, rows.doubles):
+            with when(source.size > 0):
+                number.value = source[cell]
+        yield rows.columns[cell], number.value

@@ -6,6 +6,7 @@ from numba.core import types
 
 from fastclf._compute import simd
 from fastclf._compute.values import Cells, Index, Memory, Operand, Value, cast
+from fastclf.neural_network._kernels.layout import Inputs, Network
 
 GRADIENT_ONLY, SGD, ADAM = range(3)
 
@@ -20,6 +21,7 @@ class EpochRows(NamedTuple, Generic[Cells]):
 class Buffers(NamedTuple, Generic[Cells]):
     values: Cells
     deltas: Cells  # derivatives of the loss by the values before activation
+    scores: Cells  # for each task, what `to_scores` makes of one vector of samples
     transposed: Cells  # the weights, for the backward pass
     pass_gradient: Cells
     gradient: Cells  # summed over a batch's passes
@@ -44,6 +46,14 @@ class Schedule(NamedTuple, Generic[Cells]):
     alpha: Operand
 
 
+class Epoch(NamedTuple, Generic[Cells]):
+    network: Network[Cells]
+    rows: Inputs[Cells]
+    samples: EpochRows[Cells]
+    buffers: Buffers[Cells]
+    schedule: Schedule[Cells]
+
+
 class Optimiser(NamedTuple):
     solver: Index = GRADIENT_ONLY
     rate: Operand = 0.0
@@ -66,7 +76,8 @@ class Pass(NamedTuple):
     batch_weight: Value  # as expected of so many rows
 
 
-def locate_pass(number: Value, samples: EpochRows[Memory], schedule: Schedule[Memory]) -> Pass:
+def locate_pass(number: Value, epoch: Epoch[Memory]) -> Pass:
+    samples, schedule = epoch.samples, epoch.schedule
     batch = number // schedule.passes_per_batch
     part = number - batch * schedule.passes_per_batch
     batch_start = batch * schedule.batch_rows

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.threads import run_tasks
-from fastclf._data import Dense, Rows
+from fastclf._data import Rows
 from fastclf._linear.dual import DualSolution, project_rows, solve_dual, squared_norms
 from fastclf.svm import _routes
 from fastclf.svm._bases import Basis, FeatureMap, find_landmarks
@@ -19,7 +19,7 @@ from fastclf.svm._kernels.platt import N_FOLDS
 from fastclf.svm._kernels.smo import carry_over
 from fastclf.svm._newton import MOST_STEPS, Newton, NewtonFailed, Sample, Start
 from fastclf.svm._routes import PairRoute, PairShape, choose_route
-from fastclf.svm._smo import DualProblem, DualSolver, Outcome, balance
+from fastclf.svm._smo import DualOutcome, DualSolver, KernelProblem, balance
 
 _NARROWEST = 1e-10
 _PILOT_ROWS = 128  # of each class
@@ -34,7 +34,7 @@ class BinaryProblem:
         self.solver, self.weights, self.n_positive = solver, weights, n_positive
         self.signs = np.ones(len(rows))
         self.signs[n_positive:] = -1
-        self.problem = DualProblem.at_zero(rows, self.signs)
+        self.problem = KernelProblem.at_zero(rows, self.signs)
         self.C = self.largest_cost = 0.0
         self.costs = self.signs
         self.basis: Basis | None = None
@@ -42,7 +42,7 @@ class BinaryProblem:
         self.descent: DualSolution | None = None  # if coordinate descent gave the last solution
         self.may_use_newton = self.may_descend = True  # until they fail
 
-    def solve(self, C: float) -> tuple[Outcome, int]:
+    def solve(self, C: float) -> tuple[DualOutcome, int]:
         """Solve for a C no smaller than the last, starting from that solution; name the route."""
         solver, problem, growth = self.solver, self.problem, C / self.C if self.C else math.inf
         self._set_bounds(C)
@@ -113,7 +113,7 @@ class BinaryProblem:
         counts = [len(part) for part in parts]
         chosen, copies = np.concatenate(parts), np.repeat(np.ptp(spans, axis=1) / counts, counts)
         signs, costs = self.signs[chosen], self.costs[chosen] * copies
-        pilot = DualProblem.at_zero(self.problem.rows[chosen], signs)
+        pilot = KernelProblem.at_zero(self.problem.rows[chosen], signs)
         pilot.dual.upper[:], pilot.dual.lower[:] = costs * (signs > 0), -costs * (signs < 0)
         options = self.solver.options._replace(tol=0.1, max_iter=2 * len(chosen))
         solver = DualSolver(self.solver.gram, options, 1, self.solver.report)
@@ -131,7 +131,7 @@ class BinaryProblem:
         assert isinstance(gram, DenseGram)
         centred = gram.rows.take(rows)
         np.subtract(centred.values, gram.origin, out=centred.values)
-        return Dense(centred.values), squared_norms(centred), np.arange(len(rows))
+        return centred, squared_norms(centred), np.arange(len(rows))
 
     def _run_descent(self, costs: Array, tol: float, passes: int) -> DualSolution:
         (X, norms, rows), last = self._linear_rows, self.descent

@@ -17,7 +17,7 @@ from fastclf._data.rows import as_rows, contiguous
 from fastclf._linear.dual import project_rows, squared_norms
 from fastclf._typing import Sparse
 from fastclf.svm._dense import ALL_ROWS, DenseGram, Form, single_sum, typical_row
-from fastclf.svm._function import RESCALE, Kernel
+from fastclf.svm._function import RESCALE, KernelSpec
 from fastclf.svm._kernels import blocks, votes
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, KernelSums
 from fastclf.svm._kernels.panels import Points
@@ -187,7 +187,7 @@ class PrecomputedDecider(Decider):
 
 
 class SparseDecider(Decider):
-    def __init__(self, dual: Array, starts: Array, kernel: Kernel, vectors: Csr) -> None:
+    def __init__(self, dual: Array, starts: Array, kernel: KernelSpec, vectors: Csr) -> None:
         super().__init__(dual, starts)
         self.kernel, self.vectors, self.columns = kernel, vectors, None
         if vectors.n_columns > _MOST_COLUMNS:
@@ -245,7 +245,7 @@ class SparseDecider(Decider):
 
 
 class DenseDecider(Decider):
-    def __init__(self, dual: Array, starts: Array, kernel: Kernel, vectors: Array) -> None:
+    def __init__(self, dual: Array, starts: Array, kernel: KernelSpec, vectors: Array) -> None:
         super().__init__(dual, starts)
         self.kernel, self.function, self.row_dual = kernel, kernel.compiled(), dual
         if kernel.name == "linear":  # the weight vectors stand in for the support vectors
@@ -362,7 +362,7 @@ class DenseDecider(Decider):
 
 
 def make_decider(
-    kernel: Kernel, dual: Array, starts: Array, vectors: Array | Sparse, support: Array
+    kernel: KernelSpec, dual: Array, starts: Array, vectors: Array | Sparse, support: Array
 ) -> Decider:
     if kernel.name == "precomputed":
         return PrecomputedDecider(dual, starts, support.astype(np.int64))

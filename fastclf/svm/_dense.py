@@ -9,7 +9,7 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty
 from fastclf._data import Dense
-from fastclf.svm._function import MOST_ROUNDING, Kernel, KernelRows, gaussian_rounding
+from fastclf.svm._function import MOST_ROUNDING, KernelRows, KernelSpec, gaussian_rounding
 from fastclf.svm._kernels import functions, panels
 from fastclf.svm._kernels.functions import BLOCK_SOURCES, Function, KernelSums
 from fastclf.svm._kernels.panels import Points, panel_width
@@ -59,16 +59,12 @@ class Form(NamedTuple):
         """out[output, i] = that output's terms at `rows[i]`."""
         width = panel_width(self.dtype)
 
-        def scratch() -> tuple[Array, Array, Array]:
-            lines = aligned_empty((BLOCK_SOURCES + sources.shape[1], width), self.dtype)
-            return lines[BLOCK_SOURCES:], lines[:BLOCK_SOURCES], np.empty((len(out), width))
+        def expand(start: int, stop: int) -> None:
+            block = aligned_empty((BLOCK_SOURCES + sources.shape[1], width), self.dtype)
+            sums, targets = np.empty((len(out), width)), (self.points, rows, start, stop)
+            functions.expand(self.function, *targets, sources, terms, block, sums, out)
 
-        def expand(start: int, stop: int, space: tuple[Array, Array, Array]) -> None:
-            span = start, stop
-            functions.expand(self.function, self.points, rows, span, sources, terms, space, out)
-
-        row_ns = (len(sources) + 16) * self.value_ns()
-        map_panels(expand, out.shape[1], row_ns, n_threads, scratch, width)
+        map_panels(expand, out.shape[1], (len(sources) + 16) * self.value_ns(), n_threads, width)
         return out
 
     def fill(self, sources: Array, slots: Array, packed: Array, out: Array, n_threads: int) -> None:
@@ -79,7 +75,7 @@ class Form(NamedTuple):
             block, part = aligned_empty((BLOCK_SOURCES, width), self.dtype), packed[start:stop]
             functions.fill_rows(self.function, gathered, slots, part, start * width, block, out)
 
-        map_panels(fill, len(packed), len(slots) * width * self.value_ns(), n_threads, multiple=1)
+        map_panels(fill, len(packed), len(slots) * width * self.value_ns(), n_threads, 1)
 
 
 def single_sum(coefficients: Array) -> KernelSums:
@@ -97,7 +93,7 @@ def typical_row(X: Array) -> Array:
 
 
 class DenseGram:
-    def __init__(self, kernel: Kernel, X: Array, n_threads: int) -> None:
+    def __init__(self, kernel: KernelSpec, X: Array, n_threads: int) -> None:
         self.kernel, self.X, self.rows, self.n_threads = kernel, X, Dense(X), n_threads
         self.prefers_blocks = X.shape[1] < _BLOCK_COLUMNS
         self.value_cost = 1 + X.shape[1] / 12  # in SMO steps per row of the kernel

@@ -1,7 +1,6 @@
 """The predicting half of `SVC`: everything that reads its fitted attributes."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -33,14 +32,9 @@ from fastclf._estimator.state import (
     expect,
 )
 from fastclf._typing import MatrixLike, Sparse
-from fastclf.svm._decision import (
-    TOURNAMENT_CLASSES,
-    Decider,
-    linear_weights,
-    make_decider,
-    raise_overflow,
-)
-from fastclf.svm._function import Kernel
+from fastclf.svm import _decision
+from fastclf.svm._decision import Decider
+from fastclf.svm._function import KernelSpec
 from fastclf.svm._kernels import platt, votes
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
@@ -48,16 +42,11 @@ MAX_DEGREE = 2**31 - 1
 _FLOAT64 = np.dtype(np.float64)
 
 
-def as_configured(matrix: Array | Sparse) -> Sparse:
-    """As CSR, of the kind that scikit-learn's `sparse_interface` asks for."""
-    return csr_type()(matrix)
-
-
 def _as_dense(matrix: Array | Sparse) -> Array:
     return matrix.toarray() if isinstance(matrix, sparse.sparray | sparse.spmatrix) else matrix
 
 
-def _count_rows(X: Any) -> int:
+def _count_rows(X: MatrixLike) -> int:
     """Of a callable kernel's input, which may be any sequence."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
@@ -105,7 +94,7 @@ class FittedSVC(Classifier):
         violation_=Floats("pairs", least=0, inf=True),
         fit_status_=rules.integer(0, 1),
         _kernel=Record(
-            Kernel,
+            KernelSpec,
             name=rules.one_of(*KERNELS),
             gamma=rules.real(0),
             coef0=rules.real(),
@@ -120,7 +109,7 @@ class FittedSVC(Classifier):
     dual_coef_: Array | Sparse
     intercept_: Array
     shape_fit_: tuple[int, ...]
-    _kernel: Kernel  # as fitted, whatever `set_params` has done since
+    _kernel: KernelSpec  # as fitted, whatever `set_params` has done since
     _sigmoids: Array
     _training_input: MatrixLike | None  # a callable kernel's: all rows, or the support vectors
 
@@ -164,7 +153,7 @@ class FittedSVC(Classifier):
         if given is not None and (n_given := _count_rows(given)) != self.shape_fit_[0]:
             expect(n_given == len(columns), "the kernel's input holds the support vectors")
             columns = columns.argsort().argsort()
-        decider = make_decider(
+        decider = _decision.make_decider(
             self._kernel,
             -dual if len(dual) == 1 else dual,
             np.append(0, np.cumsum(self.n_support_, dtype=np.int64)),
@@ -221,7 +210,7 @@ class FittedSVC(Classifier):
         def convert(values: Array, span: slice) -> None:
             values += intercepts[:, None]
             if not np.isfinite(values).all():
-                raise_overflow()
+                _decision.raise_overflow()
             finish(values, out[span])
 
         if (values := decider.quick_values(rows)) is not None:
@@ -277,7 +266,7 @@ class FittedSVC(Classifier):
             if decider.n_classes > 2:
                 return decode_labels(self.classes_, self.decision_function(X).argmax(axis=1))
         rows, intercepts = self._read_queries(X, decider), self._intercepts(decider.n_pairs)
-        if decider.n_classes >= TOURNAMENT_CLASSES:
+        if decider.n_classes >= _decision.TOURNAMENT_CLASSES:
             self._check_finite(rows)
             return decode_labels(self.classes_, decider.tournament(rows, intercepts, self.n_jobs))
         if (values := decider.quick_values(rows)) is not None:
@@ -332,12 +321,10 @@ class FittedSVC(Classifier):
             raise AttributeError("coef_ is only available when using a linear kernel")
         coefficients, vectors = self._decider().coefficients, self.support_vectors_
         coefficients = -coefficients if coefficients.shape[0] == 1 else coefficients
-        is_dense = isinstance(vectors, np.ndarray)
-        weights = (
-            linear_weights(coefficients, vectors)
-            if is_dense
-            else as_configured(coefficients @ vectors)
-        )
+        if isinstance(vectors, np.ndarray):
+            weights = _decision.linear_weights(coefficients, vectors)
+        else:
+            weights = csr_type()(coefficients @ vectors)
         _freeze(weights)
         return weights
 

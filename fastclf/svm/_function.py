@@ -15,7 +15,7 @@ MOST_ROUNDING = 0.02  # of a kernel value in float32
 Fill: TypeAlias = Callable[[Array, Array, Array, int], None]  # wanted, slots, cache, threads
 
 
-class Kernel(NamedTuple):
+class KernelSpec(NamedTuple):
     name: str
     gamma: float
     coef0: float

@@ -13,8 +13,8 @@ from fastclf._data import Csr, Dense, Rows
 from fastclf._data.inverted import PANEL
 from fastclf._linear.dual import combine_rows, project_rows, squared_norms
 from fastclf.svm._dense import DenseGram
-from fastclf.svm._function import Kernel, KernelRows
-from fastclf.svm._kernels import blocks, panels
+from fastclf.svm._function import KernelRows, KernelSpec
+from fastclf.svm._kernels import blocks
 from fastclf.svm._series import Series
 from fastclf.svm._sparse import BLOCK_CELLS, SparseKernel, compressed, sparse_rounding
 
@@ -56,7 +56,7 @@ class _BlockGram:
 
 
 class PrecomputedGram(_BlockGram):
-    def __init__(self, kernel: Kernel, matrix: Array) -> None:
+    def __init__(self, kernel: KernelSpec, matrix: Array) -> None:
         self.kernel, self.matrix = kernel, matrix
 
     def among(self, rows: Array, rough: bool = False, sources: Array | None = None) -> KernelRows:
@@ -69,7 +69,7 @@ class PrecomputedGram(_BlockGram):
 
 
 class SparseGram(_BlockGram):
-    def __init__(self, kernel: Kernel, rows: Csr, n_threads: int) -> None:
+    def __init__(self, kernel: KernelSpec, rows: Csr, n_threads: int) -> None:
         self.kernel, self.rows, self.squares = kernel, rows, squared_norms(rows, n_threads)
         self.rough = sparse_rounding(kernel, rows, self.squares)
 
@@ -98,7 +98,7 @@ class SparseGram(_BlockGram):
 Gram: TypeAlias = DenseGram | SparseGram | PrecomputedGram
 
 
-def make_gram(kernel: Kernel, X: Rows, n_pairs: int, n_threads: int) -> Gram:
+def make_gram(kernel: KernelSpec, X: Rows, n_pairs: int, n_threads: int) -> Gram:
     if kernel.name == "precomputed":
         return PrecomputedGram(kernel, X.to_array())
     X = compressed(X)
@@ -119,22 +119,27 @@ def kernel_block(gram: Gram, sources: Array, rows: Array, n_threads: int) -> Arr
 
 def cell_variance(X: Rows, weights: Array | None, n_threads: int) -> float:
     """The variance of all cells; NaN if they differ but it is not a normal float64."""
-    (n_rows, n_columns), n_cells = X.shape, math.prod(X.shape)
+    n_columns, n_cells = X.shape[1], math.prod(X.shape)
     values = X.values.reshape(-1) if isinstance(X, Dense) else X.data
     # A heavy row lies near the mean, so the sums about one of its cells hardly cancel.
     heaviest = 0 if weights is None else int(weights.argmax())
     shift = float(values[heaviest * n_columns]) if len(values) == n_cells else 0.0
-    if weights is None:
-        starts = np.append(np.arange(0, len(values) or 1, 4096), len(values))
-        shares = np.ones(len(starts) - 1)
-    else:
-        starts = np.arange(n_rows + 1) * n_columns if isinstance(X, Dense) else X.indptr
-        shares = weights / weights.mean()
+    shares = None if weights is None else weights / weights.mean()
 
-    def measure(start: int, stop: int) -> tuple[float, float, float]:
-        return panels.moments(values, starts[start:], shares[start:stop], shift)
+    @np.errstate(all="ignore")
+    def measure(start: int, stop: int) -> tuple[float, float, bool]:
+        rows = X.take(slice(start, stop))
+        cells = rows.values.reshape(-1) if isinstance(rows, Dense) else rows.data
+        counted = deviations = np.subtract(cells, shift, dtype=np.float64)
+        if shares is not None:
+            lengths = n_columns if isinstance(rows, Dense) else np.diff(rows.indptr)
+            counted = deviations * shares[start:stop].repeat(lengths)
+        squares = float(np.einsum("i,i", counted, deviations))
+        return float(np.einsum("i->", counted)), squares, bool(squares or deviations.any())
 
-    parts = map_rows(measure, len(shares), 2 + 0.1 * len(values) / len(shares), n_threads)
-    total, squares, largest = (sum(part) / n_cells for part in zip(*parts, strict=True))
+    parts = map_rows(
+        measure, X.shape[0], X.row_cells / 2, n_threads, most=int(2**16 / (X.row_cells + 1)) + 1
+    )
+    total, squares, differs = (sum(part) / n_cells for part in zip(*parts, strict=True))
     variance = squares - total * total
-    return variance if 1e-300 < variance < 1e300 else math.nan if largest else 0.0
+    return variance if 1e-300 < variance < 1e300 else math.nan if differs else 0.0

@@ -11,25 +11,22 @@ the steps; the others are held at 0 or their cost, and a pass over all rows chec
 """
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._compute import Array, blas, linalg
-from fastclf._compute.threads import map_rows, raise_if_cancelled
+from fastclf._compute.threads import raise_if_cancelled
 from fastclf._estimator.progress import Report
 from fastclf.svm._bands import Band, make_band
 from fastclf.svm._bases import Basis
 from fastclf.svm._kernels import newton
-from fastclf.svm._kernels.newton import Hinges
+from fastclf.svm._kernels.newton import Hinges, RowLists
 
 MOST_STEPS = 2000
 _WIDEST = 4.0  # at zero weights every row is then free: the first step is least squares
 _NARROWING = 4.0
 _REACH = 4.0  # of the band, in widths
-_PASS_ROWS = 2**16
-Result = TypeVar("Result")
 
 
 class NewtonFailed(Exception):
@@ -46,6 +43,19 @@ class Sample(NamedTuple):
 class Start(NamedTuple):
     weights: Array
     width: float  # about how far the values may be from the optimum's
+
+
+class _Narrowing(NamedTuple):
+    """One stage of the way to the goal, on one band."""
+
+    width: float
+    goal: float
+    exactly: bool
+    limit: float  # on the band's squared gaps
+
+
+def _new_lists(n_rows: int) -> RowLists:
+    return RowLists(np.empty(n_rows, np.int64), np.empty(n_rows, np.int64), np.empty(n_rows))
 
 
 class Newton:
@@ -71,70 +81,65 @@ class Newton:
         """The weights, and all gaps and coefficients, at the minimum for the width `goal`."""
         basis, n_rows, n_threads = self.basis, len(sample.rows), self.n_threads
         weights, width = start.weights, max(start.width, goal)
-        whole = _Gaps(sample, n_threads)
+        whole = Hinges(sample.signs, sample.costs, np.ones(n_rows), np.zeros(n_rows))
+        spreads, lists = sample.spreads, _new_lists(n_rows)
         if weights.any():
-            whole.advance(basis.values(sample.rows, weights, n_threads), 1.0)
+            newton.advance(whole, basis.values(sample.rows, weights, n_threads), 1.0, width)
         implied = np.zeros(basis.size)  # the weights that the held coefficients imply
         least, most = 0.5 * math.sqrt((basis.size + 200) * n_rows), basis.most_band_rows
         while True:
             self.report(width)
-            reach = max(_REACH * width, whole.reach_of(least))
+            reach = max(_REACH * width, _reach_of(whole.gaps, spreads, least))
             if n_rows > most:  # the band must fit in memory, but hold every free row
-                reach = max(width, min(reach, whole.reach_of(most / 2.1)))
-            near, changed, change = whole.split(reach)
-            implied += basis.combine(sample.rows[changed], change, n_threads)
-            if len(near) > most:
+                reach = max(width, min(reach, _reach_of(whole.gaps, spreads, most / 2.1)))
+            n_near, n_changed = newton.split(whole, spreads, reach, lists)
+            near, changed = lists.chosen[:n_near], sample.rows[lists.changed[:n_changed]]
+            implied += basis.combine(changed, lists.changes[:n_changed], n_threads)
+            if n_near > most:
                 raise NewtonFailed
-            band = whole.part(near)
+            band = _part(whole, near)
             # A large band is worth choosing anew part of the way.
-            is_large = len(near) > 3 * least and len(near) * basis.size > 30_000 + 2 * n_rows
+            is_large = n_near > 3 * least and n_near * basis.size > 30_000 + 2 * n_rows
             target = max(goal, width / _NARROWING**2) if is_large else goal
             # Far beyond its reach, the band's problem is no guide, and may have no minimum.
-            limit = 9 * _squares(band.gaps) + len(near) * reach * reach
-            step, width, is_minimum = self._descend(
-                make_band(basis, sample.rows[near], n_threads),
-                band,
-                (weights, implied),
-                (width, target),
-                exactly and target == goal,
-                limit if len(near) < n_rows else math.inf,
+            limit = (
+                9 * _squares(band.gaps) + n_near * reach * reach if n_near < n_rows else math.inf
             )
+            stage = _Narrowing(width, target, exactly and target == goal, limit)
+            products = make_band(basis, sample.rows[near], n_threads)
+            step, width, is_minimum = self._descend(products, band, weights, implied, stage)
+            del products  # the next band's features take their place in memory
             shifts = basis.values(sample.rows, step, n_threads)
-            strays, length = whole.strays(shifts, width, near), 1.0
+            kept, whole.gaps[near] = whole.gaps[near], -np.inf  # rightly at 0, whatever the shift
+            strays = lists.changed[: newton.list_strays(whole, shifts, width, lists.changed)]
+            whole.gaps[near], length = kept, 1.0
             if len(strays):
                 moving = np.concatenate([near, strays])
-                length = _best_length(
-                    whole.part(moving), shifts[moving], width, weights, implied, step
-                )
+                hinges = _part(whole, moving)
+                length = _best_length(hinges, shifts[moving], width, weights, implied, step)
             weights = weights + length * step
             is_settled = not len(strays) or (not exactly and length > 0.8)
-            whole.advance(shifts, length)
+            newton.advance(whole, shifts, length, width)
             if is_minimum and width == goal and is_settled:
-                whole.hinges.beta[near] = band.beta
-                return weights, whole.hinges
+                whole.beta[near] = band.beta
+                return weights, whole
             if len(strays) or not is_minimum:
                 least *= 1.3
-                whole.pin(strays, shifts, len(near))
+                spreads = _pinned(spreads, whole.gaps, shifts, strays, n_near)
             if length < 0.8:
-                left = (1 - length) * math.sqrt(_squares(shifts[near]) / (len(near) + 1))
+                left = (1 - length) * math.sqrt(_squares(shifts[near]) / (n_near + 1))
                 width = min(max(2 * width, min(left / 4, start.width)), _WIDEST)
 
     def _descend(
-        self,
-        products: Band,
-        band: Hinges,
-        start: tuple[Array, Array],
-        widths: tuple[float, float],
-        exactly: bool,
-        limit: float,
+        self, products: Band, band: Hinges, start: Array, implied: Array, stage: _Narrowing
     ) -> tuple[Array, float, bool]:
-        """Minimise over the band while narrowing, from the weights and what the others imply.
+        """Minimise over the band while narrowing, from some weights and what the others imply.
 
-        Returns the step, the width, and False if it stopped as its squared gaps passed `limit`.
+        Returns the step, the width, and False if it stopped as its squared gaps passed the limit.
         """
-        (width, goal), n_rows, size = widths, len(band.gaps), self.basis.size
-        lists, changes, step = np.empty((2, n_rows), np.int64), np.empty(n_rows), np.empty(size)
-        weights, implied, free_width, calm = start[0].copy(), start[1].copy(), width, 0
+        (width, goal, exactly, limit), size = stage, self.basis.size
+        lists, step = _new_lists(len(band.gaps)), np.empty(size)
+        weights, implied, free_width, calm = start.copy(), implied.copy(), width, 0
         system = np.zeros(linalg.cholesky_room(size))
         curvature = system[: size * size].reshape(size, size)
         while True:
@@ -142,12 +147,12 @@ class Newton:
             self.n_steps += 1
             if self.n_steps > self.most_steps:
                 raise NewtonFailed
-            n_free, n_changed, mass = newton.assign(band, width, free_width, lists, changes)
+            n_free, n_changed, mass = newton.assign(band, width, free_width, lists)
             if calm == 2:
-                return weights - start[0], width, True
-            implied += products.combine(lists[1, :n_changed], changes[:n_changed])
+                return weights - start, width, True
+            implied += products.combine(lists.changed[:n_changed], lists.changes[:n_changed])
             if n_free:
-                free = lists[0, :n_free]
+                free = lists.chosen[:n_free]
                 curvature[:] = products.curvature(free, band.costs[free], exactly and width == goal)
             else:  # the bias has no curvature; the line search finds its scale
                 curvature.fill(0)
@@ -160,7 +165,7 @@ class Newton:
             crossed, squares = newton.advance(band, shifts, length, width)
             weights += length * step
             if squares > limit:
-                return weights - start[0], width, False
+                return weights - start, width, False
             was_guess, free_width = free_width > width, width
             if was_guess:
                 continue
@@ -168,75 +173,34 @@ class Newton:
                 calm = calm + 1 if not crossed or decrement <= 1e-20 * mass * width else 0
             elif not crossed or decrement <= 0.1 * mass * width:
                 if width == goal:
-                    return weights - start[0], width, True
+                    return weights - start, width, True
                 # The next step keeps these free rows, and so follows the path of the minima.
                 width = max(width / _NARROWING, goal)
 
 
-class _Gaps:
-    """Threaded passes over the gaps and held coefficients of all rows of a sample."""
+def _part(hinges: Hinges, positions: Array) -> Hinges:
+    return Hinges(*(array[positions] for array in hinges))
 
-    def __init__(self, sample: Sample, n_threads: int) -> None:
-        self.n_rows, self.spreads, self.n_threads = len(sample.rows), sample.spreads, n_threads
-        self.hinges = Hinges(
-            sample.signs, sample.costs, np.ones(self.n_rows), np.zeros(self.n_rows)
-        )
-        self._lists, self._changes = np.empty((2, self.n_rows), np.int64), np.empty(self.n_rows)
 
-    def part(self, positions: Array | slice) -> Hinges:
-        return Hinges(*(array[positions] for array in self.hinges))
+def _reach_of(gaps: Array, spreads: Array, count: float) -> float:
+    """About how far from the margin a band must reach to hold `count` rows."""
+    if 2 * count >= len(gaps):
+        return math.inf
+    stride = int(count) // 64 + 1
+    distances = np.abs(gaps[::stride])
+    if len(spreads):
+        distances /= np.maximum(spreads[::stride], 1)
+    rank = int(count / stride)
+    return float(np.partition(distances, rank)[rank])
 
-    def _map(self, task: Callable[[int, int], Result]) -> list[Result]:
-        return map_rows(task, self.n_rows, 2, self.n_threads, least=_PASS_ROWS)
 
-    def advance(self, shifts: Array, length: float) -> None:
-        def advance(start: int, stop: int) -> None:
-            newton.advance(self.part(slice(start, stop)), shifts[start:stop], length, 1.0)
-
-        self._map(advance)
-
-    def reach_of(self, count: float) -> float:
-        """About how far from the margin a band must reach to hold `count` rows."""
-        if 2 * count >= self.n_rows:
-            return math.inf
-        stride = int(count) // 64 + 1
-        distances = np.abs(self.hinges.gaps[::stride])
-        if len(self.spreads):
-            distances /= np.maximum(self.spreads[::stride], 1)
-        rank = int(count / stride)
-        return float(np.partition(distances, rank)[rank])
-
-    def split(self, reach: float) -> tuple[Array, ...]:
-        """The rows of the band; the rows whose held coefficients change; and by how much."""
-        lists, changes = self._lists, self._changes
-
-        def scan(start: int, stop: int) -> tuple[Array, ...]:
-            counts = newton.split(self.hinges, self.spreads, reach, (start, stop), lists, changes)
-            near, changed = (slice(start, start + count) for count in counts)
-            return lists[0, near], lists[1, changed], changes[changed]
-
-        return tuple(map(np.concatenate, zip(*self._map(scan), strict=True)))
-
-    def pin(self, strays: Array, shifts: Array, most: int) -> None:
-        """Keep in every later band those strays that the shifts took to the margin first."""
-        if len(strays) > most:
-            arrivals = np.abs(self.hinges.gaps[strays] / shifts[strays])
-            strays = strays[np.argpartition(arrivals, most)[:most]]
-        self.spreads = self.spreads.copy() if len(self.spreads) else np.ones(self.n_rows)
-        self.spreads[strays] = np.inf
-
-    def strays(self, shifts: Array, width: float, near: Array) -> Array:
-        """The rows outside the band `near` that the shifts would take from where they are held."""
-        scratch, gaps = self._lists[0], self.hinges.gaps
-
-        def scan(start: int, stop: int) -> Array:
-            count = newton.list_strays(self.hinges, shifts, width, (start, stop), scratch)
-            return scratch[start : start + count]
-
-        kept, gaps[near] = gaps[near], -np.inf  # rightly held at 0, whatever the shift
-        strays = np.concatenate(self._map(scan))
-        gaps[near] = kept
-        return strays
+def _pinned(spreads: Array, gaps: Array, shifts: Array, strays: Array, most: int) -> Array:
+    """Spreads that keep in every later band the strays that the shifts took to the margin first."""
+    if len(strays) > most:
+        strays = strays[np.argpartition(np.abs(gaps[strays] / shifts[strays]), most)[:most]]
+    spreads = spreads.copy() if len(spreads) else np.ones(len(gaps))
+    spreads[strays] = np.inf
+    return spreads
 
 
 def _thin(sample: Sample, stride: int) -> Sample:
@@ -266,7 +230,5 @@ def _best_length(
     beta = hinges.signs * hinges.costs * np.clip(hinges.gaps / width + 0.5, 0, 1)
     decrement = blas.dot(implied, step) - blas.dot(weights[:-1], step[:-1])
     decrement += blas.dot(beta - hinges.beta, shifts)
-    square = _squares(step[:-1])
-    return min(
-        newton.search_line(hinges._replace(beta=beta), shifts, width, decrement, square), 1.0
-    )
+    hinges, square = hinges._replace(beta=beta), _squares(step[:-1])
+    return min(newton.search_line(hinges, shifts, width, decrement, square), 1.0)

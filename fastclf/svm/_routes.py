@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fastclf._compute.routes import RouteChoice
-from fastclf.svm._function import Kernel
+from fastclf.svm._function import KernelSpec
 from fastclf.svm._series import GAUSSIAN_SERIES_COLUMNS, has_short_series
 
 ROUTES = ("smo", "low_rank", "feature_map", "coordinate_descent")
@@ -21,7 +21,7 @@ _MOST_STIFFNESS = 30.0  # of cost * |x|^2 to a column; beyond it, coordinate des
 
 
 class PairShape(NamedTuple):
-    kernel: Kernel
+    kernel: KernelSpec
     n_rows: int
     n_columns: int
     row_cells: float

@@ -95,17 +95,16 @@ def gaussian_choices(depth: int, tail: float) -> tuple[Array, Array, Array]:
 
 
 def map_panels(
-    task: Callable[..., object],
+    task: Callable[[int, int], object],
     n_rows: int,
     row_ns: float,
     n_threads: int,
-    scratch: Callable[[], object] | None = None,
     multiple: int = 64,
 ) -> None:
     """`map_rows` for tasks that sum nothing over rows, so that chunks may follow the threads."""
     share_ns = n_rows * row_ns / (3 * n_threads - 2)
     least = int(max(LEAST_CHUNK_NS, min(share_ns, _LONGEST_CHUNK_NS)) / row_ns) + 1
-    map_rows(task, n_rows, row_ns, n_threads, multiple=multiple, least=least, scratch=scratch)
+    map_rows(task, n_rows, row_ns, n_threads, multiple=multiple, least=least)
 
 
 class Series:
@@ -113,10 +112,14 @@ class Series:
 
     def __init__(self, points: Points, by_degree: list[float], is_gaussian: bool) -> None:
         depth, degree = points.X.shape[1], len(by_degree) - 1
-        self.points, self.is_gaussian = points, is_gaussian
-        self.layout, self.row_ns = _layout(depth, degree), row_ns(depth, degree)
+        self.points, self.layout, self.row_ns = (
+            points,
+            _layout(depth, degree),
+            row_ns(depth, degree),
+        )
+        self._monomials = self.layout.monomials._replace(is_gaussian=is_gaussian)
         self.factors = np.array([*by_degree, 0.0]).take(self.layout.degrees, mode="clip")
-        shape = len(self.layout.monomials.parents) + depth + 1, panel_width(np.float64)
+        shape = len(self._monomials.parents) + depth + 1, panel_width(np.float64)
         self._new_lines = functools.partial(aligned_empty, shape, np.float64)
 
     @classmethod
@@ -134,7 +137,7 @@ class Series:
 
     def moments(self, rows: Array, coefficients: Array, n_threads: int) -> Array:
         """The sum of coefficients[i] * terms(rows[i])."""
-        form, shape = (self.layout.monomials, self.is_gaussian, self.points), self.factors.shape
+        form, shape = (self._monomials, self.points), self.factors.shape
 
         def add(start: int, stop: int, total: Array, lines: Array) -> None:
             sums = aligned_empty((len(total), LANES), np.float64)
@@ -149,14 +152,14 @@ class Series:
         self, X: Array, rows: Array, weights: Array, out: Array, n_threads: int
     ) -> Array:
         """out[output, i] += weights[output] . terms(X[rows[i]]); no `rows` means all of X."""
-        form = self.layout.monomials, self.is_gaussian, Points(X, *self.points[1:])
+        form = self._monomials, Points(X, *self.points[1:])
 
-        def evaluate(start: int, stop: int, lines: Array) -> None:
-            series.add_values(*form, rows, (start, stop), weights, lines, out)
+        def evaluate(start: int, stop: int) -> None:
+            series.add_values(*form, rows, start, stop, weights, self._new_lines(), out)
 
-        map_panels(evaluate, out.shape[1], self.row_ns * len(out), n_threads, self._new_lines)
+        map_panels(evaluate, out.shape[1], self.row_ns * len(out), n_threads)
         return out
 
     def list_terms(self, rows: Array, entries: Array, scales: Array, out: Array) -> None:
         lines = self._new_lines()
-        series.list_terms(self.layout.monomials, self.points, rows, entries, scales, lines, out)
+        series.list_terms(self._monomials, self.points, rows, entries, scales, lines, out)

@@ -20,22 +20,18 @@ from fastclf.svm._gram import Gram, kernel_block
 from fastclf.svm._kernels import small_pairs, smo
 from fastclf.svm._kernels.functions import Function
 from fastclf.svm._kernels.panels import panel_width
-from fastclf.svm._kernels.small_pairs import ClassBlock, PairScratch, PairSolutions
+from fastclf.svm._kernels.small_pairs import ClassBlock, PairScratch, PairSolutions, PairTerms
 from fastclf.svm._smo import SolverOptions
 
 _SMALL_ROWS, _SMALL_STEPS = 128, 10_000  # about as long as Newton's method takes
-# Among many classes, most pairs are often far apart. Larger ones then settle in a few steps too.
-_MEDIUM_ROWS, _MEDIUM_STEPS, _MEDIUM_CELLS = 2**15, 200, 40_000_000
-_PROBES = 3  # pairs of medium classes that tell whether the others will settle
 _NARROW, _WIDE = 64, 256  # columns; in between, only tiny classes gain from a stored matrix
 _GROUP_ROWS = 256
-_CACHE_CELLS = 2**20
 
 
 def _scratch(n_rows: int, depth: int) -> PairScratch:
     width = panel_width(np.float64)
-    length, n_slots = round_up(n_rows, width), min(n_rows, max(_CACHE_CELLS // n_rows, 16))
-    lines = aligned_empty((smo.N_LINES + n_slots, length), np.float64)
+    length = round_up(n_rows, width)
+    lines = aligned_empty((smo.N_LINES + n_rows, length), np.float64)
     panels = aligned_empty((length // width, depth, width), np.float64)
     lines[: smo.N_LINES if depth else None], panels[:] = 0, 0  # padding is read, but never used
     slot_of, owners, members = np.zeros((3, length + 1), np.int64)
@@ -55,26 +51,21 @@ class SmallPairs:
         options: SolverOptions,
         count_pairs: Callable[[int], object],
     ) -> None:
-        self.gram, self.classes, self.folds, self.options = gram, classes, folds, options
-        self.sizes, self.count_pairs = np.diff(classes.starts), count_pairs
-        self.solutions = solutions
-
-    @functools.cached_property
-    def _costs(self) -> list[Array]:
-        weights = self.classes.weights
-        with np.errstate(over="ignore"):
-            factors = np.ones(len(self.classes.rows)) if weights is None else weights
-            return [C * factors for C, _ in self.solutions]
+        self.gram, self.classes, self.count_pairs = gram, classes, count_pairs
+        self.sizes = np.diff(classes.starts)
+        weights = np.ones(len(folds)) if classes.weights is None else classes.weights
+        steps = _SMALL_STEPS if options.max_iter < 0 else min(options.max_iter, _SMALL_STEPS)
+        self.path = [
+            (PairTerms(C, weights, folds, options.tol, steps), out) for C, out in solutions
+        ]
 
     def solve(self, n_threads: int) -> None:
         gram, sizes = self.gram, self.sizes
-        most_columns = _WIDE if sizes.mean() > _SMALL_ROWS / 2 else _NARROW
-        is_narrow = isinstance(gram, DenseGram) and gram.X.shape[1] < most_columns
-        most_rows = _MEDIUM_ROWS if is_narrow and len(sizes) > _PROBES else _SMALL_ROWS
-        members = np.flatnonzero((sizes > 0) & (sizes <= most_rows))
+        members = np.flatnonzero((sizes > 0) & (sizes <= _SMALL_ROWS))
         if len(members) < 2:
             return
-        if isinstance(gram, DenseGram) and is_narrow:
+        most_columns = _WIDE if sizes.mean() > _SMALL_ROWS / 2 else _NARROW
+        if isinstance(gram, DenseGram) and gram.X.shape[1] < most_columns:
             self._solve_from_rows(gram, members, n_threads)
         else:
             self._solve_from_matrices(members, n_threads)
@@ -92,21 +83,13 @@ class SmallPairs:
         )
 
     def _run(
-        self,
-        function: Function | None,
-        block: ClassBlock,
-        pairs: Array,
-        steps: int,
-        scratch: PairScratch,
+        self, function: Function | None, block: ClassBlock, pairs: Array, scratch: PairScratch
     ) -> None:
-        tol, max_iter = self.options[:2]
-        limits = tol, steps if max_iter < 0 else min(max_iter, steps)
-        for costs, (_, out) in zip(self._costs, self.solutions, strict=True):
+        for terms, out in self.path:
             left = np.ascontiguousarray(pairs)
             while len(left):
                 raise_if_cancelled()
-                problem = function, block, left, costs, self.folds
-                left = left[small_pairs.solve_pairs(*problem, limits, scratch, out) :]
+                left = left[small_pairs.solve_pairs(function, block, left, terms, scratch, out) :]
         self.count_pairs(len(pairs))
 
     def _solve_from_rows(self, gram: DenseGram, members: Array, n_threads: int) -> None:
@@ -115,27 +98,11 @@ class SmallPairs:
         block = self._block(sources, gram.kernel.diagonal(sources[:, -1]), members, columns)
         pairs = np.argwhere(~np.tri(len(members), dtype=bool))
 
-        def solve(pairs: Array, steps: int) -> None:
-            def run(start: int, stop: int, space: PairScratch) -> None:
-                self._run(gram.exact.function, block, pairs[start:stop], steps, space)
+        def run(start: int, stop: int, space: PairScratch) -> None:
+            self._run(gram.exact.function, block, pairs[start:stop], space)
 
-            if len(pairs):
-                n_rows = sizes[pairs].sum(axis=1)
-                scratch = functools.partial(_scratch, int(n_rows.max()), sources.shape[1])
-                map_rows(run, len(pairs), 200 * float(n_rows.mean()), n_threads, scratch=scratch)
-
-        is_small = (sizes <= _SMALL_ROWS)[pairs].all(axis=1)
-        solve(pairs[is_small], _SMALL_STEPS)
-        if len(medium := pairs[~is_small]) >= 2 * _PROBES:
-            probed = np.linspace(0, len(medium) - 1, _PROBES).astype(np.int64)
-            violations = self.solutions[-1][1].violations
-            before = np.count_nonzero(violations <= self.options.tol)
-            steps = min(
-                _MEDIUM_STEPS, _MEDIUM_CELLS // (2 * int(sizes.max()) * (sources.shape[1] + 16))
-            )
-            solve(medium[probed], steps)
-            if np.count_nonzero(violations <= self.options.tol) - before > _PROBES // 2:
-                solve(np.delete(medium, probed, axis=0), steps)
+        scratch = functools.partial(_scratch, 2 * int(sizes.max()), sources.shape[1])
+        map_rows(run, len(pairs), 400 * float(sizes.mean()), n_threads, scratch=scratch)
 
     def _solve_from_matrices(self, members: Array, n_threads: int) -> None:
         turns = (np.cumsum(self.sizes[members]) - 1) // _GROUP_ROWS
@@ -162,7 +129,7 @@ class SmallPairs:
                 matrix = np.block([[within[first], between], [between.T, within[second]]])
                 is_wanted[:, :count] = False
             block = self._block(matrix, matrix.diagonal(), own, places)
-            self._run(None, block, np.argwhere(is_wanted), _SMALL_STEPS, scratch(worker))
+            self._run(None, block, np.argwhere(is_wanted), scratch(worker))
 
         run_tasks(compute_within, len(groups), n_threads)
         run_tasks(solve_groups, len(tasks), n_threads)

@@ -40,13 +40,13 @@ class SolverOptions(NamedTuple):
     fold_seed: int | None  # if the pairs are to be calibrated
 
 
-class Outcome(NamedTuple):
+class DualOutcome(NamedTuple):
     intercept: float
     violation: float
     n_iter: int
 
 
-class DualProblem:
+class KernelProblem:
     """A dual problem on some rows of the kernel matrix, with any kernel rows cached for it."""
 
     def __init__(self, rows: Array, dual: Dual) -> None:
@@ -55,13 +55,13 @@ class DualProblem:
         self.cached: tuple[bool, KernelRows, Workspace] | None = None
 
     @classmethod
-    def at_zero(cls, rows: Array, signs: Array) -> "DualProblem":
+    def at_zero(cls, rows: Array, signs: Array) -> "KernelProblem":
         """With bounds yet to be set."""
         beta, lower, upper = np.zeros((3, len(rows)))
         return cls(rows, Dual(beta, lower, upper, signs.copy()))
 
-    def part(self, positions: Array) -> "DualProblem":
-        return DualProblem(self.rows[positions], Dual(*(array[positions] for array in self.dual)))
+    def part(self, positions: Array) -> "KernelProblem":
+        return KernelProblem(self.rows[positions], Dual(*(array[positions] for array in self.dual)))
 
     def add_error(self, error: float) -> None:
         if error:
@@ -102,7 +102,7 @@ class DualSolver:
         is_benign = n_rows > few_rows and tol >= 1e-6 * max(largest_cost, 10)
         self.rough = bool(is_benign and self.gram.rough is not None)
 
-    def move_to(self, problem: DualProblem, beta: Array) -> None:
+    def move_to(self, problem: KernelProblem, beta: Array) -> None:
         """Jump to other coefficients, keeping the residuals true."""
         change = beta - problem.dual.beta
         moved = np.flatnonzero(change)
@@ -112,17 +112,17 @@ class DualSolver:
         problem.dual = problem.dual._replace(beta=beta, residual=problem.dual.residual - shift)
         problem.add_error(error)
 
-    def restart(self, problem: DualProblem, signs: Array, beta: Array) -> None:
+    def restart(self, problem: KernelProblem, signs: Array, beta: Array) -> None:
         """Take other coefficients, and compute their residuals anew in float64."""
-        rows, support = problem.rows, np.flatnonzero(beta != 0)
-        values, _ = self.gram.times(rows, rows[support], beta[support], False, self.n_threads)
-        residual = np.subtract(signs, values, out=values)
-        problem.dual, problem.errors = (
-            problem.dual._replace(beta=beta, residual=residual),
-            _NO_ERRORS,
-        )
+        problem.dual, problem.errors = problem.dual._replace(beta=beta), _NO_ERRORS
+        np.subtract(signs, self._values(problem, problem.rows), out=problem.dual.residual)
 
-    def solve(self, problem: DualProblem, signs: Array) -> Outcome:
+    def _values(self, problem: KernelProblem, rows: Array) -> Array:
+        support = np.flatnonzero(problem.dual.beta != 0)
+        sources, beta = problem.rows[support], problem.dual.beta[support]
+        return self.gram.times(rows, sources, beta, False, self.n_threads)[0]
+
+    def solve(self, problem: KernelProblem, signs: Array) -> DualOutcome:
         """Step until the optimality conditions provably hold on every row, or steps run out."""
         tol, descents = max(self.options.tol, _LEAST_TOL), 0
         while True:
@@ -146,9 +146,9 @@ class DualSolver:
             if len(problem.errors):
                 self._recompute(problem, signs, self._contenders(problem, high, low))
             intercept = smo.extremes(problem.dual, _NO_ERRORS)[2]
-        return Outcome(intercept, max(high - low, 0), self.n_iter)
+        return DualOutcome(intercept, max(high - low, 0), self.n_iter)
 
-    def _snap(self, problem: DualProblem, allowed: float) -> bool:
+    def _snap(self, problem: KernelProblem, allowed: float) -> bool:
         """Put on their bounds the rows that only rounding keeps off; return whether any moved.
 
         They would pin the intercept, or be stored as support vectors. Under a huge kernel a tiny
@@ -163,14 +163,14 @@ class DualSolver:
             problem.dual, problem.errors = before
         return high - low <= allowed
 
-    def _contenders(self, problem: DualProblem, high: float, low: float) -> Array:
+    def _contenders(self, problem: KernelProblem, high: float, low: float) -> Array:
         """Rows whose errors allow them to be an extreme."""
         (beta, lower, upper, residual), errors = problem.dual, problem.errors
         rising = (beta < upper) & (residual + errors >= high - 2 * errors.max())
         falling = (beta > lower) & (residual - errors <= low + 2 * errors.max())
         return np.flatnonzero(rising | falling)
 
-    def _settle_doubts(self, problem: DualProblem, signs: Array) -> bool:
+    def _settle_doubts(self, problem: KernelProblem, signs: Array) -> bool:
         """If only errors stand in the way of a proof, remove those; return whether any were."""
         (beta, lower, upper, residual), errors = problem.dual, problem.errors
         high, low = smo.extremes(problem.dual, _NO_ERRORS)[:2]
@@ -182,15 +182,11 @@ class DualSolver:
         self._recompute(problem, signs, doubtful)
         return len(doubtful) > 0
 
-    def _recompute(self, problem: DualProblem, signs: Array, positions: Array) -> None:
-        rows, dual = problem.rows, problem.dual
-        support = np.flatnonzero(dual.beta)
-        values, _ = self.gram.times(
-            rows[positions], rows[support], dual.beta[support], False, self.n_threads
-        )
-        dual.residual[positions], problem.errors[positions] = signs[positions] - values, 0
+    def _recompute(self, problem: KernelProblem, signs: Array, positions: Array) -> None:
+        values = self._values(problem, problem.rows[positions])
+        problem.dual.residual[positions], problem.errors[positions] = signs[positions] - values, 0
 
-    def _descend(self, problem: DualProblem, target: float) -> float:
+    def _descend(self, problem: KernelProblem, target: float) -> float:
         """Bring the violation down to `target`; return a bound on the error this adds."""
         n_rows, (beta, lower, upper, residual) = len(problem.rows), problem.dual
         # Along a path, rows that all stay cached serve every C; blocks would compute them anew.
@@ -214,16 +210,15 @@ class DualSolver:
                 error += self._descend_part(problem, part, max(target, violation / 30))
             elif in_blocks:
                 block = np.empty(4 * _BLOCK_SHARE, np.int64)
-                levels = low, intercept, high
-                part = block[: smo.draw_block(problem.dual, levels, _BLOCK_SHARE, block)]
-                error += self._descend_part(problem, part, max(target, violation / 8))
+                count = smo.draw_block(problem.dual, low, intercept, high, _BLOCK_SHARE, block)
+                error += self._descend_part(problem, block[:count], max(target, violation / 8))
             else:
                 error += self._step(problem, target)[0]
             if self.n_iter == before:
                 break
         return error
 
-    def _descend_part(self, problem: DualProblem, positions: Array, target: float) -> float:
+    def _descend_part(self, problem: KernelProblem, positions: Array, target: float) -> float:
         part, dual = problem.part(positions), problem.dual
         error = self._descend(part, target)
         change = part.dual.beta - dual.beta[positions]
@@ -238,7 +233,7 @@ class DualSolver:
         dual.beta[positions], dual.residual[positions] = part.dual.beta, part.dual.residual
         return max(error, shift_error)
 
-    def _workspace(self, problem: DualProblem) -> tuple[KernelRows, Workspace]:
+    def _workspace(self, problem: KernelProblem) -> tuple[KernelRows, Workspace]:
         if problem.cached is None or problem.cached[0] != self.rough:
             source, n_rows = self.gram.among(problem.rows, self.rough), len(problem.rows)
             dtype, width = source.panels.dtype, source.panels.shape[2]
@@ -257,7 +252,7 @@ class DualSolver:
             problem.cached = self.rough, source, space
         return problem.cached[1:]
 
-    def _step(self, problem: DualProblem, target: float) -> tuple[float, float]:
+    def _step(self, problem: KernelProblem, target: float) -> tuple[float, float]:
         """Step on all rows until shrinking would repay a new cache; the error and violation."""
         (source, space), dual, n_rows = self._workspace(problem), problem.dual, len(problem.rows)
         patience = max(int(n_rows * self.gram.value_cost / 2), 2000)
@@ -271,7 +266,11 @@ class DualSolver:
                 if (violation := high - low) <= target:
                     break
                 self.report(violation)
-                if self._admit(dual, source, space, (low + target, high - target)):
+                keys, wanted = np.empty(_BATCH_ROWS), np.empty(_BATCH_ROWS, np.int64)
+                count = smo.admit_violators(dual, space, low + target, high - target, keys, wanted)
+                if count:
+                    wanted = wanted[:count]
+                    source.fill(wanted, space.slot_of[wanted], space.cache, self.n_threads)
                     goal = max(target, violation / 2)
             allowance = min(stop - self.n_iter, _SLICE_CELLS // n_rows + 1)
             steps, reached, error = smo.take_steps(
@@ -284,12 +283,3 @@ class DualSolver:
             if not steps and (goal == target or not reached <= goal):
                 break
         return total_error if self.rough else 0.0, violation
-
-    def _admit(
-        self, dual: Dual, source: KernelRows, space: Workspace, levels: tuple[float, float]
-    ) -> int:
-        wanted = np.empty(_BATCH_ROWS, np.int64)
-        count = smo.admit_violators(dual, space, levels, np.empty(_BATCH_ROWS), wanted)
-        if count:
-            source.fill(wanted[:count], space.slot_of[wanted[:count]], space.cache, self.n_threads)
-        return count

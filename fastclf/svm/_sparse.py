@@ -7,7 +7,7 @@ from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._data import Csr, Rows
 from fastclf._data.inverted import PANEL, as_terms, invert
 from fastclf._linear.dual import squared_norms
-from fastclf.svm._function import MOST_ROUNDING, Fill, Kernel, gaussian_rounding
+from fastclf.svm._function import MOST_ROUNDING, Fill, KernelSpec, gaussian_rounding
 from fastclf.svm._kernels import blocks
 from fastclf.svm._series import map_panels
 
@@ -18,21 +18,21 @@ _DENSE_SPEED = 8  # how many cells of a dense row cost as much as one of a spars
 class SparseKernel:
     """The kernel against some rows."""
 
-    def __init__(self, kernel: Kernel, rows: Csr, dtype: type = np.float64) -> None:
+    def __init__(self, kernel: KernelSpec, rows: Csr, dtype: type = np.float64) -> None:
         self.function, self.index, self.dtype = kernel.compiled(), invert(rows, dtype), dtype
         self.squares: Array = squared_norms(rows).astype(dtype, copy=False)
 
     def filler(self, sources: Csr, own_squares: Array | None = None) -> Fill:
         terms = as_terms(self.index, sources)
-        squares = squared_norms(sources) if own_squares is None else own_squares, self.squares
+        own = squared_norms(sources) if own_squares is None else own_squares
         row_ns = len(self.squares) * (1.5 + sources.row_cells / 25) + 5 * sources.row_cells
 
         def fill(wanted: Array, slots: Array, cache: Array, n_threads: int) -> None:
             def fill_span(start: int, stop: int) -> None:
-                places = wanted[start:stop], slots[start:stop]
-                blocks.sparse_rows(self.function, self.index, terms, squares, *places, cache)
+                queries = terms, own, wanted[start:stop], slots[start:stop]
+                blocks.sparse_rows(self.function, self.index, self.squares, *queries, cache)
 
-            map_panels(fill_span, len(wanted), row_ns, n_threads, multiple=1)
+            map_panels(fill_span, len(wanted), row_ns, n_threads, 1)
 
         return fill
 
@@ -44,7 +44,7 @@ class SparseKernel:
         return block
 
 
-def sparse_rounding(kernel: Kernel, rows: Csr, squares: Array) -> Array | None:
+def sparse_rounding(kernel: KernelSpec, rows: Csr, squares: Array) -> Array | None:
     """For each row, a bound on float32's error in its kernel values; None unless all are small."""
     if kernel.name != "rbf" or not 1e-12 < kernel.gamma < 1e12 or not squares.max(initial=0) < 1e20:
         return None

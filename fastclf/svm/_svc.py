@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,13 +14,14 @@ from fastclf._compute import Array
 from fastclf._data import Csr, Dense, Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
+from fastclf._estimator.features import csr_type
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, class_weights
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
 from fastclf._warnings import warn
 from fastclf.svm._classes import Classes, group_by_class
-from fastclf.svm._fitted import KERNELS, MAX_DEGREE, FittedSVC, as_configured
-from fastclf.svm._function import RESCALE, Kernel
+from fastclf.svm._fitted import KERNELS, MAX_DEGREE, FittedSVC
+from fastclf.svm._function import RESCALE, KernelSpec
 from fastclf.svm._gram import cell_variance, make_gram
 from fastclf.svm._kernels.small_pairs import PairSolutions
 from fastclf.svm._pairs import solve_pairs
@@ -233,7 +234,7 @@ class SVC(FittedSVC):
         self.shape_fit_ = rows.shape
         return rows
 
-    def _choose_kernel(self, X: Rows, classes: Classes, n_threads: int) -> Kernel:
+    def _choose_kernel(self, X: Rows, classes: Classes, n_threads: int) -> KernelSpec:
         name = "precomputed" if callable(self.kernel) else str(self.kernel)
         if name in ("linear", "precomputed"):
             gamma = 0.0
@@ -250,7 +251,7 @@ class SVC(FittedSVC):
             gamma = 1 / (X.shape[1] * variance) if variance else 1.0
         else:
             gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
-        return Kernel(name, gamma, float(self.coef0), int(self.degree))
+        return KernelSpec(name, gamma, float(self.coef0), int(self.degree))
 
     def _group_rows(self, y: VectorLike, n_rows: int, sample_weight: VectorLike | None) -> Classes:
         codes = self._read_labels(y, n_rows)
@@ -289,10 +290,8 @@ class SVC(FittedSVC):
         is_named = not callable(self.kernel) and self.kernel != "precomputed"
         if is_named and len(classes.rows) < rows.shape[0]:
             # A row without weight must not reach gamma, nor the centre that rows are read from.
-            kept, solved = (
-                rows.take(classes.rows),
-                classes._replace(rows=np.arange(len(classes.rows))),
-            )
+            kept = rows.take(classes.rows)
+            solved = classes._replace(rows=np.arange(len(classes.rows)))
         self._kernel = self._choose_kernel(kept, solved, n_threads)
         calibrates = self.probability != "deprecated" and self.probability
         options = SolverOptions(
@@ -313,7 +312,7 @@ class SVC(FittedSVC):
     def _drop_unused_input(self, matrix: Array) -> None:
         """Keep only a callable kernel's support vectors, unless it reads other rows as well."""
         rows, probes = np.sort(self.support_), np.arange(len(matrix))[:8]
-        given: Any = self._training_input
+        given: MatrixLike = self._training_input
         given = given.tocsr() if sparse.issparse(given) else given
         try:
             kept = _safe_indexing(given, rows)
@@ -341,8 +340,8 @@ class SVC(FittedSVC):
             if self._training_input is not None:
                 self._drop_unused_input(X.to_array())
         elif isinstance(X, Csr):
-            self.support_vectors_ = as_configured(X.take(support).to_matrix().astype(np.float64))
-            self.dual_coef_ = as_configured(dual)
+            self.support_vectors_ = csr_type()(X.take(support).to_matrix().astype(np.float64))
+            self.dual_coef_ = csr_type()(dual)
         else:
             self.support_vectors_ = X.take(support).values.astype(np.float64, copy=False)
         self.n_iter_: Array = np.minimum(solution.n_iter, 2**31 - 1).astype(np.int32)

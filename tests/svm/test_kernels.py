@@ -13,18 +13,18 @@ from fastclf.svm import _bands, _bases
 from fastclf.svm._decision import pair_coefficients
 from fastclf.svm._dense import DenseGram
 from fastclf.svm._fitted import class_probabilities
-from fastclf.svm._function import Kernel
+from fastclf.svm._function import KernelSpec
 from fastclf.svm._gram import PrecomputedGram, SparseGram, cell_variance, kernel_block
 from fastclf.svm._kernels import newton, platt, smo, votes
 from tests.svm.reference import kernel_matrix
 
 KERNELS = [
-    Kernel("linear", 0.0, 0.0, 3),
-    Kernel("poly", 0.3, 0.0, 3),
-    Kernel("poly", 0.3, -1.5, 4),
-    Kernel("poly", 0.3, 1.0, 0),
-    Kernel("rbf", 0.4, 0.0, 3),
-    Kernel("sigmoid", 0.1, -0.5, 3),
+    KernelSpec("linear", 0.0, 0.0, 3),
+    KernelSpec("poly", 0.3, 0.0, 3),
+    KernelSpec("poly", 0.3, -1.5, 4),
+    KernelSpec("poly", 0.3, 1.0, 0),
+    KernelSpec("rbf", 0.4, 0.0, 3),
+    KernelSpec("sigmoid", 0.1, -0.5, 3),
 ]
 
 
@@ -64,7 +64,7 @@ def test_sparse_and_precomputed_kernel_matrices(generator, kernel):
 def test_float32_sums_stay_within_their_bound(generator, n_columns):
     X = generator.normal(size=(300, n_columns)) / np.sqrt(n_columns) + 1e6
     X[::2] += 3 / np.sqrt(n_columns)
-    kernel, rows, beta = Kernel("rbf", 1.0, 0.0, 3), np.arange(300), generator.random(300)
+    kernel, rows, beta = KernelSpec("rbf", 1.0, 0.0, 3), np.arange(300), generator.random(300)
     found, bound = DenseGram(kernel, X, 1).times(rows, rows, beta, True, 1)
     assert 0 < np.abs(found - kernel_matrix(kernel, X, X) @ beta).max() <= bound
 
@@ -73,7 +73,7 @@ def test_float32_sums_stay_within_their_bound(generator, n_columns):
 def test_sparse_float32_sums_stay_within_their_bound(generator, scale):
     X = generator.normal(size=(300, 200)) * (generator.random((300, 200)) < 0.1) / 4
     X[:, 0] = 5
-    kernel, rows, beta = Kernel("rbf", scale**-2, 0.0, 3), np.arange(300), generator.random(300)
+    kernel, rows, beta = KernelSpec("rbf", scale**-2, 0.0, 3), np.arange(300), generator.random(300)
     gram = SparseGram(kernel, Csr.of(sparse.csr_array(X * scale)), 1)
     found, bound = gram.times(rows, rows, beta, True, 1)
     assert 0 < np.abs(found - kernel_matrix(kernel, X * scale, X * scale) @ beta).max() <= bound
@@ -88,7 +88,9 @@ def test_cell_variance(generator):
         assert cell_variance(as_rows(given), counts * 1e300, 2) == pytest.approx(wanted, 1e-9)
 
 
-@pytest.mark.parametrize("kernel", [*KERNELS[:2], Kernel("poly", 0.3, 2.0, 3), KERNELS[4]], ids=str)
+@pytest.mark.parametrize(
+    "kernel", [*KERNELS[:2], KernelSpec("poly", 0.3, 2.0, 3), KERNELS[4]], ids=str
+)
 def test_bands_multiply_by_features_that_reproduce_the_kernel(generator, kernel):
     X, rows = generator.uniform(-1, 1, (3001, 2)), np.arange(3001)
     gram = DenseGram(kernel, X, 2)
@@ -132,19 +134,16 @@ def test_newton_direction(generator, size):
 def test_assignment_and_line_search(generator):
     signs, costs = generator.choice([-1.0, 1.0], 77), generator.random(77)
     gaps, shifts = generator.normal(size=(2, 77))
-    hinges, lists, changes = (
-        newton.Hinges(signs, costs, gaps, np.zeros(77)),
-        np.empty((2, 77), int),
-        np.empty(77),
-    )
+    hinges = newton.Hinges(signs, costs, gaps, np.zeros(77))
+    lists = newton.RowLists(*np.empty((2, 77), int), np.empty(77))
 
     def coefficients(length):
         return signs * costs * np.clip((gaps - length * signs * shifts) / 0.8 + 0.5, 0, 1)
 
-    n_free, n_changed, mass = newton.assign(hinges, 0.8, 0.8, lists, changes)
+    n_free, n_changed, mass = newton.assign(hinges, 0.8, 0.8, lists)
     np.testing.assert_allclose(hinges.beta, coefficients(0), atol=1e-15)
-    np.testing.assert_array_equal(lists[0, :n_free], np.flatnonzero(np.abs(gaps) < 0.4))
-    np.testing.assert_array_equal(changes[:n_changed], hinges.beta[hinges.beta != 0])
+    np.testing.assert_array_equal(lists.chosen[:n_free], np.flatnonzero(np.abs(gaps) < 0.4))
+    np.testing.assert_array_equal(lists.changes[:n_changed], hinges.beta[hinges.beta != 0])
     assert mass == pytest.approx(costs[np.abs(gaps) < 0.4].sum())
     length = newton.search_line(hinges, shifts, 0.8, 5.0, 2.0)
     assert (hinges.beta - coefficients(length)) @ shifts + 2 * length == pytest.approx(5, 1e-3)

@@ -13,23 +13,24 @@ from fastclf.svm._kernels.panels import load_line, panel_width, store_line
 def sparse_rows(
     function: Function,
     index: InvertedIndex[Memory],
+    squares: Memory,
     terms: QueryTerms[Memory],
-    squares: tuple[Memory, Memory],
+    query_squares: Memory,
     wanted: Memory,
     slots: Memory,
     cache: Memory,
 ) -> None:
     """cache[slots[i]] = K(query wanted[i], the indexed rows), given the squared norms of both."""
-    n_rows = squares[1].size
+    n_rows = squares.size
     for i in loop(0, wanted.size):
-        start, own = slots[i] * cache.shape[1], squares[0][wanted[i]]
+        start, own = slots[i] * cache.shape[1], query_squares[wanted[i]]
         row_products(index, terms, wanted[i], cache, start)
         for at in loop(0, n_rows, panel_width(cache)):
             line = load_line(cache, start + at)
             if isinstance(function, Gaussian):
                 for v, products in enumerate(line):
                     first = at + v * products.lanes
-                    others = simd.load_first(squares[1], first, n_rows - first)
+                    others = simd.load_first(squares, first, n_rows - first)
                     line[v] = simd.maximum(0.0, simd.fma(products, -2.0, others + own))
             store_line(cache, start + at, [finish(function, vector) for vector in line])
 

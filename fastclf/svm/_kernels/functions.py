@@ -4,7 +4,7 @@ from typing import Generic, NamedTuple, TypeAlias
 
 from fastclf._compute import simd, tile, vmath
 from fastclf._compute.jit import traced_kernel
-from fastclf._compute.tracing import Variable, loop, when
+from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf.svm._kernels.panels import (
     PANEL_VECTORS,
@@ -13,7 +13,6 @@ from fastclf.svm._kernels.panels import (
     pack_panel,
     panel_width,
     store_line,
-    store_line_first,
 )
 
 BLOCK_SOURCES = 48  # a block of values stays in the first-level cache
@@ -194,14 +193,16 @@ def expand(
     function: Function,
     points: Points[Memory],
     rows: Memory,
-    span: tuple[Value, Value],
+    start: Value,
+    stop: Value,
     sources: Memory,
     terms: KernelSums[Memory],
-    scratch: tuple[Memory, Memory, Memory],
+    block: Memory,
+    sums: Memory,
     out: Memory,
 ) -> None:
-    """out[output, i] = that output's terms at x = rows[i], for each i in the span."""
-    (start, stop), (panel, block, sums) = span, scratch
+    """out[output, i] = that output's terms at x = rows[i], for each i from `start` to `stop`."""
+    panel = block.view((BLOCK_SOURCES, 0))  # the lines after those of the values
     width, lanes = panel_width(panel), simd.lanes(panel)
     for first in loop(start, stop, width):
         pack_panel(points, rows, first, stop, panel, 0)
@@ -209,9 +210,9 @@ def expand(
             simd.store(sums, at, simd.splat(sums, 0))
         for index in loop(0, terms.block_starts.size - 1):
             count = simd.minimum(sources.shape[0] - index * BLOCK_SOURCES, BLOCK_SOURCES)
-            with when(count > 0):
-                kernel_block(function, sources, index * BLOCK_SOURCES, count, panel, 0, block)
-                _add_runs(terms, index, block, sums)
+            kernel_block(function, sources, index * BLOCK_SOURCES, count, panel, 0, block)
+            _add_runs(terms, index, block, sums)
         for output in loop(0, out.shape[0]):
-            line = [simd.load(sums, output * width + at, lanes) for at in range(0, width, lanes)]
-            store_line_first(out, output * out.shape[1] + first, line, stop - first)
+            for lane in range(0, width, lanes):
+                vector = simd.load(sums, (output, lane), lanes)
+                simd.store_first(out, (output, first + lane), vector, stop - first - lane)

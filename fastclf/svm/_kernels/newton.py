@@ -6,12 +6,13 @@ interval are free, and only they give the loss any curvature.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Generic, NamedTuple
 
 from fastclf._compute import Array, linalg, simd, tile
 from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.linalg import TILE_WIDTH
+from fastclf._compute.loops import each_bit
 from fastclf._compute.tracing import Variable, loop, traced
 from fastclf._compute.values import Cells, Memory, Value
 
@@ -26,35 +27,78 @@ class Hinges(NamedTuple, Generic[Cells]):
     beta: Cells
 
 
+class RowLists(NamedTuple, Generic[Cells]):
+    """What a pass over the rows reports, each at the front of an array as long as they."""
+
+    chosen: Cells
+    changed: Cells  # the rows whose coefficients changed
+    changes: Cells  # and by how much
+
+
 def _share(gap: Value, width: Value) -> Value:
     return simd.minimum(simd.maximum(simd.fma(gap, 1.0 / width, 0.5), 0.0), 1.0)
 
 
-@traced_kernel
-def assign(
-    hinges: Hinges[Memory], width: Value, free_width: Value, lists: Memory, changes: Memory
-) -> list[Value]:
-    """Set the coefficients from the gaps.
+def _append(mask: Value, first: Value, rows: Memory, count: Variable) -> None:
+    for lane in each_bit(simd.mask_bits(mask)):
+        rows[count.value] = first + lane
+        count.value += 1
 
-    lists[0] names the rows within `free_width`, which count as free even where their share leaves
-    [0, 1]; lists[1] the rows whose coefficients changed by `changes`. Returns the length of both,
-    and the sum of the free rows' costs.
-    """
-    n_rows, mass = changes.size, Variable(simd.splat(changes, 0))
-    n_free, n_changed = Variable(0), Variable(0)
-    for first in loop(0, n_rows, simd.lanes(changes)):
+
+def _reassign(
+    hinges: Hinges[Memory],
+    rule: Callable[[Value, Value, Value], tuple[Value, Value]],
+    lists: RowLists[Memory],
+) -> list[Value]:
+    """`rule(first row, costs, gaps)` gives shares and a mask. Returns both lists' lengths."""
+    n_rows, n_chosen, n_changed = hinges.gaps.size, Variable(0), Variable(0)
+    for first in loop(0, n_rows, simd.LANES):
         left = n_rows - first
         signs, costs, gaps, old = (simd.load_first(part, first, left) for part in hinges)
-        is_free = (simd.absolute(gaps) < free_width * 0.5) & simd.first_lanes(gaps, left)
-        shares = simd.select(is_free, simd.fma(gaps, 1.0 / width, 0.5), _share(gaps, width))
+        shares, is_chosen = rule(first, costs, gaps)
         new = signs * costs * shares
         simd.store_first(hinges.beta, first, new, left)
-        for place, lane in _append_lanes(is_free, n_free):
-            lists[place] = first + lane
-        for place, lane in _append_lanes(new != old, n_changed):
-            lists[n_rows + place], changes[place] = first + lane, simd.lane(new - old, lane)
+        _append(is_chosen & simd.first_lanes(gaps, left), first, lists.chosen, n_chosen)
+        for lane in each_bit(simd.mask_bits(new != old)):
+            lists.changed[n_changed.value] = first + lane
+            lists.changes[n_changed.value] = simd.lane(new - old, lane)
+            n_changed.value += 1
+    return [n_chosen.value, n_changed.value]
+
+
+@traced_kernel
+def assign(
+    hinges: Hinges[Memory], width: Value, free_width: Value, lists: RowLists[Memory]
+) -> list[Value]:
+    """Set the coefficients from the gaps; return the lists' lengths, and the free rows' cost.
+
+    The rows within `free_width` are chosen, and count as free even where their share leaves [0, 1].
+    """
+    mass = Variable(simd.splat(hinges.costs, 0))
+
+    def rule(first: Value, costs: Value, gaps: Value) -> tuple[Value, Value]:
+        is_free = simd.absolute(gaps) < free_width * 0.5
         mass.value += simd.select(is_free, costs, 0.0)
-    return [n_free.value, n_changed.value, simd.sum_lanes(mass.value)]
+        return simd.select(is_free, simd.fma(gaps, 1.0 / width, 0.5), _share(gaps, width)), is_free
+
+    return [*_reassign(hinges, rule, lists), simd.sum_lanes(mass.value)]
+
+
+@traced_kernel
+def split(
+    hinges: Hinges[Memory], spreads: Memory, reach: Value, lists: RowLists[Memory]
+) -> list[Value]:
+    """Hold each row at 0 or its cost; choose those within reach * spread of the margin, at 0.
+
+    Returns the lists' lengths. No `spreads` means ones.
+    """
+
+    def rule(first: Value, costs: Value, gaps: Value) -> tuple[Value, Value]:
+        spread = simd.maximum(simd.load_first(spreads, first, spreads.size - first), 1.0)
+        is_near = (simd.absolute(gaps) <= spread * reach) & (costs > 0.0)
+        return simd.select(~is_near & (gaps > 0.0), 1.0, 0.0), is_near
+
+    return _reassign(hinges, rule, lists)
 
 
 @traced_kernel
@@ -174,58 +218,13 @@ def advance(hinges: Hinges[Memory], shifts: Memory, length: Value, width: Value)
     return [crossed.value, simd.sum_lanes(squares.value)]
 
 
-def _append_lanes(mask: Value, count: Variable) -> Iterator[tuple[Value, Value]]:
-    """Yield (place, lane) in a run-time loop over the set lanes, counting them."""
-    bits = Variable(simd.mask_bits(mask))
-    for _ in loop(0, simd.count_bits(bits.value)):
-        yield count.value, simd.lowest_bit(bits.value)
-        count.value += 1
-        bits.value &= bits.value - 1
-
-
 @traced_kernel
-def split(
-    hinges: Hinges[Memory],
-    spreads: Memory,
-    reach: Value,
-    span: tuple[Value, Value],
-    lists: Memory,
-    changes: Memory,
-) -> list[Value]:
-    """Hold each row of the span at 0 or its cost; those within reach * spread of the margin at 0.
-
-    From the span's start on, lists[0] names the latter, and lists[1] the rows whose coefficients
-    changed by `changes`. Returns the length of both. No `spreads` means ones.
-    """
-    (start, stop), n_near, n_changed = span, Variable(0), Variable(0)
-    for first in loop(start, stop, simd.lanes(changes)):
-        left = stop - first
-        signs, costs, gaps, old = (simd.load_first(part, first, left) for part in hinges)
-        spread = simd.maximum(
-            simd.load_first(spreads, first, simd.minimum(spreads.size - first, left)), 1.0
-        )
-        is_near = (simd.absolute(gaps) <= spread * reach) & (costs > 0.0)
-        new = simd.select(~is_near & (gaps > 0.0), signs * costs, 0.0)
-        simd.store_first(hinges.beta, first, new, left)
-        for place, lane in _append_lanes(is_near, n_near):
-            lists[start + place] = first + lane
-        for place, lane in _append_lanes(new != old, n_changed):
-            lists[lists.shape[1] + start + place] = first + lane
-            changes[start + place] = simd.lane(new - old, lane)
-    return [n_near.value, n_changed.value]
-
-
-@traced_kernel
-def list_strays(
-    hinges: Hinges[Memory], shifts: Memory, width: Value, span: tuple[Value, Value], strays: Memory
-) -> Value:
-    """From the span's start on, list the rows whose coefficients are wrong after the shifts."""
-    (start, stop), count = span, Variable(0)
-    for first in loop(start, stop, simd.lanes(shifts)):
+def list_strays(hinges: Hinges[Memory], shifts: Memory, width: Value, strays: Memory) -> Value:
+    """List the rows whose coefficients are wrong after the shifts, and count them."""
+    count = Variable(0)
+    for first in loop(0, shifts.size, simd.LANES):
         signs, costs, gaps, beta, shift = (
-            simd.load_first(part, first, stop - first) for part in (*hinges, shifts)
+            simd.load_first(part, first, shifts.size - first) for part in (*hinges, shifts)
         )
-        due = signs * costs * _share(gaps - signs * shift, width)
-        for place, lane in _append_lanes(due != beta, count):
-            strays[start + place] = first + lane
+        _append(signs * costs * _share(gaps - signs * shift, width) != beta, first, strays, count)
     return count.value

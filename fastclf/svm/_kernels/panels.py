@@ -40,11 +40,6 @@ def store_line(array: Memory, at: Index, line: list[Value]) -> None:
         simd.store(array, at + v * vector.lanes, vector)
 
 
-def store_line_first(array: Memory, at: Index, line: list[Value], count: Index) -> None:
-    for v, vector in enumerate(line):
-        simd.store_first(array, at + v * vector.lanes, vector, count - v * vector.lanes)
-
-
 def _row_at(rows: Memory, position: Value) -> Value:
     row = Variable(position)
     with when(rows.size > 0):
@@ -101,21 +96,3 @@ def gather_sources(points: Points[Memory], rows: Memory, sources: Memory) -> Non
 def squared_norms(points: Points[Memory], start: Index, stop: Index, norms: Memory) -> None:
     for row in loop(start, stop):
         norms[row] = _read_row(points, row, None, 0)
-
-
-@traced_kernel
-def moments(values: Memory, starts: Memory, weights: Memory, shift: Value) -> list[Value]:
-    """The sum, the sum of squares and the largest magnitude of `values - shift`.
-
-    The run of values from starts[i] to starts[i + 1] counts weights[i] times.
-    """
-    total, squares, largest = (Variable(simd.splat(types.float64, 0)) for _ in range(3))
-    for run in loop(0, weights.size):
-        weight, stop = weights[run], starts[run + 1]
-        for at in loop(starts[run], stop, LANES):
-            cells = simd.convert(simd.load_first(values, at, stop - at, LANES), types.float64)
-            cells = simd.select(simd.first_lanes(cells, stop - at), cells - shift, 0.0)
-            total.value = simd.fma(cells, weight, total.value)
-            squares.value = simd.fma(cells * weight, cells, squares.value)
-            largest.value = simd.maximum(largest.value, simd.absolute(cells))
-    return [*map(simd.sum_lanes, (total.value, squares.value)), simd.max_lane(largest.value)]

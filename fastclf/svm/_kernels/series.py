@@ -12,14 +12,8 @@ from fastclf._compute.jit import traced_kernel
 from fastclf._compute.linalg import TILE_WIDTH
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Cells, Index, Memory, Operand, Value
-from fastclf.svm._kernels.panels import (
-    Points,
-    load_line,
-    pack_panel,
-    panel_width,
-    store_line,
-)
+from fastclf._compute.values import Cells, Index, Memory, Value
+from fastclf.svm._kernels.panels import Points, load_line, pack_panel, panel_width, store_line
 
 _FARTHEST = 1e3  # the Gaussian envelope is zero long before
 
@@ -35,17 +29,24 @@ class Monomials(NamedTuple, Generic[Cells]):
     columns: Cells
     factors: Cells
     block_starts: Cells  # in units of TILE_ROWS weights
+    is_gaussian: bool = False
 
 
 def _second_table(monomials: Monomials[Memory]) -> Value:
     return (monomials.block_starts.size - 1) * tile.TILE_ROWS
 
 
-def _fill_tables(
-    monomials: Monomials[Memory], is_gaussian: Operand, depth: Index, lines: Memory
+def _tabulate(
+    monomials: Monomials[Memory],
+    points: Points[Memory],
+    rows: Memory,
+    start: Index,
+    stop: Index,
+    lines: Memory,
 ) -> None:
-    """`lines` holds the tables, then the packed panel that they are made from."""
-    width, n_entries = panel_width(lines), monomials.parents.size
+    """Fill `lines` with the tables of a panel of rows, which it packs behind them."""
+    width, n_entries, depth = panel_width(lines), monomials.parents.size, points.X.shape[1]
+    pack_panel(points, rows, start, stop, lines, n_entries * width)
     entries, columns = (0, _second_table(monomials), n_entries), (0, depth >> 1, depth)
     for half in loop(0, 2):
         root, end, first, last = (
@@ -53,7 +54,7 @@ def _fill_tables(
         )
         for lane in loop(0, width, simd.lanes(lines)):
             envelope = Variable(simd.splat(lines, 1))
-            with when(is_gaussian):
+            with when(monomials.is_gaussian):
                 norm = Variable(simd.splat(lines, 0))
                 for column in loop(first, last):
                     at = (n_entries + column) * width + lane
@@ -88,34 +89,20 @@ def _sum_terms(
     return [total.value for total in totals]
 
 
-def _tabulate(
-    monomials: Monomials[Memory],
-    is_gaussian: Operand,
-    points: Points[Memory],
-    rows: Memory,
-    first: Index,
-    stop: Index,
-    lines: Memory,
-) -> None:
-    pack_panel(points, rows, first, stop, lines, monomials.parents.size * panel_width(lines))
-    _fill_tables(monomials, is_gaussian, points.X.shape[1], lines)
-
-
 @traced_kernel
 def add_values(
     monomials: Monomials[Memory],
-    is_gaussian: Value,
     points: Points[Memory],
     rows: Memory,
-    span: tuple[Value, Value],
+    start: Value,
+    stop: Value,
     weights: Memory,
     lines: Memory,
     out: Memory,
 ) -> None:
-    """out[output, i] += weights[output] . terms(rows[i]), for each i in the span."""
-    start, stop = span
+    """out[output, i] += weights[output] . terms(rows[i]), for each i from `start` to `stop`."""
     for first in loop(start, stop, panel_width(lines)):
-        _tabulate(monomials, is_gaussian, points, rows, first, stop, lines)
+        _tabulate(monomials, points, rows, first, stop, lines)
         for output in loop(0, out.shape[0]):
             for lane in loop(0, panel_width(lines), TILE_WIDTH):
                 totals = _sum_terms(monomials, weights, output * weights.shape[1], lines, lane)
@@ -151,7 +138,6 @@ def _add_moments(
 @traced_kernel
 def add_moments(
     monomials: Monomials[Memory],
-    is_gaussian: Value,
     points: Points[Memory],
     rows: Memory,
     coefficients: Memory,
@@ -160,7 +146,7 @@ def add_moments(
 ) -> None:
     """Add coefficients[i] * terms(rows[i]) to `sums`, which has a vector of lanes for each term."""
     for first in loop(0, rows.size, panel_width(lines)):
-        _tabulate(monomials, is_gaussian, points, rows, first, rows.size, lines)
+        _tabulate(monomials, points, rows, first, rows.size, lines)
         _add_moments(monomials, lines, coefficients, first, sums)
 
 
@@ -177,7 +163,7 @@ def list_terms(
     """out[i, t] = scales[t] times the two table entries `entries[:, t]` of rows[i]."""
     width = panel_width(lines)
     for first in loop(0, rows.size, width):
-        _tabulate(monomials, False, points, rows, first, rows.size, lines)
+        _tabulate(monomials, points, rows, first, rows.size, lines)
         for lane in loop(0, simd.minimum(width, rows.size - first)):
             for term in loop(0, scales.size):
                 left, right = (lines[entries[side, term], lane] for side in (0, 1))

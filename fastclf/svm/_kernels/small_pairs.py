@@ -12,7 +12,7 @@ from numba.core import types
 from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
-from fastclf._compute.values import Cells, Memory, Value
+from fastclf._compute.values import Cells, Index, Memory, Operand, Value
 from fastclf.svm._kernels import smo
 from fastclf.svm._kernels.functions import Function
 from fastclf.svm._kernels.panels import panel_width
@@ -30,9 +30,17 @@ class ClassBlock(NamedTuple, Generic[Cells]):
     cells: Cells  # the rows as sources for a kernel function; without one, their kernel matrix
     diagonal: Cells
     origin_values: Cells  # what a unit of each row's coefficient takes off the intercept
-    columns: Cells  # each row's place in the dual coefficients, the costs and the folds
+    columns: Cells  # each row's place in the dual coefficients, the weights and the folds
     classes: Cells
     starts: Cells  # of each class, in these rows
+
+
+class PairTerms(NamedTuple, Generic[Cells]):
+    C: float
+    weights: Cells
+    folds: Cells
+    tol: float
+    most_steps: int
 
 
 class PairScratch(NamedTuple, Generic[Cells]):
@@ -68,28 +76,23 @@ def _load_rows(
     space, members, width = scratch.space, scratch.members, panel_width(scratch.panels)
     for i in loop(0, count):
         row = members[i]
-        space.lines[smo.DIAGONAL, i], space.slot_of[i] = (
-            block.diagonal[row],
-            i if function is None else -1,
-        )
+        space.lines[smo.DIAGONAL, i] = block.diagonal[row]
+        space.slot_of[i], space.owners[i] = i if function is None else -1, -1
         if function is None:
             for j in loop(0, count):
                 space.cache[i, j] = block.cells[row, members[j]]
         else:
             for column in loop(0, block.cells.shape[1]):
                 scratch.panels[i // width, column, i % width] = block.cells[row, column]
-    if function is not None:
-        for slot in loop(0, simd.minimum(count, space.cache.shape[0])):
-            space.owners[slot] = -1
-        space.owners[space.cache.shape[0]] = 0
+    space.owners[space.cache.shape[0]] = 0
 
 
 def _solve(
     function: Function | None,
     dual: Dual[Memory],
     scratch: PairScratch[Memory],
-    tol: Value,
-    most: Value,
+    tol: Operand,
+    most: Index,
 ) -> tuple[Value, Value, Value]:
     """Return the steps, the violation and the intercept."""
     count, width = dual.beta.size, panel_width(scratch.panels)
@@ -115,18 +118,15 @@ def solve_pairs(
     function: Function | None,
     block: ClassBlock[Memory],
     pairs: Memory,
-    costs: Memory,
-    folds: Memory,
-    limits: tuple[Value, Value],
+    terms: PairTerms[Memory],
     scratch: PairScratch[Memory],
     out: PairSolutions[Memory],
 ) -> Value:
     """Solve the first of some pairs of the block's classes, and return how many.
 
-    `limits` are the tolerance and the steps; a pair that needs more, or one of whose folds
-    does, keeps a greater violation.
+    A pair that needs more steps, or one of whose folds does, keeps a violation above `tol`.
     """
-    (tol, most_steps), members, starts = limits, scratch.members, block.starts
+    (C, weights, folds, tol, most_steps), members, starts = terms, scratch.members, block.starts
     done, cells = Variable(0), Variable(0)
     with repeat_while(lambda: (done.value < pairs.shape[0]) & (cells.value < _CELLS_A_CALL)):
         a, b = pairs[done.value, 0], pairs[done.value, 1]
@@ -142,7 +142,7 @@ def solve_pairs(
             for i in loop(0, count):
                 column, sign = block.columns[members[i]], simd.select(i < cut, 1.0, -1.0)
                 is_held_out = simd.convert(folds[column], types.int64) == fold.value
-                bound = simd.select(is_held_out, 0.0, sign * costs[column])
+                bound = simd.select(is_held_out, 0.0, sign * C * weights[column])
                 dual.beta[i], dual.residual[i] = 0.0, sign
                 dual.lower[i], dual.upper[i] = simd.minimum(bound, 0.0), simd.maximum(bound, 0.0)
             allowed = most_steps * simd.select(fold.value < 0, 1, 3)

@@ -14,13 +14,12 @@ from numba.core import types
 
 from fastclf._compute import Array, simd
 from fastclf._compute.jit import kernel, traced_kernel
+from fastclf._compute.loops import each_bit
 from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, loop, repeat_while, traced, when
-from fastclf._compute.values import Cells, Index, Memory, Value
+from fastclf._compute.values import Cells, Index, Memory, Operand, Value
 from fastclf.svm._kernels.functions import Function, kernel_row
-from fastclf.svm._kernels.panels import (
-    panel_width,
-)
+from fastclf.svm._kernels.panels import panel_width
 
 _LEAST_CURVATURE = 1e-12  # stands in where the kernel is flat or indefinite
 ROUNDOFF = 2.0**-24  # of float32
@@ -78,16 +77,16 @@ def _load(function: Function | None, dual: Dual[Memory], space: Workspace[Memory
         space.lines[_FALL_GATE, row] = math.inf
 
 
-def _scan(space: Workspace[Memory], move: tuple[Value, Value, Value] | None) -> tuple[Value, ...]:
-    """Apply (step, rising slot, falling slot); return the top row, the violation, max |r|."""
+def _scan(space: Workspace[Memory], step: Value | None = None, *slots: Value) -> tuple[Value, ...]:
+    """Apply a step of the rows in two slots; return the top row, the violation and max |r|."""
     lines, length = space.lines, space.slot_of.size
     high, low = Variable(simd.splat(lines, -math.inf)), Variable(simd.splat(lines, math.inf))
     largest, top = Variable(simd.splat(lines, 0)), Variable(_numbers(space) * 0)
     for at in loop(0, length, simd.lanes(lines)):
         residual = simd.load(lines, at)
-        if move is not None:
-            rising, falling = (simd.load(space.cache, (slot, at)) for slot in move[1:])
-            residual = simd.fma(falling - rising, move[0], residual)
+        if step is not None:
+            rising, falling = (simd.load(space.cache, (slot, at)) for slot in slots)
+            residual = simd.fma(falling - rising, step, residual)
             simd.store(lines, at, residual)
         rise = residual + simd.load(lines, (_RISE_GATE, at))
         top.value = simd.select(rise > high.value, at, top.value)
@@ -162,15 +161,15 @@ def descend(
     panels: Memory,
     dual: Dual[Memory],
     space: Workspace[Memory],
-    target: Value,
-    most_steps: Value,
+    target: Operand,
+    most_steps: Index,
 ) -> list[Value]:
     """Step until the violation is at most `target`. Without a function, only cached rows move.
 
     Returns the steps taken, the violation, and a bound on float32's error in any residual.
     """
     _load(function, dual, space)
-    rising, violation, largest = map(Variable, _scan(space, None))
+    rising, violation, largest = map(Variable, _scan(space))
     steps, error = Variable(0), Variable(ROUNDOFF * largest.value)
     with repeat_while(
         lambda: (
@@ -183,7 +182,7 @@ def descend(
         step, rounding = _move_pair(dual, space, rising.value, falling, first)
         _set_gates(function, dual, space, rising.value)
         _set_gates(function, dual, space, falling)
-        rising.value, violation.value, largest.value = _scan(space, (step, first, second))
+        rising.value, violation.value, largest.value = _scan(space, step, first, second)
         error.value += rounding + ROUNDOFF * largest.value
         steps.value += 1
     for row in loop(0, dual.beta.size, unroll=True):
@@ -265,15 +264,15 @@ snap = traced_kernel(snap_to_bounds)
 
 @traced_kernel
 def draw_block(
-    dual: Dual[Memory], levels: tuple[Value, Value, Value], share: Value, block: Memory
+    dual: Dual[Memory], low: Value, middle: Value, high: Value, share: Value, block: Memory
 ) -> Value:
     """List about `share` free rows, and as many violators of each kind; return how many in all.
 
-    `levels` are the lowest residual that can fall, the intercept, and the highest that can rise.
-    A violator's probability grows with its distance from the intercept; the two worst are sure.
+    `low` is the lowest residual that can fall, `high` the highest that can rise, and `middle` the
+    intercept. A violator's probability grows with its distance from that; the two worst are sure.
     The worst alone would be near neighbours, which a few steps cure together.
     """
-    (low, middle, high), count = levels, dual.beta.size
+    count = dual.beta.size
 
     def claims(at: Value) -> tuple[tuple[Value, Value], list[Value]]:
         beta, lower, upper, residual = (simd.load_first(part, at, count - at) for part in dual)
@@ -302,29 +301,24 @@ def draw_block(
             worst = simd.mask_bits(mask)
             bits.value |= simd.select(is_found.value, 0, worst & -worst)
             is_found.value |= worst != 0
-        for _ in loop(0, simd.count_bits(bits.value)):
+        for lane in each_bit(bits.value):
             with when(size.value < block.size):
-                block[size.value] = at + simd.lowest_bit(bits.value)
+                block[size.value] = at + lane
                 size.value += 1
-            bits.value &= bits.value - 1
     return size.value
 
 
 @kernel
 def admit_violators(
-    dual: Dual,
-    space: Workspace,
-    levels: tuple[float, float],
-    keys: Array,
-    wanted: Array,
+    dual: Dual, space: Workspace, floor: float, ceiling: float, keys: Array, wanted: Array
 ) -> int:
-    """Give slots to the uncached rows that can rise from above or fall from below the levels.
+    """Give slots to uncached rows that can rise from above `floor` or fall from below `ceiling`.
 
     The worst of each kind get half of `wanted`, whose first entries then name them all.
     """
     half, count = len(wanted) // 2, 0
     for side in range(2):
-        sign, bar, start = 1.0 - 2 * side, (1.0 - 2 * side) * levels[side], count
+        sign, bar, start = 1.0 - 2 * side, -ceiling if side else floor, count
         limits = dual.lower if side else dual.upper
         for row in range(len(limits)):
             key = sign * dual.residual[row]

@@ -72,10 +72,8 @@ def _pair_value(
 ) -> Value:
     total = Variable(0.0)
     for side in loop(0, 2):
-        own, level = (
-            simd.select(side == 0, first, second),
-            simd.select(side == 0, second - 1, first),
-        )
+        own = simd.select(side == 0, first, second)
+        level = simd.select(side == 0, second - 1, first)
         start, count = starts[own], starts[own + 1] - starts[own]
         total.value += linalg.dot(dual, level * dual.shape[1] + start, line, at + start, count)
     return total.value

@@ -9,7 +9,9 @@ import sklearn
 from scipy import sparse
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import LABELS, PROBABILITIES, new_output
 from fastclf._compute.threads import map_rows
+from fastclf._data.rows import UNWEIGHTED
 from fastclf._estimator import parameters
 from fastclf._estimator.base import Classifier, fitting
 from fastclf._estimator.labels import decode_labels
@@ -21,7 +23,7 @@ from fastclf.neighbors._base import COUNT, NeighborsBase
 from fastclf.neighbors._kernels import vote
 from fastclf.neighbors._metric import MetricLike, Options
 from fastclf.neighbors._requests import Nearest, Neighbors
-from fastclf.neighbors._votes import WEIGHTS, Tally, Weights, given_weights
+from fastclf.neighbors._votes import WEIGHTS, Weights, count_votes, given_weights
 
 
 class _SharedSearch:
@@ -161,17 +163,22 @@ class KNeighborsClassifier(NeighborsBase, Classifier):
             WEIGHTS.check("weights", self.weights, type(self).__name__)
             expect(self._codes.max() < len(self.classes_), "classes_ has every class of the fit")
             kept = slice(None) if self._derived["kept"] is None else self._derived["kept"]
-            weights = np.empty(0) if self._sample_weight is None else self._sample_weight[kept]
+            weights = UNWEIGHTED if self._sample_weight is None else self._sample_weight[kept]
             rule = vote.BY_DISTANCE if self.weights == "distance" else vote.UNIFORM
             rule = vote.GIVEN if callable(self.weights) else rule
             voters = vote.Voters(self._codes[kept], weights, rule, k)
             self._derived["voters"] = current, voters
         return voters
 
-    def _vote(self, X: MatrixLike | None, shares: bool) -> Array:
+    def _vote(self, X: MatrixLike | None, form: int) -> Array:
         self._check_fitted()
         k = self._read_count(self.n_neighbors, X)
         voters, shared = self._voters(k), self._derived.get("shared")
+        n_classes = len(self.classes_)
+
+        def count(where: slice | Array, found: Neighbors) -> None:
+            out[where] = count_votes(voters, found, n_classes, form)
+
         # A precomputed graph may hold enough neighbours for this k, but not for the largest.
         is_graph = self.effective_metric_ == "precomputed" and sparse.issparse(X)
         if shared is not None and X is not None and k <= shared.k and not is_graph:
@@ -179,21 +186,19 @@ class KNeighborsClassifier(NeighborsBase, Classifier):
         elif X is None or voters.rule == vote.GIVEN:
             distances, rows = self._nearest(X, k)
         else:
-            queries, needs_distances = self._read_queries(X, k), voters.rule != vote.UNIFORM
-            tally = Tally(voters, queries.rows.shape[0], len(self.classes_), shares)
-            self._index().search(
-                queries, Nearest(k), tally.count, self.n_jobs, self.verbose, needs_distances
-            )
-            return tally.result
+            queries, finished = self._read_queries(X, k), voters.rule != vote.UNIFORM
+            out = new_output(queries.rows.shape[0], n_classes, form)
+            self._index().search(queries, Nearest(k), count, self.n_jobs, self.verbose, finished)
+            return out
         if callable(self.weights):
             distances = given_weights(self.weights, distances[:, :k].copy())
-        tally = Tally(voters, len(rows), len(self.classes_), shares)
+        out = new_output(len(rows), n_classes, form)
 
-        def count(start: int, stop: int) -> None:
-            tally.count(slice(start, stop), Neighbors(distances[start:stop], rows[start:stop]))
+        def count_run(start: int, stop: int) -> None:
+            count(slice(start, stop), Neighbors(distances[start:stop], rows[start:stop]))
 
-        map_rows(count, len(rows), 3.0 * k, self.n_jobs)
-        return tally.result
+        map_rows(count_run, len(rows), 3.0 * k, self.n_jobs)
+        return out
 
     @blockwise
     def predict(self, X: MatrixLike | None) -> Array:
@@ -208,7 +213,7 @@ class KNeighborsClassifier(NeighborsBase, Classifier):
         -------
         ndarray of shape (n_queries,)
         """
-        codes = self._vote(X, shares=False)
+        codes = self._vote(X, LABELS)
         return decode_labels(self.classes_, codes)
 
     @blockwise
@@ -224,7 +229,7 @@ class KNeighborsClassifier(NeighborsBase, Classifier):
         -------
         ndarray of shape (n_queries, n_classes)
         """
-        return self._vote(X, shares=True)
+        return self._vote(X, PROBABILITIES)
 
     def _sweep(
         self,

@@ -73,18 +73,14 @@ class Index:
         (self.n_rows, self._n_columns), self.metric = X.shape, metric
         self._is_dense = isinstance(X, Dense) and metric.is_built_in
         n_cells = self.n_rows * self._n_columns
-        self._few_queries = _BRIEF_CELLS // n_cells * self._is_dense
-        self._unplanned_queries = (
-            self._few_queries or int(n_cells < _UNWATCHED_CELLS) * self._is_dense
-        )
-        self.route: Search
+        self._few_queries = self._unplanned_queries = 0
+        if self._is_dense:
+            self._few_queries = _BRIEF_CELLS // n_cells
+            self._unplanned_queries = max(self._few_queries, n_cells < _UNWATCHED_CELLS)
+        self.route: Search = _tables.DistanceTable(self.n_rows)
+        if metric.function is not None:
+            self.route = _tables.FunctionTable(X, metric.function)
         if not metric.is_built_in:
-            function = metric.function
-            self.route = (
-                _tables.FunctionTable(X, function)
-                if function
-                else _tables.DistanceTable(self.n_rows)
-            )
             return
         X = metric.prepare(X, are_queries=False)
         largest = largest if metric.column_scales is None else Scanned.of(X, n_jobs).largest
@@ -162,8 +158,6 @@ class Index:
             return [consume(slice(None), found)]
         if isinstance(route, TreeSearch) and isinstance(queries, Dense):
             order = route.visiting_order(queries, self._prepare, n_jobs)
-        elif isinstance(route, ScreenSearch) and not route.pays(request.k):
-            route = self._table(metric, n_jobs)
         elif metric.name == "precomputed" and isinstance(queries, Csr):
             route = _tables.GraphSearch(queries.row_cells)
 

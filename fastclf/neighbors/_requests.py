@@ -135,6 +135,7 @@ class Cost(NamedTuple):
 def map_queries(
     task: Callable[[int, int], Result], n_queries: int, cost: Cost, n_jobs: int | None, verbose: int
 ) -> list[Result]:
+    most_chunks = math.ceil(n_queries * max(cost.usual_ns, 1) / _SHORTEST_CHUNK_NS) or 1
     with progress(verbose, "Searching", n_queries, "row") as report:
         return map_rows(
             task,
@@ -142,7 +143,7 @@ def map_queries(
             cost.usual_ns,
             n_jobs,
             multiple=cost.multiple,
-            least=int(_SHORTEST_CHUNK_NS / max(cost.usual_ns, 1)),
+            least=-(-n_queries // most_chunks),
             most=cost.most,
             worst_row_ns=cost.worst_ns,
             report=report if verbose else None,

@@ -31,7 +31,6 @@ from fastclf.neighbors._tables import DistanceTable, dense_pair_ns
 _SAMPLE, _PROBES = 64, 2 * GROUP
 _WORDS = {BallCoding: (np.int32, 2), ByteCoding: (np.int32, 4), BoxCoding: (np.int64, 8)}
 _BYTE_SAVING_NS, _LEAST_SAVING_NS = 0.25 / cpu.VECTOR_BYTES, 200  # for a cell, and for a query
-_FEW = 16  # neighbours, for which it never pays to build a table
 _LEAST_EXTENT = 1e-140  # keeps differences whose squares underflow below one unit of the codes
 # A byte's rounding errors add up with the columns, but distances spread only with their root.
 _MOST_BYTE_COLUMNS = 2048
@@ -148,11 +147,8 @@ class ScreenSearch:
         # If more rows may wait in a queue, fewer are measured, but more pass a stale limit.
         patience = min(k * min(1 + k // 16, 8) + min(k, 16) * (n_columns // 64), n_rows)
         queues = np.empty((n_queries, PANEL + patience), np.int64)
-        budgets, lengths, slacks = (
-            np.empty_like(offsets),
-            np.zeros_like(offsets),
-            errors + self._error,
-        )
+        budgets, lengths = np.empty_like(offsets), np.zeros_like(offsets)
+        slacks = errors + self._error
         batch = screen.QueryBatch(
             queries, codes, offsets, slacks, limits, budgets, queues, lengths, k
         )
@@ -172,10 +168,8 @@ class ScreenSearch:
     def _probe(self, k: int) -> float:
         """The rows that a query measures beyond those it needs to, from a few of the own rows."""
         X = self._screen.X
-        sample, k = (
-            np.ascontiguousarray(X[:: -(-len(X) // _PROBES)], np.float64),
-            min(k + 1, len(X)),
-        )
+        sample = np.ascontiguousarray(X[:: -(-len(X) // _PROBES)], np.float64)
+        k = min(k + 1, len(X))
         _, left = self._sift(sample, Nearest(k), budget := self._budget(k))
         return budget - left.mean() - n_insertions(k, len(X)) / 2
 
@@ -186,12 +180,6 @@ class ScreenSearch:
             others = self._unscreened().search(queries.take(where), request.take(where))
             found = request.replace(found, gave_up, others)
         return found
-
-    def pays(self, k: int) -> bool:
-        """Whether k rows are few enough to measure one by one, for less than a table of all."""
-        n_rows, n_columns = self._screen.X.shape
-        survivors_ns = 2 * k * (_survivor_ns(n_columns, k, self._measure) - insertion_ns(k))
-        return k <= _FEW or survivors_ns < n_rows * dense_pair_ns(n_columns)
 
     def cost(self, k: int) -> Cost:
         n_rows, n_columns = self._screen.X.shape

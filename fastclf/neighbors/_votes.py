@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import LABELS
 from fastclf._data.rows import contiguous
 from fastclf._estimator import parameters
 from fastclf.neighbors._kernels import vote
@@ -36,24 +37,13 @@ def given_weights(
     return weights
 
 
-class Tally:
-    """Collects `result` from chunks of neighbours: class codes, or each class's share."""
-
-    def __init__(self, voters: vote.Voters, n_queries: int, n_classes: int, shares: bool) -> None:
-        self._voters, self._n_classes = voters, n_classes
-        self.result = np.empty((n_queries, n_classes)) if shares else np.empty(n_queries, np.int64)
-
-    def count(self, where: slice | Array, found: Neighbors) -> None:
-        given = self._voters, found.distances, found.rows
-        if self.result.ndim == 2:
-            outcome: Array = np.zeros((len(found.rows), self._n_classes))
-            is_sound = vote.share(*given, outcome)
-        else:
-            outcome = np.empty(len(found.rows), np.int64)
-            is_sound = vote.elect(*given, np.zeros(self._n_classes), outcome)
-        if not is_sound:
-            raise ValueError(
-                "All neighbors of some sample are getting zero weights, or weights whose sum"
-                " overflows; change the weights function."
-            )
-        self.result[where] = outcome
+def count_votes(voters: vote.Voters, found: Neighbors, n_classes: int, form: int) -> Array:
+    """Class codes, or each class's share of the votes."""
+    n_queries = len(found.rows)
+    out = np.empty(n_queries, np.int64) if form == LABELS else np.zeros((n_queries, n_classes))
+    if not vote.hold_votes(voters, found.distances, found.rows, np.zeros(n_classes), out):
+        raise ValueError(
+            "All neighbors of some sample are getting zero weights, or weights whose sum"
+            " overflows; change the weights function."
+        )
+    return out

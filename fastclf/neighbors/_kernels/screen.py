@@ -8,13 +8,14 @@ from numba.core import types
 
 from fastclf._compute import Array, atomics, simd
 from fastclf._compute.jit import helper, kernel, traced_kernel
+from fastclf._compute.loops import each_bit
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf.neighbors._kernels import measures, shortlist
 from fastclf.neighbors._kernels.codes import GROUP, PANEL, BoxCoding, Coding, Operands
 from fastclf.neighbors._kernels.rows import ROW_BITS
 from fastclf.neighbors._kernels.selection import select
-from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit
+from fastclf.neighbors._kernels.shortlist import Shortlists
 
 LOWEST_SCORE, HIGHEST_SCORE = -(2**31), 2**31 - 1
 
@@ -146,12 +147,7 @@ def _measure_queue(
 
 
 @helper(inline=True)
-def _settle(
-    screen: Screen,
-    batch: QueryBatch,
-    query: int,
-    found: Shortlists,
-) -> None:
+def _settle(screen: Screen, batch: QueryBatch, query: int, found: Shortlists) -> None:
     first = query * batch.queues.shape[1]
     select(batch.queues, first, first + batch.n_first, first + batch.lengths[query])
     _measure_queue(screen, batch, query, found)
@@ -159,11 +155,7 @@ def _settle(
 
 @kernel
 def search(
-    screen: Screen,
-    batch: QueryBatch,
-    found: Shortlists,
-    scores: Array,
-    cancel: Array,
+    screen: Screen, batch: QueryBatch, found: Shortlists, scores: Array, cancel: Array
 ) -> None:
     """Fill `found`, except for queries whose budget ends negative. `scores` is GROUP by PANEL."""
     for query in range(len(batch.queries)):

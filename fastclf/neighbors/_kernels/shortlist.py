@@ -1,11 +1,11 @@
 """Where every search puts the rows that it finds: the k nearest, or all within a limit."""
 
 import math
-from collections.abc import Iterator
 from typing import Generic, NamedTuple
 
-from fastclf._compute import atomics, simd
+from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
+from fastclf._compute.loops import until_cancelled
 from fastclf._compute.tracing import Variable, either, loop, traced, when
 from fastclf._compute.values import Cells, Index, Memory, Value
 
@@ -33,22 +33,6 @@ class Shortlists(NamedTuple, Generic[Cells]):
     # Lines of (query << 32 | row, the bits of their distance), after a line that counts them.
     # The last line takes any overflow.
     matches: Cells
-
-
-def until_cancelled(count: Index, cancel: Memory) -> Iterator[Value]:
-    """For traced code: a loop that skips its remaining turns once the job is cancelled."""
-    for index in loop(0, count):
-        with when(~atomics.is_cancelled(cancel), likely=True):
-            yield index
-
-
-def each_bit(bits: Value) -> Iterator[Value]:
-    """For traced code: a loop over the positions of the set bits."""
-    rest = Variable(bits)
-    for _ in loop(0, simd.count_bits(bits)):
-        position = simd.lowest_bit(rest.value)
-        rest.value &= rest.value - 1
-        yield position
 
 
 def _follows(entry: Entry, other: Entry) -> Value:

@@ -13,6 +13,7 @@ from typing import Generic, NamedTuple
 
 from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
+from fastclf._compute.loops import each_bit, until_cancelled
 from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Cells, Index, Memory, Operand, Value
 from fastclf._data import inverted
@@ -20,7 +21,7 @@ from fastclf._data.access import TracedCsr, row_cells
 from fastclf._data.inverted import InvertedIndex, QueryTerms
 from fastclf.neighbors._kernels import measures, shortlist
 from fastclf.neighbors._kernels.measures import BLOCK, Gaps, Measure
-from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit, until_cancelled
+from fastclf.neighbors._kernels.shortlist import Shortlists
 from fastclf.neighbors._kernels.table import offer
 
 # The overlaps of so many queries and rows are held at once, and stay in the cache.

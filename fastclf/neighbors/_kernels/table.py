@@ -5,11 +5,12 @@ from typing import Generic, NamedTuple
 
 from fastclf._compute import cpu, simd
 from fastclf._compute.jit import traced_kernel
+from fastclf._compute.loops import each_bit, until_cancelled
 from fastclf._compute.tracing import Variable, either, loop, when
 from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf.neighbors._kernels import measures, shortlist
 from fastclf.neighbors._kernels.measures import BLOCK, Measure
-from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit, until_cancelled
+from fastclf.neighbors._kernels.shortlist import Shortlists
 
 GROUP = 4  # queries that share each load
 

@@ -110,7 +110,7 @@ def _bound(
 def bound(
     blocks: Memory, keys: Memory, levels: Memory, rows: Memory, boxes: Memory, first_rows: Memory
 ) -> None:
-    """Fill the last three arrays, which `tree_search.Tree` describes."""
+    """Fill the last three arrays, which `tree_search.KdTree` describes."""
     n_blocks, n_columns, _ = blocks.shape
     for at in loop(0, rows.size):
         rows[at] = keys[simd.minimum(at, keys.size - 1)] & ROW_BITS

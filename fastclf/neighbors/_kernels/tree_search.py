@@ -7,11 +7,12 @@ import numpy as np
 
 from fastclf._compute import Array, atomics, simd
 from fastclf._compute.jit import kernel, traced_kernel
+from fastclf._compute.loops import each_bit
 from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf.neighbors._kernels import measures, shortlist
 from fastclf.neighbors._kernels.measures import BLOCK, LARGEST, Measure
-from fastclf.neighbors._kernels.shortlist import Shortlists, each_bit
+from fastclf.neighbors._kernels.shortlist import Shortlists
 from fastclf.neighbors._kernels.tree_build import FAN
 
 
@@ -78,26 +79,9 @@ def _visit(
     return shortlist.bound(found, query)
 
 
-@traced
-def _is_late(
-    tree: KdTree[Memory],
-    level: Index,
-    node: Index,
-    child: Index,
-    found: Shortlists[Memory],
-    query: Index,
-) -> Value:
-    return tree.first_rows[tree.levels[level] + node, child] > shortlist.last_row(found, query)
-
-
 @kernel
 def search(
-    tree: KdTree,
-    measure: Measure,
-    queries: Array,
-    found: Shortlists,
-    scratch: Array,
-    cancel: Array,
+    tree: KdTree, measure: Measure, queries: Array, found: Shortlists, scratch: Array, cancel: Array
 ) -> int:
     """Fill `found`, and count the blocks visited. `scratch` holds BLOCK + FAN a level."""
     top, n_visits = len(tree.levels) - 1, 0
@@ -112,7 +96,9 @@ def search(
             if bound > simd.minimum(worst, LARGEST):
                 level += 1
                 node = node // FAN
-            elif bound == worst and _is_late(tree, level, node, child, found, query):
+            elif bound == worst and (
+                tree.first_rows[tree.levels[level] + node, child] > shortlist.last_row(found, query)
+            ):
                 continue  # at best ties, which would lose: duplicates cost nothing
             elif level == 0:
                 worst = _visit(tree, measure, node * FAN + child, queries, query, found, scratch)

@@ -6,7 +6,8 @@ from typing import Generic, NamedTuple
 from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Cells, Index, Memory, Value
+from fastclf._compute.values import Cells, Memory, Value
+from fastclf._data.access import row_weight
 
 UNIFORM, BY_DISTANCE, GIVEN = range(3)
 
@@ -19,9 +20,9 @@ class Voters(NamedTuple, Generic[Cells]):
 
 
 def _count(
-    voters: Voters[Memory], distances: Memory, rows: Memory, query: Value, votes: Memory, at: Index
+    voters: Voters[Memory], distances: Memory, rows: Memory, query: Value, votes: Memory
 ) -> Value:
-    """Add a query's votes to `votes[at:]`, and return their sum."""
+    """Add a query's votes to `votes`, and return their sum."""
     total, nearest = Variable(0.0), distances[query, 0]
     for place in loop(0, voters.k):
         row, distance = rows[query, place], distances[query, place]
@@ -29,9 +30,8 @@ def _count(
         with when((voters.rule == BY_DISTANCE) & (distance > nearest)):
             # Relative to the nearest: nothing overflows, and exact matches outvote all others.
             strength.value = nearest / distance
-        with when(voters.row_weights.size > 0):
-            strength.value *= voters.row_weights[row]
-        votes[at + voters.codes[row]] += strength.value
+        strength.value *= row_weight(voters.row_weights, row)
+        votes[voters.codes[row]] += strength.value
         total.value += strength.value
     return total.value
 
@@ -48,34 +48,24 @@ def _take_winner(voters: Voters[Memory], rows: Memory, query: Value, votes: Memo
     return winner.value
 
 
-def _prefetch_codes(voters: Voters[Memory], rows: Memory, query: Value) -> None:
-    """For a later query: with many training rows, each vote would wait for memory."""
-    for place in loop(0, simd.minimum(voters.k, 16)):
-        simd.prefetch(voters.codes, rows[simd.minimum(query + 16, rows.shape[0] - 1), place])
-
-
 @traced_kernel
-def elect(
-    voters: Voters[Memory], distances: Memory, rows: Memory, votes: Memory, winners: Memory
+def hold_votes(
+    voters: Voters[Memory], distances: Memory, rows: Memory, votes: Memory, out: Memory
 ) -> Value:
-    """Whether every query had a positive, finite total. `votes` is a zero for each class."""
-    is_sound = Variable(True)
-    for query in loop(0, winners.size):
-        _prefetch_codes(voters, rows, query)
-        total = _count(voters, distances, rows, query, votes, 0)
-        is_sound.value &= (total > 0) & (total < math.inf)
-        winners[query] = _take_winner(voters, rows, query, votes)
-    return is_sound.value
+    """Write each query's class or, to a matrix of zeros, each class's share of its votes.
 
-
-@traced_kernel
-def share(voters: Voters[Memory], distances: Memory, rows: Memory, shares: Memory) -> Value:
-    """As `elect`, but gives each class's share of the votes, in zeroed `shares`."""
-    is_sound, (n_queries, n_classes) = Variable(True), shares.shape
+    `votes` is a zero for each class. Returns whether every query had a positive, finite total.
+    """
+    is_sound, n_queries = Variable(True), out.shape[0]
     for query in loop(0, n_queries):
-        _prefetch_codes(voters, rows, query)
-        total = _count(voters, distances, rows, query, shares, query * n_classes)
+        for place in loop(0, simd.minimum(voters.k, 16)):  # or each vote would wait for memory
+            simd.prefetch(voters.codes, rows[simd.minimum(query + 16, n_queries - 1), place])
+        if len(out.shape) == 1:
+            total = _count(voters, distances, rows, query, votes)
+            out[query] = _take_winner(voters, rows, query, votes)
+        else:
+            total = _count(voters, distances, rows, query, out.view((query, 0)))
+            for code in loop(0, votes.size, unroll=True):
+                out[query, code] /= total
         is_sound.value &= (total > 0) & (total < math.inf)
-        for code in loop(0, n_classes, unroll=True):
-            shares[query, code] /= total
     return is_sound.value

@@ -1,6 +1,7 @@
 """The predicting half of `SVC`: everything that reads its fitted attributes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +47,7 @@ def _as_dense(matrix: Array | Sparse) -> Array:
     return matrix.toarray() if isinstance(matrix, sparse.sparray | sparse.spmatrix) else matrix
 
 
-def _count_rows(X: MatrixLike) -> int:
+def _count_rows(X: Any) -> int:
     """Of a callable kernel's input, which may be any sequence."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -312,7 +312,7 @@ class SVC(FittedSVC):
     def _drop_unused_input(self, matrix: Array) -> None:
         """Keep only a callable kernel's support vectors, unless it reads other rows as well."""
         rows, probes = np.sort(self.support_), np.arange(len(matrix))[:8]
-        given: MatrixLike = self._training_input
+        given: Any = self._training_input
         given = given.tocsr() if sparse.issparse(given) else given
         try:
             kept = _safe_indexing(given, rows)

@@ -32,7 +32,7 @@ _MANY_ROWS = 20
 _SAMPLE_ROWS = 256
 
 
-def _refuse_merged_integers(column: Column) -> None:
+def refuse_merged_integers(column: Column, cure: str) -> None:
     """Rounding may join the odd pair of timestamps, but it wipes out a run of identifiers."""
     if column.kind is not Kind.NUMBERS or column.cells.dtype.kind == "f":
         return
@@ -40,8 +40,8 @@ def _refuse_merged_integers(column: Column) -> None:
     if len(np.unique(distinct.astype(np.float64))) < 0.99 * len(distinct):
         raise ValueError(
             f"X has integers such as {np.abs(distinct).max()} in {column.title}, too large for"
-            " floats to tell apart. If they are codes, list the column in categorical_features;"
-            " if quantities, subtract the smallest."
+            f" floats to tell apart. If they are codes, {cure}; if quantities, subtract the"
+            " smallest."
         )
 
 
@@ -99,9 +99,10 @@ class TableEstimator(Estimator):
             sample = np.abs(matrix[:: len(matrix) // _SAMPLE_ROWS + 1])
             is_large = (sample >= cells.EXACT_INTEGERS) & (sample < np.inf)
             for at in np.flatnonzero(is_large.any(axis=0)).tolist():
-                _refuse_merged_integers(
+                column = (
                     table.column(at) if table else Column(self._title(at), np.asarray(X)[:, at])
                 )
+                refuse_merged_integers(column, "list the column in categorical_features")
 
     def _start_learning(self, categorical_features: ColumnChoice, reset: bool) -> None:
         """Fresh arrays for the columns' state, since an earlier fit's must stay as they are."""

@@ -16,7 +16,7 @@ from fastclf._estimator.cells import is_missing
 from fastclf._estimator.state import FLOATS, Floats, Integers, State, expect
 from fastclf._typing import MatrixLike
 from fastclf.impute._donors import Donors
-from fastclf.neighbors._metric import MISSING_VALUES, MetricLike, with_nan_for
+from fastclf.neighbors import _metric
 from fastclf.neighbors._votes import WEIGHTS, Weights
 
 
@@ -67,7 +67,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """
 
     _rules: ClassVar[dict[str, parameters.Rule]] = {
-        "missing_values": MISSING_VALUES,
+        "missing_values": _metric.MISSING_VALUES,
         "n_neighbors": parameters.integer(1),
         "weights": WEIGHTS,
         "metric": parameters.one_of("nan_euclidean") | parameters.CALLABLE,
@@ -88,7 +88,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         missing_values: float = np.nan,
         n_neighbors: int = 5,
         weights: Weights = "uniform",
-        metric: MetricLike = "nan_euclidean",
+        metric: _metric.MetricLike = "nan_euclidean",
         copy: bool = True,
         add_indicator: bool = False,
         keep_empty_features: bool = False,
@@ -108,7 +108,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _read_marked(self, X: MatrixLike, reset: bool) -> Array:
         """X with NaN in its missing cells; possibly the caller's own array."""
         matrix = self._read_rows(X, reset=reset, check_finite=False).to_array()
-        marked = with_nan_for(self.missing_values, matrix)
+        marked = _metric.with_nan_for(self.missing_values, matrix)
         self._check_finite(Dense(marked), allow_nan=True)
         return marked
 
@@ -127,6 +127,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self
         """
         self._fit_X = self._read_marked(X, reset=True).copy()
+        _metric.check_integers(X, _metric.Scanned.of(Dense(self._fit_X), self.n_jobs, 0.0).largest)
         self._missing_counts = np.isnan(self._fit_X).sum(axis=0, dtype=np.int64)
         return self
 

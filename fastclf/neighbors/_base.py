@@ -78,6 +78,8 @@ class NeighborsBase(Estimator):
         scanned = Scanned.of(rows, self.n_jobs)
         if scanned.largest == math.inf:
             self._check_finite(rows)
+        if reset:
+            _metric.check_integers(X, scanned.largest)
         return scanned
 
     def _keep(self, training: Scanned) -> None:

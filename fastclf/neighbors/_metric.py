@@ -12,8 +12,10 @@ from fastclf._compute import Array
 from fastclf._compute.threads import map_rows
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.rows import BLOCK_CELLS
-from fastclf._estimator import parameters
-from fastclf._estimator.cells import is_missing
+from fastclf._estimator import columns, parameters
+from fastclf._estimator.cells import EXACT_INTEGERS, Column, is_missing
+from fastclf._estimator.tables import refuse_merged_integers
+from fastclf._typing import MatrixLike
 from fastclf.neighbors._kernels import measures, rows
 
 MetricLike: TypeAlias = str | Callable[..., float]
@@ -73,6 +75,20 @@ class Scanned(NamedTuple):
             return rows.largest_magnitude(values.ravel()[start:stop], for_nan)
 
         return cls(X, max(map_rows(scan, values.size, 0.15, n_jobs)))
+
+
+def check_integers(X: MatrixLike, largest: float) -> None:
+    """Refuse integers that merge in float64, where distinct rows would be at distance zero."""
+    if largest < EXACT_INTEGERS:
+        return
+    if sparse.issparse(X):
+        found = [Column("its stored cells", sparse.coo_array(X).data)]
+    elif table := columns.as_table(X):
+        found = list(columns.columns_of(table))
+    else:
+        found = [Column(f"column {at}", cells) for at, cells in enumerate(np.asarray(X).T)]
+    for column in found:
+        refuse_merged_integers(column, "number them from zero, or drop the column")
 
 
 def as_dense(X: Rows) -> Dense:

@@ -1,5 +1,6 @@
 """The distance from every row of one matrix to every row of another."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -23,8 +24,9 @@ def _read(given: MatrixLike, name: str, missing: object, allow_nan: bool, is_che
             X = Dense(_metric.with_nan_for(missing, X.values))
         if is_checked:
             check_finite(X, allow_nan=allow_nan)
+        _metric.check_integers(given, _metric.Scanned.of(X, 1, 0.0).largest)
     except ValueError as error:
-        raise ValueError(str(error).replace("Input X", f"Input {name}")) from None
+        raise ValueError(re.sub(r"(^|Input )X\b", rf"\1{name}", str(error))) from None
     return X
 
 

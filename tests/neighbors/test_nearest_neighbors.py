@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from scipy import sparse
@@ -7,7 +8,8 @@ from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastclf import neighbors
+from fastclf import KNNImputer, neighbors
+from fastclf.metrics import pairwise_distances
 from fastclf.neighbors import NearestNeighbors
 from fastclf.neighbors._index import choose_route
 
@@ -154,3 +156,37 @@ def test_the_twin_finds_the_same_rows(form):
 def test_a_twin_that_would_find_other_rows_is_refused():
     with pytest.raises(ValueError, match="Centre the columns"):
         NearestNeighbors(algorithm="brute").fit(X + 1.7e9).to_sklearn()
+
+
+IDS = 2**60 + np.arange(6)[:, None]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.array,
+        np.ndarray.tolist,
+        sparse.csr_array,
+        lambda ids: pd.DataFrame({"id": ids[:, 0], "x": 0.5}),
+    ],
+)
+def test_integers_that_floats_would_merge_are_refused(form):
+    for call, name in [
+        (NearestNeighbors().fit, "X"),
+        (lambda rows: neighbors.KNeighborsClassifier(1).fit(rows, np.arange(6) % 2), "X"),
+        (lambda rows: pairwise_distances(form(IDS - 2**60), rows), "Y"),
+        *[(KNNImputer().fit, "X")] * (form is not sparse.csr_array),
+    ]:
+        with pytest.raises(
+            ValueError, match=f"{name} has integers such as {2**60 + 5} in .* subtract"
+        ):
+            call(form(IDS))
+
+
+@pytest.mark.parametrize(("first", "step"), [(2**60, 2**10), (2**24, 1)])
+def test_large_integers_that_stay_apart_keep_their_distances(first, step):
+    ids = (first + step * np.arange(6)).astype(np.min_scalar_type(first))
+    frame = pd.DataFrame({"id": ids, "x": np.float32(0.5)})
+    distances, rows = NearestNeighbors(n_neighbors=2).fit(frame).kneighbors(frame)
+    assert distances.tolist() == [[0, step]] * 6
+    assert rows[:, 0].tolist() == list(range(6))

@@ -24,7 +24,7 @@ from fastclf._linear.penalties import Penalty
 from fastclf._linear.recoding import Recoding, power_of_two
 from fastclf._linear.samples import Model, Samples
 from fastclf._optimize.objective import Limits, Solution
-from fastclf._optimize.quadratic import DenseQuadratic
+from fastclf._optimize.quadratic import DenseQuadratic, gain_limits
 
 # Rough costs, which decide how work is divided. They are the same on every machine, so that
 # results are too.
@@ -222,7 +222,7 @@ class DenseObjective(LinearObjective):
             samples.targets,
             self.loss,
             self.scaling,
-            limits.tol * limits.tol * 1e-5,
+            *gain_limits(limits),
             min(limits.max_iter - 1, _MOST_FULL_STEPS),
             theta,
             sums,

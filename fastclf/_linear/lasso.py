@@ -18,8 +18,8 @@ from fastclf._linear._kernels import lasso
 from fastclf._linear._kernels.lasso import Coordinates, Response
 from fastclf._linear.objective import LinearObjective
 from fastclf._optimize import newton
-from fastclf._optimize.newton import VANISHED, Step
-from fastclf._optimize.objective import LEAST_VALUE, Limits, Solution
+from fastclf._optimize.newton import Step
+from fastclf._optimize.objective import LEAST_VALUE, VANISHED, Limits, Solution
 from fastclf._optimize.quadratic import DenseQuadratic
 
 _MOST_SWEEPS = 300

@@ -5,6 +5,7 @@ import enum
 from fastclf._compute.routes import RouteChoice
 from fastclf._linear.dense import count_pairs
 from fastclf._linear.penalties import Penalty
+from fastclf._linear.samples import Samples
 
 
 class Route(enum.Enum):
@@ -28,16 +29,10 @@ _MOST_SPAN_ROWS = 2000
 
 
 @RouteChoice
-def choose_route(
-    shape: tuple[int, int],
-    n_classes: int,
-    penalty: Penalty,
-    *,
-    is_sparse: bool,
-    is_on_path: bool,
-    in_blocks: bool,
-) -> Route:
-    n_rows, width = shape[0], shape[1] + 1
+def choose_route(samples: Samples, n_classes: int, penalty: Penalty, is_on_path: bool) -> Route:
+    """Only the shape and the layout of `samples` count. One model fits `n_classes` at once."""
+    (n_rows, n_features), is_sparse, in_blocks = samples.shape, samples.is_sparse, samples.in_blocks
+    width = n_features + 1
     cells, size = count_pairs(n_classes) * width**2, (1 if n_classes == 2 else n_classes) * width
     if penalty.l1 and in_blocks and (is_sparse or size > _MOST_BLOCK_LASSO_PARAMETERS):
         raise ValueError(
@@ -56,7 +51,7 @@ def choose_route(
     cheap_row = _CHEAP_HESSIAN_ROW_ON_PATH if is_on_path else _CHEAP_HESSIAN_ROW
     if cells <= cheap_row or products <= _CHEAP_HESSIAN:
         return Route.NEWTON
-    is_wide = penalty.l2 > 0 and n_rows <= min(shape[1] / _LEAST_SPAN_WIDTH, _MOST_SPAN_ROWS)
+    is_wide = penalty.l2 > 0 and n_rows <= min(n_features / _LEAST_SPAN_WIDTH, _MOST_SPAN_ROWS)
     return Route.ROW_SPAN if is_wide else Route.LBFGS
 
 

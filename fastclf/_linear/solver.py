@@ -74,15 +74,8 @@ class Solver:
         return self._objective
 
     def route(self, penalty: Penalty) -> Route:
-        samples = self.samples
-        return choose_route(
-            samples.shape,
-            samples.n_classes if isinstance(self.loss, Softmax) else 2,
-            penalty,
-            is_sparse=samples.is_sparse,
-            is_on_path=bool(self._path),
-            in_blocks=samples.in_blocks,
-        )
+        n_classes = self.samples.n_classes if isinstance(self.loss, Softmax) else 2
+        return choose_route(self.samples, n_classes, penalty, bool(self._path))
 
     def against_rest(self, code: int) -> "Solver":
         objective = self.objective.against_rest(code)

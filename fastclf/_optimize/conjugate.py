@@ -12,8 +12,8 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.blas import dot
 from fastclf._optimize._kernels import vectors
-from fastclf._optimize.newton import VANISHED, Step
-from fastclf._optimize.objective import LEAST_VALUE, Limits
+from fastclf._optimize.newton import Step
+from fastclf._optimize.objective import LEAST_VALUE, VANISHED, Limits
 
 _MOST_PRODUCTS = 250
 _MOST_FORCING = 0.05  # the share of the squared residual that a step may leave

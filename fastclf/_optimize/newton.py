@@ -14,7 +14,6 @@ from fastclf._optimize.objective import ROUNDING, SAFE_STEP, SUFFICIENT_DECREASE
 _MOST_TRIALS = 60
 _LOOSENING = 0.2
 _SHORTENING = 0.4
-VANISHED = 1e-13  # a value this near its lower bound, zero, is mostly rounding
 
 
 class Step(NamedTuple):

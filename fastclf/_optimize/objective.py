@@ -8,6 +8,7 @@ from fastclf._compute import Array
 SUFFICIENT_DECREASE = 1e-4  # the share of its promise that a step must keep
 LEAST_VALUE = 1e-4  # gains are relative to the value plus this, since a value may fall to zero
 ROUNDING = 1e-14
+VANISHED = 1e-13  # a value this near its lower bound, zero, is mostly rounding
 SAFE_STEP = 0.01  # a squared length up to which a last step needs no check
 
 

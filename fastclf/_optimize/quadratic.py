@@ -12,11 +12,18 @@ from fastclf._compute import Array, blas
 from fastclf._compute.linalg import cholesky_room
 from fastclf._compute.threads import raise_if_cancelled
 from fastclf._optimize._kernels import matrices
-from fastclf._optimize.newton import VANISHED, Step
-from fastclf._optimize.objective import LEAST_VALUE, ROUNDING, Limits
+from fastclf._optimize._kernels.matrices import is_near
+from fastclf._optimize.newton import Step
+from fastclf._optimize.objective import Limits
 
 _STIFFENING = 4.0
 _MOST_LASSO_ROUNDS = 40
+
+
+def gain_limits(limits: Limits) -> tuple[float, float]:
+    """The shares of the value that the last step may gain, and that it may leave to gain."""
+    tol = limits.tol
+    return (tol / 10, 1e-5 * tol * tol) if limits.polishes else (tol * 10, 10 * tol * tol)
 
 
 class DenseQuadratic:
@@ -34,7 +41,7 @@ class DenseQuadratic:
 
     def step(self, damping: float, earlier_slope: float, limits: Limits) -> Step:
         step = self.minimum(damping)
-        if not self._is_near(step.slope, earlier_slope, limits):
+        if not is_near(self.value, step.slope, earlier_slope, *gain_limits(limits)):
             return step
         # Damping understates what is left.
         return self.step(0.0, earlier_slope, limits) if damping else Step(*step[:-1], is_last=True)
@@ -43,15 +50,6 @@ class DenseQuadratic:
         # The model's curvature along the step; to add this is to halve the step.
         curvature = failed.slope / max(failed.square, 1e-300)
         return self.minimum(max(failed.damping + _STIFFENING * curvature, 1e-14))
-
-    def _is_near(self, slope: float, earlier_slope: float, limits: Limits) -> bool:
-        """Convergence is quadratic, so two slopes foretell what this step will leave to gain."""
-        tol, gain = limits.tol, slope / (self.value + LEAST_VALUE)
-        if gain <= ROUNDING or self.value <= VANISHED:
-            return True
-        most_gained, most_left = (tol / 10, 1e-5) if limits.polishes else (tol * 10, 10)
-        left = gain * (slope / earlier_slope) ** 2 if slope < earlier_slope else gain
-        return gain <= most_gained and left <= most_left * tol * tol
 
     def minimum(self, damping: float) -> Step:
         if self._l1 is not None:

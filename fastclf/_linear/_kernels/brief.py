@@ -7,8 +7,8 @@ from fastclf._compute.tracing import Variable, loop, repeat_while, when
 from fastclf._compute.values import Memory, Value, as_value
 from fastclf._linear._kernels import derivatives, link, panel
 from fastclf._linear.losses import Loss
-from fastclf._optimize._kernels.matrices import step_to_minimum
-from fastclf._optimize.objective import LEAST_VALUE, ROUNDING, SAFE_STEP, SUFFICIENT_DECREASE
+from fastclf._optimize._kernels.matrices import is_near, step_to_minimum
+from fastclf._optimize.objective import SAFE_STEP, SUFFICIENT_DECREASE
 
 
 @traced_kernel
@@ -17,15 +17,16 @@ def take_full_steps(
     targets: link.TracedTargets,
     loss: Loss,
     scaling: Memory,
-    least_gain: Value,
-    most: Value,
+    most_gained: Value,
+    most_left: Value,
+    most_steps: Value,
     theta: Memory,
     sums: Memory,
     target: Memory,
     hessian: Memory,
     scratch: Memory,
 ) -> tuple[Value, Value, Value]:
-    """Move `theta` until a step would fail or hardly gain; `sums` receives the panel pass there.
+    """Move `theta` until a step would fail or `is_near`; `sums` receives the panel pass there.
 
     Returns the number of steps, the value, and whether one more, to `target`, is safe and the last.
     `scratch` has room for a gradient, more sums, and what the pass or the factorisation needs.
@@ -48,8 +49,9 @@ def take_full_steps(
             for at in loop(0, theta.size):
                 theta[at] = target[at]
             n_steps.value, value.value = n_steps.value + 1, reached
+            earlier = slope.value
             slope.value, square = step_to_minimum(hessian, scratch, 0.0, theta, work, target)
-            enough = (least_gain + ROUNDING) * (reached + LEAST_VALUE)
-            goes_on.value &= (slope.value > enough) & (n_steps.value < most)
-            is_last.value = (slope.value <= enough) & (square < SAFE_STEP)
+            is_done = is_near(reached, slope.value, earlier, most_gained, most_left)
+            goes_on.value &= ~is_done & (n_steps.value < most_steps)
+            is_last.value = is_done & (square < SAFE_STEP)
     return n_steps.value, value.value, is_last.value

@@ -5,8 +5,19 @@ from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.linalg import axpy, cholesky, cholesky_room, cholesky_solve, dot
 from fastclf._compute.tracing import loop, traced
 from fastclf._compute.values import Memory, Operand, Value
+from fastclf._optimize.objective import LEAST_VALUE, ROUNDING, VANISHED
 
 _PIVOT_DAMPING = 1e-12  # makes redundant parameters share their effect evenly
+
+
+def is_near(
+    value: Operand, slope: Operand, earlier_slope: Operand, most_gained: Operand, most_left: Operand
+) -> Operand:
+    """For Python or traced code. Convergence is quadratic, so two slopes foretell what is left."""
+    gain = slope / (value + LEAST_VALUE)
+    is_foretold = gain * slope * slope <= most_left * earlier_slope * earlier_slope
+    is_enough = (gain <= most_gained) & ((gain <= most_left) | is_foretold)
+    return is_enough | (gain <= ROUNDING) | (value <= VANISHED)
 
 
 def step_to_minimum(

@@ -126,10 +126,6 @@ class LinearClassifier(Classifier):
 
     def _set_model(self, model: Model, samples: Samples | None) -> None:
         """Classes that have no weight in `samples` are ruled out."""
-        if not np.isfinite(model.coef).all():
-            raise ValueError(
-                "X is so small that the coefficients overflow; rescale it, or use a finite C."
-            )
         if samples and (samples.in_blocks or len(samples.targets.weights)):
             model = model.ruling_out(samples.class_totals() == 0)
         self.coef_, self.intercept_ = model

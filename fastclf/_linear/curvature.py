@@ -23,8 +23,8 @@ from fastclf._optimize.lbfgs import ScaledDiagonal
 
 _MOST_COUPLED = 2500  # parameters in one factorisation, which Ctrl-C must wait for
 _SUBSPACE_COUPLED = 640
-_SUBSPACE_RANK = 128
-_DRAWS_PER_COLUMN = 16
+_SUBSPACE_RANK = 96
+_DRAWS_PER_COLUMN = 8
 _SCAN_NS = 0.3  # for one pair of classes to look at one row
 _PATIENCE = 0.6  # the share of an approximation's cost that steps must have cost first
 _NEAR_STEPS = 10  # credited at a start near the optimum, where a Hessian stays useful for long
@@ -36,7 +36,7 @@ _MOST_SUBSPACE_CLASSES = 1000
 # gradient regularization of Newton method", 2023).
 _DAMPING = 0.02
 # Rows near a border vary more along the minor directions than the mean row does.
-_REMAINDER_FACTOR = 5.0
+_REMAINDER_FACTOR = 2.5
 
 
 def _without_common_part(vector: Array) -> Array:

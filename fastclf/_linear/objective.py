@@ -79,7 +79,12 @@ class LinearObjective(abc.ABC):
     def from_recoded(self, model: Model) -> Array: ...
 
     def to_model(self, theta: Array) -> Model:
-        return self.recoding.decode(self.to_recoded(self.by_output(theta)))
+        model = self.recoding.decode(self.to_recoded(self.by_output(theta)))
+        if self.recoding.units is not None and not np.isfinite(model.coef).all():
+            raise ValueError(
+                "X is so small that the coefficients overflow; rescale it, or use a finite C."
+            )
+        return model
 
     def from_model(self, model: Model) -> Array:
         """A model far from the data's scale may come out as NaN or infinity."""
@@ -100,14 +105,14 @@ class LinearObjective(abc.ABC):
         theta = self.zeros()
         if not self.intercept_scale or self.ridge[-1] + self.lasso[-1] > 0.01:
             return theta
-        shares, view = self.class_shares(), self.by_output(theta)
+        shares, intercepts = self.class_shares().tolist(), self.by_output(theta)[:, -1]
         if isinstance(self.loss, Softmax):
-            logs = np.log(shares + 1e-15)
-            view[:, -1] = logs - logs.mean()
+            logs = np.log(np.add(shares, 1e-15))
+            intercepts[:] = logs - logs.mean()
         elif isinstance(self.loss, Log):
-            view[0, -1] = math.log((shares[1] + 1e-15) / (shares[0] + 1e-15))
+            intercepts[0] = math.log((shares[1] + 1e-15) / (shares[0] + 1e-15))
         else:
-            view[0, -1] = shares[1] - shares[0]
+            intercepts[0] = shares[1] - shares[0]
         return theta
 
     def intercept_penalty(self) -> Penalty:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self, cast
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -89,7 +89,8 @@ class Samples:
     @property
     def values(self) -> Array:
         """Of dense rows."""
-        return cast(Dense, self.X).values
+        assert isinstance(self.X, Dense)
+        return self.X.values
 
     @property
     def codes(self) -> Array:

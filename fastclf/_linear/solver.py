@@ -89,7 +89,7 @@ class Solver:
         self._span, self._span_types = None, []
 
     def solve(self, penalty: Penalty, limits: Limits, start: Model | None = None) -> Fit:
-        """A `start` is used if it is better than guessing. Coefficients may overflow."""
+        """A `start` is used if it is better than guessing."""
         route = self.route(penalty)
         if route is Route.ROW_SPAN and limits.max_iter:
             found, is_exact = self._solve_in_span(penalty, limits)
@@ -107,8 +107,7 @@ class Solver:
             theta = objective.centred(theta.copy()) if penalty.l1 else theta
             found = Fit(objective.to_model(theta), n_iter, is_converged)
             if penalty.l1 and self.intercept_scale == FREE_INTERCEPT and self.samples.n_outputs > 1:
-                with np.errstate(invalid="ignore"):  # as under L2, they sum to zero
-                    found.model.intercept[:] -= found.model.intercept.mean()
+                found.model.intercept[:] -= found.model.intercept.mean()  # as under L2
         self._path = [*self._path[-2:], (place, found.model)]
         return found
 

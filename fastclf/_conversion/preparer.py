@@ -55,7 +55,7 @@ def convert_preparer(model: TablePreparer) -> BaseEstimator:
         imputer.statistics_ = model.fill_.copy()
         scaler.mean_, scaler.scale_ = model.offset_.copy(), model.scale_.copy()
         scaler.var_ = model.scale_**2
-    if (names := getattr(model, "feature_names_in_", None)) is not None:
+    if (names := model._names) is not None:
         for name, _, columns in parts:
             steps[name][0].feature_names_in_ = names[columns]
         if len(categorical):

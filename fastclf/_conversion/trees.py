@@ -56,7 +56,7 @@ def _check_float32_serves(model: DecisionTreeClassifier, spreads: Array | None) 
         raise refusal(
             model,
             "its trees read X as float32, which is too coarse for the thresholds on"
-            f" {column_title(column, getattr(model, 'feature_names_in_', None))}. Centre and scale"
+            f" {column_title(column, model._names)}. Centre and scale"
             " that column and fit again, or use fastclf.to_onnx.",
         )
 

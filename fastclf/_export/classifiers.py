@@ -11,6 +11,7 @@ from fastclf._estimator import stored
 from fastclf._export.categories import category_codes
 from fastclf._export.graph import DOUBLE, ColumnRun, Graph, Tensor, refusal
 from fastclf._export.trees import ensemble_output
+from fastclf._gaussian.attributes import quiet_log
 from fastclf._typing import Sparse
 from fastclf.svm._kernels.platt import LEAST_PROBABILITY
 
@@ -44,11 +45,6 @@ def _from_likelihoods(graph: Graph, logs: Tensor) -> Answers:
     return Answers(graph("ArgMax", logs, axis=1), graph("Softmax", logs, axis=1))
 
 
-def _log(priors: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.log(priors)
-
-
 def _linear(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
     coef, loss = np.atleast_2d(_dense(model.coef_)), getattr(model, "loss", None)
     scores = graph.affine(X, coef.T, np.asarray(model.intercept_, np.float64))
@@ -78,7 +74,7 @@ def _gaussian_bayes(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
     distances = graph(
         "ReduceSumSquare", graph("Div", offsets, np.sqrt(2 * model.var_)), [2], keepdims=0
     )
-    constants = _log(model.class_prior_) - 0.5 * np.log(model.var_).sum(axis=1)
+    constants = quiet_log(model.class_prior_) - 0.5 * np.log(model.var_).sum(axis=1)
     return _from_likelihoods(graph, graph("Sub", constants, distances))
 
 
@@ -99,7 +95,7 @@ def _complement_bayes(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
 
 def _bernoulli_bayes(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
     present = _finite(model, model.feature_log_prob_)
-    absent = _finite(model, _log(-np.expm1(present)))
+    absent = _finite(model, quiet_log(-np.expm1(present)))
     if model.binarize is not None:
         X = graph("Cast", graph("Greater", X, float(model.binarize)), to=DOUBLE)
     constants = model.class_log_prior_ + absent.sum(axis=1)
@@ -123,7 +119,7 @@ def _quadratic(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
     for mean, axes, variances in zip(model.means_, model.rotations_, model.scalings_, strict=True):
         whitened = graph("MatMul", graph("Sub", X, mean), axes / np.sqrt(2 * variances))
         distances.append(graph("ReduceSumSquare", whitened, [1]))
-    constants = _log(model.priors_) - [0.5 * np.log(each).sum() for each in model.scalings_]
+    constants = quiet_log(model.priors_) - [0.5 * np.log(each).sum() for each in model.scalings_]
     scores = graph("Sub", constants, graph.stack(distances))
     if len(constants) == 2:
         return _from_logits(graph, graph("MatMul", scores, [[-1.0], [1.0]]), 1)

@@ -27,7 +27,7 @@ class Costs(NamedTuple):
         return costs
 
 
-def _in_order(costs: CostTable, classes: list[Label]) -> Array:
+def _by_class_name(costs: CostTable, classes: list[Label]) -> Array:
     """A frame's rows and columns go by name, where they are named after the classes."""
     table = np.asarray(costs)
     if hasattr(costs, "columns") and table.shape == (len(classes), len(classes)):
@@ -45,7 +45,7 @@ def read_costs(costs: CostTable, classes: list[Label], n_rows: int) -> Costs:
         f" entries are finite numbers or arrays of {n_rows}, one per row"
     )
     if hasattr(costs, "__array__"):
-        costs = _in_order(costs, classes)
+        costs = _by_class_name(costs, classes)
     try:
         cells = [[np.asarray(cell, np.float64) for cell in row] for row in costs]
     except (TypeError, ValueError) as error:

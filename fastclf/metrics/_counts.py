@@ -27,7 +27,7 @@ class Outcomes(NamedTuple):
         return self.tp + self.fp + self.fn > 0
 
 
-class Cells(NamedTuple):
+class ConfusionCells(NamedTuple):
     """A confusion matrix as a list of cells, which may repeat, so its size follows the data's."""
 
     classes: list[Label]
@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     predicted: Array
     counts: Array
 
-    def among(self, labels: VectorLike | None, fault: str) -> "Cells":
+    def among(self, labels: VectorLike | None, fault: str) -> "ConfusionCells":
         """Those of these classes only, in their order. `fault` says that none of them is actual."""
         if labels is None:
             return self
@@ -45,7 +45,7 @@ class Cells(NamedTuple):
         if actual.min() == len(classes):
             raise ValueError(f"{fault}; check labels.")
         kept = np.maximum(actual, predicted) < len(classes)
-        return Cells(classes, actual[kept], predicted[kept], self.counts[kept])
+        return ConfusionCells(classes, actual[kept], predicted[kept], self.counts[kept])
 
     def outcomes(self, labels: list[Label] | None = None) -> Outcomes:
         """For `labels`, which need not occur in the data, or else for every class."""
@@ -91,7 +91,7 @@ def _table(actual: Array, predicted: Array, weights: Array | None, shape: tuple[
     return reduce_rows(count, len(actual), 0.5, (N_TABLES, *shape), None, dtype=dtype).sum(axis=0)
 
 
-def count_cells(pair: Pair, per_row: bool = False) -> Cells:
+def count_cells(pair: Pair, per_row: bool = False) -> ConfusionCells:
     """With `per_row`, or where a table would outgrow the data, each row is a cell."""
     y_true, y_pred, weights = pair
     if y_true.dtype.kind in "US":  # only text is slow enough to gain from a second thread
@@ -112,7 +112,7 @@ def count_cells(pair: Pair, per_row: bool = False) -> Cells:
         classes = _inputs.united(classes, predicted.classes, "y_true and y_pred")
         rows = _inputs.positions(actual.classes, classes)[rows]
         columns = _inputs.positions(predicted.classes, classes)[columns]
-    return Cells(classes, rows, columns, counts)
+    return ConfusionCells(classes, rows, columns, counts)
 
 
 def _indicator_outcomes(actual: Array, predicted: Array, weights: Array | None) -> Outcomes:

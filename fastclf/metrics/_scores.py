@@ -75,7 +75,7 @@ def check_average(
         )
 
 
-class _Metric(Protocol):
+class _RatioScore(Protocol):
     def __call__(
         self,
         y_true: VectorLike,
@@ -115,7 +115,7 @@ _PARAMETERS = """
     """
 
 
-def _metric(name: str, ratio: Ratio, summary: str) -> _Metric:
+def _metric(name: str, ratio: Ratio, summary: str) -> _RatioScore:
     def metric(
         y_true: VectorLike,
         y_pred: VectorLike,

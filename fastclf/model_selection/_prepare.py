@@ -27,7 +27,7 @@ from fastclf.model_selection._words import Lexicon, learn_lexicon, vectorize
 _FEW_VALUES = 20
 
 
-class _Layout(NamedTuple):
+class _OutputLayout(NamedTuple):
     plan: ColumnMap
     width: int  # of the numbers and indicators
     vectorizers: list[TfidfVectorizer | None]
@@ -132,14 +132,15 @@ class TablePreparer(TransformerMixin, TableEstimator):
         return self
 
     def _text_table(self, X: MatrixLike) -> Table:
-        table = as_table(X, self.__dict__.get("feature_names_in_"), is_new=False)
+        table = as_table(X, self._names, is_new=False)
         if table is None:
             raise ValueError("text_features needs a table with text in it, but X has only numbers.")
         return table
 
     def _learn_words(self, X: MatrixLike, weights: Array | None) -> None:
-        names = self.__dict__.get("feature_names_in_")
-        is_text = chosen_columns(self.text_features, self.n_features_in_, names, "text_features")
+        is_text = chosen_columns(
+            self.text_features, self.n_features_in_, self._names, "text_features"
+        )
         limit = None if self.sparse_output else self.max_categories
         self._lexicons = []
         for at in np.flatnonzero(is_text).tolist():
@@ -193,7 +194,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
             if len(codes):
                 yield at, np.asarray(self.categories_[at]), codes
 
-    def _layout(self) -> _Layout:
+    def _layout(self) -> _OutputLayout:
         statistics = self.fill_, self.offset_, self.scale_  # which a user may replace
         kept = self._derived.get("layout")
         if kept is None or not all(map(operator.is_, statistics, kept.plan[1:4])):
@@ -207,7 +208,7 @@ class TablePreparer(TransformerMixin, TableEstimator):
             numeric, categorical = (np.flatnonzero(self.is_categorical_ == k) for k in (0, 1))
             plan = ColumnMap(numeric, *statistics, categorical, starts, slots)
             vectorizers = [lexicon.vectorizer() for lexicon in self._lexicons]
-            self._derived["layout"] = _Layout(plan, width, vectorizers)
+            self._derived["layout"] = _OutputLayout(plan, width, vectorizers)
         return self._derived["layout"]
 
     def transform(self, X: MatrixLike) -> Array | Sparse:

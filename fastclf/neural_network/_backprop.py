@@ -6,6 +6,7 @@ more than its one batch, and not as so many copies do.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ class Backprop:
         order: Array,
         batch_rows: int,
         n_threads: int,
-        moments: tuple[Array, ...] = (),
+        moments: Sequence[Array] = (),
     ) -> None:
         self.weights, self.training, self.order = weights, training, order
         self.n_batches, given = -(-len(order) // batch_rows), training.row_weights
@@ -82,8 +83,7 @@ class Backprop:
         buffers, inputs = self._allocate(schedule, moments), _packing.as_inputs(training.X)
         self._epoch = Epoch(weights.network, inputs, samples, buffers, schedule)
         self._counters = np.zeros((schedule.n_workers + 1) * COUNTER_SPACING, np.int64)
-        self.gradient = buffers.gradient
-        self.transpose_weights()
+        self._transpose_weights()
 
     def _make_schedule(self, batch_rows: int, n_threads: int) -> tuple[Schedule, bool]:
         shape, X = self.weights.shape, self.training.X
@@ -104,7 +104,7 @@ class Backprop:
         )
         return schedule, epoch_ns / n_workers > _LONGEST_WAIT_NS
 
-    def _allocate(self, schedule: Schedule, moments: tuple[Array, ...]) -> Buffers:
+    def _allocate(self, schedule: Schedule, moments: Sequence[Array]) -> Buffers:
         shape, lanes = self.weights.shape, simd.lanes(self.weights.flat)
         unused, n_tasks = np.empty(0, shape.dtype), len(schedule.row_bounds) - 1
         n_values = schedule.pass_rows * shape.values_per_row(self.training.X)
@@ -124,8 +124,7 @@ class Backprop:
             penalties=np.zeros(shape.n_weight_rows),
         )
 
-    def transpose_weights(self) -> None:
-        """Call this after changing the weights from outside."""
+    def _transpose_weights(self) -> None:
         for coef, layer in zip(self.weights.coefs[1:], self.weights.shape.layers[2:], strict=True):
             flat = self._epoch.buffers.transposed[layer.transposed_at :]
             matrix = flat[: layer.width * layer.transposed_step].reshape(layer.width, -1)
@@ -144,3 +143,9 @@ class Backprop:
         )
         with np.errstate(over="ignore", invalid="ignore"):
             return float(buffers.losses.sum() + buffers.penalties.sum()) / len(self.order)
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        """The objective and its gradient at other packed weights, if all rows are one batch."""
+        self.weights.flat[...] = theta
+        self._transpose_weights()
+        return self.run(Optimiser()), self._epoch.buffers.gradient.astype(np.float64)

@@ -1,7 +1,7 @@
 """MLPClassifier: its parameters, and what each kind of fit starts from and records."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,12 +16,11 @@ from fastclf._estimator.features import MAX_LENGTH
 from fastclf._estimator.state import FLOATS, NUMBER, Floats, ListOf, Optional, Record, State, expect
 from fastclf._estimator.weights import row_weights
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
-from fastclf.neural_network import _solve
 from fastclf.neural_network._backprop import LOSSES, TrainingSet
-from fastclf.neural_network._fitted import FittedNetwork, output_width
+from fastclf.neural_network._fitted import output_width
 from fastclf.neural_network._packing import ACTIVATIONS, Weights, architecture
+from fastclf.neural_network._solve import TrainableNetwork
 
-_CURVES = "loss_curve_", "validation_scores_", "validation_loss_curve_"
 _CURVE = Optional(ListOf(NUMBER) | rules.NONE)
 _COUNT = rules.integer(0, 2**62)
 _WIDTH = rules.integer(1, MAX_LENGTH)
@@ -43,7 +42,7 @@ def _is_stochastic(model: "MLPClassifier") -> bool:
     return True
 
 
-class MLPClassifier(FittedNetwork):
+class MLPClassifier(TrainableNetwork):
     """Multi-layer perceptron, trained by backpropagation.
 
     Parameters
@@ -323,25 +322,15 @@ class MLPClassifier(FittedNetwork):
     ) -> Self:
         counts = row_weights(sample_weight, self.class_weight, self.classes_, codes)
         training = TrainingSet(X, codes, counts, self.loss, self.alpha)
-        names = _solve.TrainingOptions._fields
-        options = _solve.TrainingOptions._make(getattr(self, name) for name in names)
-        random, n_threads = check_random_state(self.random_state), self._thread_count()
-        weights, history = self._starting_weights(random), self._history()
-        self._optimiser: dict[str, Any] | None
+        random, state = check_random_state(self.random_state), self.__dict__
+        weights, self.t_ = self._starting_weights(random), state.get("t_", 0)
+        self._n_stale_epochs = state.get("_n_stale_epochs", 0) if state.get("loss_curve_") else 0
         if self.solver == "lbfgs":
-            self.loss_, self.n_iter_ = _solve.fit_lbfgs(weights, training, options, n_threads)
-            self._optimiser = None
+            self._fit_lbfgs(weights, training)
         else:
-            momentum = self._starting_momentum(weights, partial)
-            self.n_iter_ = _solve.fit_stochastic(
-                weights, training, options, history, momentum, random, n_threads, partial=partial
-            )
-            self._record(history)
-            moments = list(map(weights.shape.matrices, momentum.moments))
-            self._optimiser = {**vars(momentum), "moments": moments}
+            self._fit_stochastic(weights, training, random, partial)
         self._adopt(weights)
         self._activation = self.activation
-        self.t_, self._n_stale_epochs = history.n_rows_seen, history.n_stale_epochs
         self.n_layers_, self.n_outputs_ = len(weights.shape.widths), weights.shape.widths[-1]
         self.out_activation_ = "softmax" if self.n_outputs_ > 1 else "logistic"
         return self
@@ -361,27 +350,6 @@ class MLPClassifier(FittedNetwork):
                 " restore it, or fit anew without warm_start."
             )
         return weights
-
-    def _starting_momentum(self, weights: Weights, partial: bool) -> _solve.Momentum:
-        stored, n_moments = self.__dict__.get("_optimiser"), _solve.MOMENT_COUNTS[self.solver]
-        if not partial or stored is None or len(stored["moments"]) != n_moments:
-            return _solve.Momentum(tuple(weights.shape.pack() for _ in range(n_moments)))
-        moments = tuple(map(weights.shape.pack, stored["moments"]))
-        return _solve.Momentum(moments, stored["n_steps"], stored["n_rate_cuts"])
-
-    def _history(self) -> _solve.History:
-        state = self.__dict__
-        losses, scores, validation_losses = (list(state.get(name) or ()) for name in _CURVES)
-        n_stale_epochs = state.get("_n_stale_epochs", 0) if losses else 0
-        return _solve.History(losses, scores, validation_losses, state.get("t_", 0), n_stale_epochs)
-
-    def _record(self, history: _solve.History) -> None:
-        validates = self.early_stopping
-        self.loss_curve_, self.loss_ = history.losses, history.losses[-1]
-        self.best_loss_ = None if validates else min(history.losses)
-        self.validation_scores_ = history.validation_scores if validates else None
-        self.validation_loss_curve_ = history.validation_losses if validates else None
-        self.best_validation_score_ = max(history.validation_scores) if validates else None
 
     def _check_invariants(self) -> None:
         super()._check_invariants()

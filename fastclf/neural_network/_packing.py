@@ -19,7 +19,8 @@ ACTIVATIONS = {
     "relu": layout.RELU,
 }
 NS_PER_VECTOR = 0.3  # a rough cost of one multiply-add, for sharing out work
-_NO_ROWS = Inputs(*(np.empty(0, dtype) for dtype in (np.float32, np.float64, np.int32, np.int64)))
+_NO_SINGLES, _NO_DOUBLES = np.empty(0, np.float32), np.empty(0)
+_NO_INDICES = np.empty(0, np.int32), np.empty(0, np.int64)
 
 
 def aligned_zeros(size: int, dtype: np.dtype) -> Array:
@@ -78,7 +79,7 @@ class Architecture:
             views.append(padded.reshape(-1, layer.weight_step)[:, : layer.width])
         return views
 
-    def pack(self, matrices: Sequence[Array] | None = None) -> Array:
+    def pack(self, matrices: Sequence[Array] = ()) -> Array:
         """The reverse of `matrices`; zeros if none is given."""
         flat = aligned_zeros(self.n_weights, self.dtype)
         if matrices:
@@ -118,12 +119,11 @@ class Weights:
 
 def as_inputs(X: Rows) -> Inputs:
     if isinstance(X, Csr):
-        cells, columns, starts = X.data, X.indices, X.indptr
+        cells, indices = X.data, (X.indices, X.indptr)
     else:
-        cells, columns, starts = X.values.ravel(), _NO_ROWS.columns, _NO_ROWS.starts
-    if cells.itemsize == 4:
-        return Inputs(cells, _NO_ROWS.doubles, columns, starts)
-    return Inputs(_NO_ROWS.singles, cells, columns, starts)
+        cells, indices = X.values.ravel(), _NO_INDICES
+    by_type = (cells, _NO_DOUBLES) if cells.itemsize == 4 else (_NO_SINGLES, cells)
+    return tuple.__new__(Inputs, by_type + indices)  # Inputs(...) shows in one row's time
 
 
 def inputs_per_row(X: Rows) -> float:

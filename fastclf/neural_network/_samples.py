@@ -21,6 +21,15 @@ def counted_rows(training: TrainingSet) -> Array:
     return np.flatnonzero(training.row_weights).astype(np.int64, copy=False)
 
 
+def penalised_as_copies(training: TrainingSet, order: Array, batch_size: int) -> TrainingSet:
+    """Weigh the penalty against a batch as if each row were repeated by its weight."""
+    if training.row_weights is None:
+        return training
+    total = math.fsum(training.row_weights[order])
+    batch_weight = total * min(batch_size / len(order), 1)
+    return training._replace(alpha=training.alpha * (batch_weight / min(batch_size, total)))
+
+
 def merge_repeats(training: TrainingSet, order: Array) -> tuple[TrainingSet, Array]:
     """Sort the rows of a small single batch, and merge equal ones into their total weight.
 

@@ -135,15 +135,11 @@ class FittedSVC(Classifier):
 
     def _decider(self) -> Decider:
         """Rebuilt whenever one of the attributes that it was built from has been replaced."""
-        made = self._derived.get("decider") if "_derived" in self.__dict__ else None
-        if (
-            made is not None
-            and made[1] is self.dual_coef_
-            and made[2] is self.support_vectors_
-            and made[3] is self.n_support_
-            and made[4] is self.support_
-        ):
-            return made[0]
+        if made := "_derived" in self.__dict__ and self._derived.get("decider"):
+            decider, dual, vectors, counts, support = made
+            is_same = dual is self.dual_coef_ and vectors is self.support_vectors_
+            if is_same and counts is self.n_support_ and support is self.support_:
+                return decider
         self._check_fitted()
         self._check_state()
         sources = self.dual_coef_, self.support_vectors_, self.n_support_, self.support_

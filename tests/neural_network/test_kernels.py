@@ -8,7 +8,6 @@ from fastclf._data.rows import as_rows
 from fastclf.neural_network import MLPClassifier, _backprop
 from fastclf.neural_network._backprop import Backprop, TrainingSet
 from fastclf.neural_network._fitted import output_width
-from fastclf.neural_network._kernels.step import Optimiser
 from fastclf.neural_network._packing import Weights, architecture
 from fastclf.neural_network._predict import answer
 
@@ -54,7 +53,7 @@ def objective_and_gradient(weights, training, n_threads=1):
     backprop = Backprop(
         weights, training._replace(X=as_rows(training.X)), np.arange(n_rows), n_rows, n_threads
     )
-    return backprop.run(Optimiser()), backprop.gradient
+    return backprop.evaluate(weights.flat)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 19])

@@ -41,7 +41,7 @@ def answer_rows(
         for top in loop(0, block.n_rows, LANES):
             highest, best = Variable(simd.splat(scores, -math.inf)), Variable(simd.splat(codes, 0))
             for code in loop(0, network.n_classes):
-                score = simd.load(scores, (code, top))
+                score = simd.load(scores, code * BLOCK_ROWS + top)
                 probe.value += score * 0.0
                 best.value = simd.select(score > highest.value, code, best.value)
                 highest.value = simd.maximum(score, highest.value)

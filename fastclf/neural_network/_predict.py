@@ -21,9 +21,9 @@ def answer(weights: Weights, X: Rows, form: int, n_jobs: int | None) -> Array | 
     row_size, n_scores = shape.values_per_row(X), (weights.n_classes + LANES) * BLOCK_ROWS
     if n_rows <= tile.TILE_ROWS:  # spare a request for one row all plumbing
         values, scores = np.empty(n_rows * row_size, shape.dtype), np.empty(n_scores)
-        is_finite = answer_rows(network, rows, form, codes, matrix, 0, n_rows, values, scores)
+        is_finite = answer_rows(*network, rows, form, codes, matrix, 0, n_rows, values, scores)
         return out if is_finite else None
-    work = network, rows, form, codes, matrix
+    work = *network, rows, form, codes, matrix
     finite = map_rows(
         lambda start, stop, scratch: answer_rows(*work, start, stop, *scratch),
         n_rows,

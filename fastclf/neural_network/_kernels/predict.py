@@ -17,7 +17,10 @@ BLOCK_ROWS = 8 * tile.TILE_ROWS
 
 @traced_kernel
 def answer_rows(
-    network: Network[Memory],
+    layers: Memory,
+    weights: Memory,
+    activation: Value,
+    n_classes: Value,
     rows: Inputs[Memory],
     form: Value,
     codes: Memory,
@@ -29,18 +32,20 @@ def answer_rows(
 ) -> Value:
     """Fill `codes` or `matrix`, in float64; return whether all inputs and logits were finite.
 
-    `values` and `scores` are scratch for a block of rows; see `to_scores`.
+    `values` and `scores` are scratch for a block of rows; see `to_scores`. The `Network` comes
+    in its parts, since Numba takes a tenth of one row's time to recognise a named tuple.
     """
+    network = Network(layers, weights, activation, n_classes)
     mode, probe = start_flushing(), Variable(simd.splat(scores, 0))
     capacity = simd.minimum(stop - start, BLOCK_ROWS)
     for first in loop(start, stop, BLOCK_ROWS):
         block = SampleBlock(capacity, 0, simd.minimum(BLOCK_ROWS, stop - first))
         logits, inputs = forward(network, rows, first.__add__, block, values, training=False)
         probe.value += simd.sum_lanes(inputs)
-        to_scores(logits, network.n_classes, scores, BLOCK_ROWS)
+        to_scores(logits, n_classes, scores, BLOCK_ROWS)
         for top in loop(0, block.n_rows, LANES):
             highest, best = Variable(simd.splat(scores, -math.inf)), Variable(simd.splat(codes, 0))
-            for code in loop(0, network.n_classes):
+            for code in loop(0, n_classes):
                 score = simd.load(scores, code * BLOCK_ROWS + top)
                 probe.value += score * 0.0
                 best.value = simd.select(score > highest.value, code, best.value)

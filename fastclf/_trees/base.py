@@ -4,12 +4,12 @@ import numpy as np
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
-from fastclf._data import Rows
+from fastclf._data import Dense, Rows
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.parameters import integer
 from fastclf._estimator.state import Floats, ListOf, Record, State, expect
 from fastclf._estimator.tables import TableEstimator
-from fastclf._trees.categories import ScoredColumn, as_codes
+from fastclf._trees.categories import ScoredColumn, ScoreTable, as_codes
 from fastclf._trees.model import Ensemble
 from fastclf._trees.shap import Explainer, expected_value
 from fastclf._typing import MatrixLike
@@ -22,13 +22,26 @@ class TreeModel(Classifier, TableEstimator):
     def _ensemble(self) -> Ensemble:
         raise NotImplementedError
 
-    def _tree_rows(self, X: MatrixLike) -> Rows:
-        """X, checked, with the columns that the ensemble's splits name."""
-        raise NotImplementedError
+    def _score_features(self) -> list[int]:
+        """The feature that holds each scored column's scores: by default, the column itself."""
+        return [each.column for each in self._scored]
 
     def _column_features(self) -> Array:
-        """The feature behind each of those columns."""
-        return np.arange(self.n_features_in_)
+        """The column of X behind each feature that the trees cut."""
+        columns = np.arange(max([self.n_features_in_ - 1, *self._score_features()]) + 1)
+        columns[self._score_features()] = [each.column for each in self._scored]
+        return columns
+
+    def _with_scores(self, X: Rows) -> Rows:
+        if not self._scored:
+            return X
+        if "scores" not in self._derived:
+            self._derived["scores"] = ScoreTable(self._scored, self._score_features())
+        return Dense(self._derived["scores"](X.to_array()))
+
+    def _tree_rows(self, X: MatrixLike) -> Rows:
+        """X with all the features that the trees cut."""
+        return self._with_scores(self._read_cells(X))
 
     def _read_cells(self, X: MatrixLike, *, reset: bool = False, extend: bool = False) -> Rows:
         """Unchecked for infinity. Rows with categories are never the caller's own memory."""

@@ -23,9 +23,9 @@ _PADDING = 16
 _WORDS_PER_LEAF = 4
 
 BLOCK_CELLS = 2**15  # the most that a thread densifies at once, unless one row has more
-_LARGE_BLOCK_CELLS, _LARGE_BLOCK_ROWS = 2**18, 8192  # dense rows, for trees beyond the cache
+_LARGE_BLOCK = 2**18, 8192  # the most cells and dense rows, for trees beyond the cache
 _LONGEST_CHUNK_NS = 2e7
-_MOST_BOXED_COLUMNS = 16
+_MOST_BOXED_COLUMNS, _MOST_ORDERED_COLUMNS = 16, 127
 _SMALL_JOB_NS = 100_000
 _CACHED_WORDS = 2**17
 _WIDE_CELLS_PER_STEP = 8
@@ -35,7 +35,9 @@ _LEAST_SET_COLUMNS, _LEAST_SET_ROWS = 1024, 4
 # tree, so that neighbours share their paths. Wide ones are read in place, or as sets if sparse.
 COPIED, ORDERED, IN_PLACE, SETS = "copied", "ordered", "in place", "sets"
 
-_Scratch: TypeAlias = tuple[object, ...]  # the fields of `walks.WalkScratch`
+# The fields of `walks.WalkScratch` and `walking.Outputs`; plain tuples are quicker to call with.
+_Scratch: TypeAlias = tuple[object, ...]
+_Outputs: TypeAlias = tuple[Array, Array, Array | None]
 
 
 class InfiniteCell(Exception):
@@ -46,18 +48,16 @@ class TreeShape(NamedTuple):
     n_trees: int
     n_steps: int  # for a row, roughly
     is_large: bool  # too large for the cache
-    has_categories: bool
 
 
 @RouteChoice
 def choose_route(n_rows: int, n_columns: int, is_sparse: bool, trees: TreeShape) -> str:
     if is_sparse and n_columns > (BLOCK_CELLS if n_rows < _LEAST_SET_ROWS else _LEAST_SET_COLUMNS):
         return SETS
-    has_boxes = n_columns <= _MOST_BOXED_COLUMNS and not trees.has_categories
-    if trees.is_large and has_boxes and n_rows > 16 * WALKS:
+    if trees.is_large and n_rows > 16 * WALKS and n_columns <= _MOST_ORDERED_COLUMNS:
         return ORDERED
     is_wide = n_columns >= _WIDE_CELLS_PER_STEP * max(trees.n_steps, 12)
-    return IN_PLACE if is_wide and not (is_sparse or trees.has_categories) else COPIED
+    return IN_PLACE if is_wide and not is_sparse else COPIED
 
 
 def _pack_categories(trees: Topology, table: NodeTable, places: Array, first_listed: int) -> None:
@@ -98,7 +98,7 @@ class Walker:
         n_trees = len(topology.n_splits)
         n_steps = n_trees * ((len(leaves.n_entries) // n_trees).bit_length() + 2)
         is_large = n_trees >= 8 and len(self.table.words) > _CACHED_WORDS
-        self._shape = TreeShape(n_trees, n_steps, is_large, len(topology.listed) > 0)
+        self._shape = TreeShape(n_trees, n_steps, is_large)
         self._node_numbers: Array | None = None
 
     def _pack(self, n_jobs: int | None, node_numbers: Array | None = None) -> NodeTable:
@@ -202,54 +202,56 @@ class Walker:
             sets = np.zeros(width + 1, np.int64), np.empty(width + 1, np.int64), self._chains
         else:
             keys = np.full(n_rows * width, layout.ZERO_KEY, np.uint64)
-        if route == ORDERED:
+        if route == ORDERED and width <= _MOST_BOXED_COLUMNS:
             boxes = np.empty((n_rows // walks.GROUP_ROWS + 2) * width * 2, np.uint64)
         indices = np.empty((4, (n_rows if n_rows > WALKS else WALKS) + _PADDING), np.uint32)
         return keys, indices, np.empty((n_rows, self._n_outputs)), boxes, sets
 
-    def _block_rows(self, X: Rows, route: str) -> int:
-        if route == SETS:
-            return SET_ROWS
-        row_cells = max(X.shape[1], self._n_outputs)
-        if self._shape.is_large and not isinstance(X, Csr):
-            return min(_LARGE_BLOCK_CELLS // row_cells or 1, _LARGE_BLOCK_ROWS)
-        return min(BLOCK_CELLS // row_cells or 1, WALKS)
+    def _walk(
+        self,
+        table: NodeTable,
+        X: Rows,
+        order: Array,
+        goal: int,
+        outputs: _Outputs,
+        start: int,
+        stop: int,
+        scratch: _Scratch,
+    ) -> None:
+        found = walking.walk(table[:], X, order, start, stop, goal, scratch, outputs)
+        if found & walks.HAS_INFINITY and self._are_votes:
+            raise InfiniteCell
+        if found & walks.HAS_NAN and table.flags is None:
+            flagged = table._replace(flags=self.table.flags)
+            walking.walk(flagged[:], X, order, start, stop, goal, scratch, outputs)
 
     def _run(
         self,
         table: NodeTable,
         X: Rows,
         goal: int,
-        outputs: tuple[Array, Array, Array | None],
+        outputs: _Outputs,
         n_jobs: int | None,
         route: str | None = None,
     ) -> None:
-        n_rows, width = X.shape
+        (n_rows, width), shape, is_sparse = X.shape, self._shape, type(X) is Csr
         if n_rows == 1 and width <= BLOCK_CELLS:  # a served record has no time for a choice
-            scratch = self._scratch(X, COPIED, 1, width)
-            found = walking.walk(table[:], X, _IN_ORDER, 0, 1, goal, scratch, outputs)
-            is_walked = found == walks.HAS_NAN and table.flags is not None
-            if not found or is_walked or goal == walking.SUMS:
-                return
-        route = route or choose_route(n_rows, width, isinstance(X, Csr), self._shape)
+            self._walk(table, X, _IN_ORDER, goal, outputs, 0, 1, self._scratch(X, COPIED, 1, width))
+            return
+        route = route or choose_route(n_rows, width, is_sparse, shape)
         order = self._order(X, table, n_jobs) if route == ORDERED else _IN_ORDER
-        block = min(self._block_rows(X, route), n_rows)
-
-        def walk(start: int, stop: int, scratch: _Scratch) -> None:
-            found = walking.walk(table[:], X, order, start, stop, goal, scratch, outputs)
-            if found & walks.HAS_INFINITY and self._are_votes:
-                raise InfiniteCell
-            if found & walks.HAS_NAN and table.flags is None:
-                flagged = table._replace(flags=self.table.flags)
-                walking.walk(flagged[:], X, order, start, stop, goal, scratch, outputs)
-
-        row_ns = self._shape.n_steps * len(table.roots) / self._shape.n_trees
-        row_ns += (0.1 if route == IN_PLACE else 0.3) * X.row_cells
+        cells, most = _LARGE_BLOCK if shape.is_large and not is_sparse else (BLOCK_CELLS, WALKS)
+        fitting = SET_ROWS if route == SETS else cells // max(width, self._n_outputs) or 1
+        block = min(fitting, most, n_rows)
+        row_ns = shape.n_steps * len(table.roots) / shape.n_trees
+        row_ns += (0.1 if route == IN_PLACE else 0.3) * (X.row_cells if is_sparse else width)
         if n_rows * row_ns < _SMALL_JOB_NS:
-            walk(0, n_rows, self._scratch(X, route, block, width))
+            scratch = self._scratch(X, route, block, width)
+            self._walk(table, X, order, goal, outputs, 0, n_rows, scratch)
             return
         # Chunks have at least a block of rows, and come to the same number for each thread.
         size, n_threads = min(block, int(_LONGEST_CHUNK_NS / row_ns) + 1), thread_count(n_jobs)
         size = -(-n_rows // (n_threads * -(-n_rows // (size * n_threads))))
+        walk = partial(self._walk, table, X, order, goal, outputs)
         make_scratch = partial(self._scratch, X, route, block, width)
         map_rows(walk, n_rows, row_ns, n_jobs, least=size, scratch=make_scratch)

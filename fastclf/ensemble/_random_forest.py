@@ -55,7 +55,7 @@ class RandomForestClassifier(BaseForest):
         The price of a leaf in the cost-complexity pruning of each tree.
     max_samples : int or float, default=None
         The draws for each tree; a float is a multiple of the total weight. By default, one for
-        each row, where a whole `sample_weight` counts as that many rows.
+        each row, where whole `sample_weight`s of mean up to 5 count as that many rows.
     monotonic_cst : array-like of shape (n_features,), default=None
         1 where the probability of the second class may only rise with a feature, -1 where it
         may only fall, and 0 elsewhere. For two classes.

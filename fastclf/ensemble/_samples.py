@@ -12,6 +12,8 @@ from fastclf._estimator.state import DATA, Integers, Record
 from fastclf._warnings import warn
 from fastclf.tree._sampling import Bootstrap, Sampling, bootstrap
 
+_MOST_COPIES = 5  # of the average row; with more, a tree would draw over 99% of the rows
+
 
 def draw_count(
     max_samples: float | None, n_rows: int, sample_weight: Array | None, weights: Array | None
@@ -20,9 +22,10 @@ def draw_count(
     if max_samples is None:
         if sample_weight is None:
             return n_rows
-        if np.array_equal(sample_weight, np.rint(sample_weight)):
-            return int(min(sample_weight.sum(), MAX_LENGTH))
-        return int(np.count_nonzero(sample_weight))
+        n_weighty, n_copies = int(np.count_nonzero(sample_weight)), sample_weight.sum()
+        are_copies = n_copies <= min(_MOST_COPIES * n_weighty, MAX_LENGTH)
+        is_whole = np.array_equal(sample_weight, np.rint(sample_weight))
+        return int(n_copies) if are_copies and is_whole else n_weighty
     total = n_rows if weights is None else float(weights.sum())
     is_count = isinstance(max_samples, Integral)
     count = max_samples if is_count else max(max_samples * total, 1)

@@ -31,12 +31,14 @@ from fastclf.tree._categories import CodedTrees
 from fastclf.tree._grow import grow_trees
 from fastclf.tree._job import GrowthJob, Hyperparameters, without_empty_columns
 from fastclf.tree._kernels.layout import Trees
+from fastclf.tree._kernels.ranking import find_spreads
 from fastclf.tree._nodes import FittedTrees, Nodes
 from fastclf.tree._sampling import Sampling
 from fastclf.tree._trees import STORED_TREES, check_trees, some_trees, topology_of
 
 FEATURE_COUNT = NONE | integer(1) | fraction() | one_of("sqrt", "log2")
 _NO_LIMIT = 2**31
+_SPREAD_ROWS = 64  # give a rough range of each column, for `to_sklearn` to judge float32 by
 
 
 class TrainingRows(NamedTuple):
@@ -63,15 +65,6 @@ def _feature_count(choice: float | str | None, n_features: int) -> int:
 def _row_count(choice: float, n_rows: int) -> int:
     is_count = isinstance(choice, int | np.integer)
     return min(int(choice), _NO_LIMIT) if is_count else math.ceil(choice * n_rows)
-
-
-def _spreads(X: Array) -> Array:
-    """Roughly, the range of each column: `to_sklearn` judges by it whether float32 will do."""
-    sample = X[:: max(len(X) // 64, 1)]
-    if X.shape[1] < len(sample):  # NumPy reduces quickly only along the longer side
-        sample = np.asfortranarray(sample)
-    with np.errstate(all="ignore"):
-        return np.subtract(np.fmax.reduce(sample), np.fmin.reduce(sample), dtype=np.float64)
 
 
 class BaseTrees(TreeModel):
@@ -117,6 +110,8 @@ class BaseTrees(TreeModel):
         return TrainingRows(X, sampling, sample_weight, scores)
 
     def _read_directions(self) -> Array | None:
+        if self.monotonic_cst is None:
+            return None
         names, n_classes = self.__dict__.get("feature_names_in_"), len(self.classes_)
         directions = read_directions(self.monotonic_cst, self.is_categorical_, names, n_classes)
         return directions if directions.any() and n_classes == 2 else None
@@ -154,7 +149,8 @@ class BaseTrees(TreeModel):
         X = data.X
         self.__dict__.pop("_spreads", None)
         if isinstance(X, Dense):
-            self._spreads = _spreads(X.values)
+            self._spreads = np.empty(self.n_features_in_)
+            find_spreads(X.values, max(len(X.values) // _SPREAD_ROWS, 1), self._spreads)
         if data.scores:
             X = Dense(X.to_array().astype(np.float64))
             for column, scores in data.scores.items():
@@ -162,7 +158,9 @@ class BaseTrees(TreeModel):
         used, used_X, used_settings = without_empty_columns(X, settings)
         with progress(self.verbose, type(self).__name__, len(seeds), "tree") as report:
             try:
-                job = GrowthJob(used_X, data.sampling, used_settings, self._thread_count())
+                job = GrowthJob(
+                    used_X, data.sampling, used_settings, len(seeds), self._thread_count()
+                )
             except InfiniteCell:
                 self._check_finite(X, allow_nan=True)
                 raise
@@ -175,7 +173,7 @@ class BaseTrees(TreeModel):
         if columns := [*data.scores]:
             self._had_missing[columns] = np.isnan(data.X.to_array()[:, columns]).any(axis=0)
             renumbered = np.arange(self.n_features_in_)
-            renumbered[columns] = self.n_features_in_ + np.arange(len(columns))
+            renumbered[columns] = self._score_features()
             trees = _categories.with_features(trees, renumbered)
             if not len(trees.n_listed):
                 trees = trees._replace(n_listed=np.zeros(len(trees.threshold), np.int8))
@@ -212,20 +210,8 @@ class BaseTrees(TreeModel):
             trees or self._trees, n_features, self.n_classes_, self._is_entropy, directions
         )
 
-    def _with_scores(self, X: Rows) -> Rows:
-        """Rows as they were read, with all the features that the trees cut."""
-        if not self._scored:
-            return X
-        cells, width = X.to_array(), X.shape[1]
-        features = np.empty((len(cells), width + len(self._scored)))
-        features[:, :width] = cells
-        for feature, scored in enumerate(self._scored, width):
-            features[:, feature] = scored.of_rows(cells)
-        return Dense(features)
-
-    def _column_features(self) -> Array:
-        columns = np.array([each.column for each in self._scored], int)
-        return np.append(super()._column_features(), columns)
+    def _score_features(self) -> list[int]:
+        return [*range(self.n_features_in_, self.n_features_in_ + len(self._scored))]
 
     def _by_column(self, by_feature: Array) -> Array:
         """Add what the scores of a column's categories earned to the column itself."""
@@ -251,7 +237,7 @@ class BaseTrees(TreeModel):
         rows: Rows
         features: Rows
         if is_ready(X) and X.shape[1] == self._derived["plain_width"]:  # nothing to read
-            rows = features = Dense(X)
+            rows = features = tuple.__new__(Dense, (X,))
         else:
             features = self._with_scores(rows := self._read_cells(X))
         try:
@@ -351,7 +337,7 @@ class BaseTrees(TreeModel):
         """A column of few categories that is used needs them all, to name both sides of a split."""
         if "needed" not in self._derived:
             trees, counts = topology_of(self._trees), self._category_counts()
-            needed = needed_codes(trees, enumerate(self._scored, self.n_features_in_))
+            needed = needed_codes(trees, self._scored, self._score_features())
             for column in np.flatnonzero(np.bincount(listed_columns(trees))).tolist():
                 if counts[column] <= FEW_CATEGORIES:
                     needed[column] = np.arange(counts[column])

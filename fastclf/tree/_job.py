@@ -10,7 +10,7 @@ from fastclf._data import Csr, Dense, Rows
 from fastclf._trees.category_scores import FEW_CATEGORIES
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.layout import Grower, Rules
-from fastclf.tree._ranks import Ranking, rank_dense, rank_sparse, unranked
+from fastclf.tree._ranks import rank_dense, rank_sparse, transposed, unranked
 from fastclf.tree._route import choose_route
 from fastclf.tree._sampling import Bag, Sampling
 from fastclf.tree._trees import narrowest
@@ -77,7 +77,7 @@ def _entropy_terms(total: int) -> Array:
 
 class GrowthJob:
     def __init__(
-        self, X: Rows, sampling: Sampling, settings: Hyperparameters, n_threads: int
+        self, X: Rows, sampling: Sampling, settings: Hyperparameters, n_trees: int, n_threads: int
     ) -> None:
         self.sampling, self.settings = sampling, settings
         self.n_rows, self.n_features = X.shape
@@ -86,19 +86,25 @@ class GrowthJob:
         row_shift = sampling.label_bits + max(count_bits, 1)
         self._shifts = row_shift, row_shift + self.n_rows.bit_length()
         n_stored = len(X.data) if isinstance(X, Csr) else None
-        self.route = choose_route(*X.shape, n_stored, settings.n_candidates, settings.is_random)
-        spec = Ranking(*self._shifts, settings.is_categorical, self.route.list_from)
+        self.route = choose_route(
+            *X.shape, n_stored, n_trees, settings.n_candidates, settings.is_random
+        )
+        spec = layout.Ranking(*self._shifts, settings.is_categorical, float(self.route.list_from))
         self._sparse, self._values = None, None
         if isinstance(X, Csr) and self.route.is_sparse:
             self._columns, self._sparse = rank_sparse(X, spec)
         elif settings.is_random:
-            self._values = X.to_array()
-            self._columns = unranked(self._values, spec)
+            cells = X.to_array()
+            self._columns = unranked(cells, spec)
+            self._values = (
+                cells,
+                transposed(cells if self.route.transposes else cells[:0], n_threads),
+            )
         else:
             cells = X.values if isinstance(X, Dense) else X.to_matrix().tocsc()
             self._columns = rank_dense(cells, spec, n_threads)
         info, self._most_levels = self._columns.info, 0
-        self.has_missing = info[:, layout.HAS_MISSING] > 0
+        self.has_missing = info[:, layout.HAS_MISSING].astype(bool)
         if np.count_nonzero(settings.is_categorical):
             info[:, layout.IS_CATEGORICAL] = settings.is_categorical
             self._most_levels = int(info[settings.is_categorical, layout.N_LEVELS].max()) + 1
@@ -171,11 +177,11 @@ class GrowthJob:
             n_entries, (_SPARSE_SAVED_TOTALS if self._sparse else _SAVED_TOTALS) // n_totals
         )
         # One block is large enough for huge pages sooner, which spares the draws many TLB misses.
-        tags, rows, first_bins = np.empty((3, n_rows + layout.PADDING), np.uint32)
-        random_cuts = None
+        block = np.empty((3, n_rows + layout.PADDING), np.uint32)
+        tags, random_cuts = block[0].view(np.int32), None
         if self._values is not None:
             features, values = np.empty(layout.ABREAST, np.int32), np.empty(n_rows * layout.ABREAST)
-            random_cuts = layout.RandomCuts(self._values, features, values)
+            random_cuts = layout.RandomCuts(*self._values, features, values)
             n_bins = n_classes * layout.ABREAST
         return Grower(
             self._columns,
@@ -184,11 +190,7 @@ class GrowthJob:
                 items, length, self._buffer_at(worker), np.zeros(n_rows // 8 + 1, np.uint8)
             ),
             layout.UnpackedRows(
-                tags.view(np.int32),
-                tags.view(np.uint8),
-                rows,
-                first_bins,
-                np.empty(length, bins),
+                tags, tags.view(np.uint8), block[1], block[2], np.empty(length, bins)
             ),
             layout.NodeStack(
                 np.empty(n_entries * layout.ENTRY_WORDS, np.int64),

@@ -1,58 +1,53 @@
 """Turn a feature matrix into ranks, once for all trees."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
 from fastclf._compute import Array
 from fastclf._compute.sorting import sort_rows
-from fastclf._compute.threads import raise_if_cancelled, run_tasks
+from fastclf._compute.threads import map_rows, raise_if_cancelled, run_tasks
 from fastclf._data import Csr
 from fastclf._trees.walker import InfiniteCell
 from fastclf.tree._kernels import layout, ranking
-from fastclf.tree._kernels.layout import RankedColumns, SparseCells
+from fastclf.tree._kernels.layout import RankedColumns, Ranking, SparseCells
 
 _BLOCK_CELLS = 2**16
 
 
-class Ranking(NamedTuple):
-    row_shift: int
-    rank_shift: int
-    is_categorical: Array
-    list_from: float  # a numeric column with this many levels keeps a presorted list
-
-    def unsorted_list(self, n_rows: int) -> Array:
-        return np.arange(n_rows, dtype=np.int64)[None] << self.row_shift
+def _unsorted_list(n_rows: int, spec: Ranking) -> Array:
+    return np.arange(n_rows, dtype=np.int64)[None] << spec.row_shift
 
 
 def _refuse_infinity(values: Array) -> None:
-    if np.count_nonzero(np.isinf(values)):
+    if np.isinf(values).any():
         raise InfiniteCell
 
 
 def _rank_block(X: Array | sparse.csc_array, first: int, stop: int, spec: Ranking) -> RankedColumns:
     """Some columns, as if there were no others. `orders` may be empty."""
     n_rows, n_columns = X.shape[0], stop - first
-    is_categorical = spec.is_categorical[first:stop]
+    spec = (
+        spec
+        if n_columns == X.shape[1]
+        else spec._replace(is_categorical=spec.is_categorical[first:stop])
+    )
     if not isinstance(X, np.ndarray):
         X, first = X[:, first:stop].toarray("C"), 0
     cells, items = np.empty((n_columns, n_rows), X.dtype), np.empty((n_columns, n_rows), np.int64)
-    ranking.make_keys(X, first, spec.rank_shift - spec.row_shift, cells, items)
+    if ranking.make_keys(X, first, spec.rank_shift - spec.row_shift, cells, items):
+        raise InfiniteCell
     sort_rows(items)
     ranks, levels = np.empty(4 * cells.size + layout.PADDING, np.uint8), np.empty(cells.size)
     info, column = np.zeros((n_columns + 1, layout.N_INFO), np.int64), 0
-    arguments = cells, items, spec.row_shift, spec.rank_shift, np.empty(n_rows), ranks, levels, info
+    arguments = cells, items, spec, np.empty(n_rows), ranks, levels, info
     while (column := ranking.rank_columns(*arguments, column)) < n_columns:
         raise_if_cancelled()
         items[column] = np.argsort(cells[column])
     ranks = ranks[: info[-1, layout.RANKS_AT] + layout.PADDING].copy()
-    levels, info = levels[: info[-1, layout.LEVELS_AT]].copy(), info[:-1]
-    _refuse_infinity(levels)
-    is_listed = (info[:, layout.N_LEVELS] >= spec.list_from) > is_categorical
-    info[:, layout.LIST], n_listed = is_listed, int(np.count_nonzero(is_listed))
-    orders = items if n_listed == n_columns else items[is_listed]
-    return RankedColumns(ranks, levels, info, orders, n_listed)
+    levels = levels[: info[-1, layout.LEVELS_AT]].copy()
+    n_listed = int(info[-1, layout.LIST])
+    orders = items if n_listed == n_columns else items[info[:-1, layout.LIST] >= 0]
+    return RankedColumns(ranks, levels, info[:-1], orders, n_listed)
 
 
 def _joined(blocks: list[RankedColumns]) -> RankedColumns:
@@ -62,6 +57,7 @@ def _joined(blocks: list[RankedColumns]) -> RankedColumns:
         block.info[:, layout.LEVELS_AT] += n_levels
         n_bytes, n_levels = n_bytes + len(block.ranks), n_levels + len(block.levels)
     ranks, levels, info, orders = (np.concatenate([b[at] for b in blocks]) for at in range(4))
+    info[info[:, layout.LIST] >= 0, layout.LIST] = np.arange(len(orders))
     return RankedColumns(ranks, levels, info, orders, len(orders))
 
 
@@ -76,9 +72,7 @@ def rank_dense(X: Array | sparse.csc_array, spec: Ranking, n_threads: int) -> Ra
 
     run_tasks(rank, -(-n_columns // width), n_threads)
     columns = blocks[0] if len(blocks) == 1 else _joined([blocks[at] for at in sorted(blocks)])
-    is_listed = columns.info[:, layout.LIST]
-    columns.info[:, layout.LIST] = is_listed.cumsum() * is_listed - 1
-    return columns if columns.n_listed else columns._replace(orders=spec.unsorted_list(n_rows))
+    return columns if columns.n_listed else columns._replace(orders=_unsorted_list(n_rows, spec))
 
 
 def unranked(X: Array, spec: Ranking) -> RankedColumns:
@@ -91,7 +85,17 @@ def unranked(X: Array, spec: Ranking) -> RankedColumns:
     for column in np.flatnonzero(spec.is_categorical):
         info[column, layout.N_LEVELS] = np.fmax.reduce(X[:, column], initial=-1) + 1
     levels = np.arange(float(info[:, layout.N_LEVELS].max()))
-    return RankedColumns(np.empty(0, np.uint8), levels, info, spec.unsorted_list(len(X)), 0)
+    return RankedColumns(np.empty(0, np.uint8), levels, info, _unsorted_list(len(X), spec), 0)
+
+
+def transposed(X: Array, n_threads: int) -> Array:
+    out = np.empty(X.shape[::-1], X.dtype)
+
+    def copy(start: int, stop: int) -> None:
+        out[:, start:stop] = X[start:stop].T
+
+    map_rows(copy, len(X), X.shape[1], n_threads, most=max(_BLOCK_CELLS // X.shape[1], 64))
+    return out
 
 
 def rank_sparse(X: Csr, spec: Ranking) -> tuple[RankedColumns, SparseCells]:
@@ -121,6 +125,6 @@ def rank_sparse(X: Csr, spec: Ranking) -> tuple[RankedColumns, SparseCells]:
     info[:, layout.LIST] = -1
     entry_rows = by_column.indices.astype(np.int32, copy=False)
     return (
-        RankedColumns(by_column.data.view(np.uint8), levels, info, spec.unsorted_list(n_rows), 0),
+        RankedColumns(by_column.data.view(np.uint8), levels, info, _unsorted_list(n_rows, spec), 0),
         SparseCells(entry_rows, X.indptr, X.indices, ranks),
     )

@@ -15,12 +15,18 @@ _BRANCH_CELLS = 2**16
 class GrowthRoute(NamedTuple):
     is_sparse: bool = False
     list_from: float = math.inf  # a numeric column with this many levels keeps a presorted list
+    transposes: bool = False  # whether enough random cuts are drawn to repay a copy by columns
     branch_cells: int = _BRANCH_CELLS  # a smaller tree or branch is not divided among threads
 
 
 @RouteChoice
 def choose_route(
-    n_rows: int, n_features: int, n_stored: int | None, n_candidates: int, is_random: bool
+    n_rows: int,
+    n_features: int,
+    n_stored: int | None,
+    n_trees: int,
+    n_candidates: int,
+    is_random: bool,
 ) -> GrowthRoute:
     """`n_stored` is None for dense data. Sparse data grows as dense if it is small or fairly full.
 
@@ -29,5 +35,7 @@ def choose_route(
     per_entry = _VALUES_PER_ENTRY if is_random else _RANKS_PER_ENTRY
     if n_stored is not None and n_rows * n_features > max(_DENSE_CELLS, per_entry * n_stored):
         return GrowthRoute(is_sparse=True)
+    if is_random:
+        return GrowthRoute(transposes=n_trees * n_candidates > n_features)
     is_listed = n_candidates >= _LISTED_SHARE * n_features
     return GrowthRoute(list_from=_LISTED_LEVELS if is_listed else math.inf)

@@ -41,8 +41,15 @@ def test_rows_of_weight_zero_count_in_no_fraction(kind):
     np.testing.assert_allclose(model.fit(X, y, weights).predict_proba(HOLED), without)
 
 
+def test_a_surveys_weights_leave_rows_out_of_the_bag():
+    forest = RandomForestClassifier(40, oob_score=True, random_state=0)
+    shares = forest.fit(X, y, TIMES / 4).oob_decision_function_
+    np.testing.assert_array_equal(forest.fit(X, y, TIMES * 1024).oob_decision_function_, shares)
+    assert len(forest.estimators_samples_[0]) == np.count_nonzero(TIMES)
+
+
 def test_huge_weights_are_drawn_at_once():
-    forest = RandomForestClassifier(3, random_state=0).fit(X, y, TIMES * 10**6)
+    forest = RandomForestClassifier(3, max_samples=1.0, random_state=0).fit(X, y, TIMES * 10**6)
     tree = forest[0].tree_
     assert tree.weighted_n_node_samples[0] == TIMES.sum() * 10**6
     np.testing.assert_allclose(tree.value[0, 0], np.bincount(y, TIMES) / TIMES.sum(), atol=1e-3)

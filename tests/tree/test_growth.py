@@ -128,6 +128,8 @@ def test_random_cuts_on_values_and_on_ranks_agree(dtype, n_classes):
     on_values = fit(X, y, splitter="random", max_features=5)
     with choose_route.forced(GrowthRoute(is_sparse=True)):
         on_ranks = fit(sparse.csr_array(X), y, splitter="random", max_features=5)
+    with choose_route.forced(GrowthRoute(transposes=True)):
+        twin.assert_same_tree(on_values, fit(X, y, splitter="random", max_features=5))
     twin.assert_same_tree(on_values, on_ranks)
     twin.assert_describes_its_rows(on_values, X, y, is_optimal=False)
 

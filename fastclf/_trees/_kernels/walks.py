@@ -7,8 +7,6 @@ from typing import NamedTuple
 from numba.core import types
 
 from fastclf._compute import simd
-from fastclf._compute.lanes import compress
-from fastclf._compute.simd import LANES
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf._data.access import TracedRows, is_sparse, row_cells
@@ -26,14 +24,11 @@ WALKS = 1024  # enough in flight to hide the ends of the loops
 GROUP_ROWS = 32
 SET_ROWS = 64
 HAS_NAN, HAS_INFINITY = 1, 2
-_BATCH_ROWS = 256  # their cells stay in the nearest cache
-_DONE = 2**31
+_FETCHED_WORDS, _ORDERED_FETCHED_WORDS = 160, 64  # for each walk; a larger tree is not read ahead
 _ABREAST, _STEPS = 6, 4
 
 
 class WalkScratch(NamedTuple):
-    """Drivers pass a plain tuple of such arrays, which is quicker to call with."""
-
     # The block's cells; ZERO_KEY between uses if sparse rows are spread out there. With None,
     # dense rows are read in place, which is quicker if walks meet few of their cells.
     keys: Memory | None
@@ -201,15 +196,15 @@ class RowWalks(Walks):
 
     def run(self, first_tree: Value, n_trees: Value) -> Iterator[tuple[Value, Value, Value]]:
         """A tree serves all batches of rows in turn, and so is fetched only once."""
-        memory = self.memory
-        for begin in loop(0, self.n_rows.value, _BATCH_ROWS):
-            n_rows = simd.minimum(self.n_rows.value - begin, _BATCH_ROWS)
+        self._fetch(first_tree, n_trees)
+        for begin in loop(0, self.n_rows.value, WALKS):
+            n_rows = simd.minimum(self.n_rows.value - begin, WALKS)
             for tree in loop(0, n_trees):
                 self._start_walks(self.table.roots[first_tree + tree], begin, n_rows, tree * n_rows)
             self._reach_leaves(n_trees * n_rows)
             for tree in loop(0, n_trees):
                 for at in loop(0, n_rows):
-                    place = memory[self._places + tree * n_rows + at]
+                    place = self.memory[self._places + tree * n_rows + at]
                     yield first_tree + tree, self.row(begin + at), place
 
     def _start_walks(self, root: Value, begin: Value, n_rows: Value, first_walk: Value) -> None:
@@ -221,6 +216,17 @@ class RowWalks(Walks):
                 simd.store(memory, self._places + walk, start)
                 simd.store(memory, self._offsets + walk, rows * self._width)
                 simd.store(memory, self._active + walk, simd.lane_numbers(memory) + walk)
+
+    def _fetch(self, first_tree: Value, n_trees: Value) -> None:
+        """Stream trees into the cache, if the walks would fetch much of them line by line."""
+        words, roots = self.table.words, self.table.roots
+        start, stop, after = roots[first_tree], Variable(words.size), first_tree + n_trees
+        with when(after < roots.size):
+            stop.value = roots[after]
+        per_walk = simd.select(self.block.order.size > 0, _ORDERED_FETCHED_WORDS, _FETCHED_WORDS)
+        with when(stop.value - start <= per_walk * n_trees * self.n_rows.value):
+            for at in loop(start, stop.value, 8):
+                simd.prefetch(words, at)
 
     def _reach_leaves(self, n_walks: Value) -> None:
         memory, table, n_active = self.memory, self.table, Variable(n_walks)
@@ -241,15 +247,8 @@ class RowWalks(Walks):
                 for lane, place in enumerate(places):
                     walk = memory[self._active + at + lane]
                     memory[self._places + walk] = place
-                    memory[self._active + at + lane] = simd.select(
-                        is_leaf(table, place), _DONE, walk
-                    )
-            # In a pass of its own: later loads would wait for stores whose places are not known.
-            for at in loop(0, count, LANES):
-                group = cast(simd.load(memory, self._active + at, LANES), types.int64)
-                goes_on = group != _DONE
-                simd.store(memory, self._active + n_active.value, compress(group, goes_on))
-                n_active.value += simd.count_lanes(goes_on & simd.first_lanes(group, count - at))
+                    memory[self._active + n_active.value] = walk
+                    n_active.value += ~is_leaf(table, place)
 
 
 def _members(rows: Value) -> Iterator[Value]:

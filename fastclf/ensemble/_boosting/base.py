@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._data import Dense, Rows
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, integer
 from fastclf._estimator.state import DATA, Floats, Record, Size, State, expect
@@ -14,7 +13,6 @@ from fastclf._trees.categories import ScoredColumn, needed_codes, relisted
 from fastclf._trees.model import Ensemble
 from fastclf._trees.topology import Topology, check_topology
 from fastclf._typing import MatrixLike
-from fastclf.ensemble._boosting import categories
 from fastclf.ensemble._boosting.model import BoostedTrees
 from fastclf.ensemble._boosting.predictor import ScorePredictor
 from fastclf.ensemble._boosting.stopping import as_decisions, as_labels, as_probabilities
@@ -53,7 +51,7 @@ class BoostedClassifier(TreeModel):
         """Store the trees, and of the categories only those that they need."""
         self._trees, self._scored, self._derived = trees, scored, {}
         if self.is_categorical_.any():
-            needed = needed_codes(trees.topology, ((each.column, each) for each in scored))
+            needed = needed_codes(trees.topology, scored, self._score_features())
             self._recode(self._keep_categories(needed))
 
     def _recode(self, new_codes: Mapping[int, Array]) -> None:
@@ -65,13 +63,6 @@ class BoostedClassifier(TreeModel):
             each.recoded(new_codes[each.column], counts[each.column], np.nan)
             for each in self._scored
         ]
-
-    def _tree_rows(self, X: MatrixLike) -> Rows:
-        """Infinity is a number like any other."""
-        rows = self._read_table_rows(X, sparse=True, check_finite=False)
-        return (
-            Dense(categories.with_scores(rows.to_array(), self._scored)) if self._scored else rows
-        )
 
     def _ensemble(self) -> Ensemble:
         return self._trees.ensemble(self.n_features_in_)

@@ -18,14 +18,6 @@ from fastclf.ensemble._boosting.binning import Part
 _ROWS_PER_CATEGORY = 40  # with fewer, most of a node's categories are too rare to be ranked
 
 
-def with_scores(X: Array, scored: Sequence[ScoredColumn]) -> Array:
-    """X with scores in place of codes. It is written to, unless it is float32."""
-    X = np.asarray(X, float) if scored else X
-    for each in scored:
-        X[:, each.column] = each.of_rows(X)
-    return X
-
-
 def choose_scored(training: Part, n_codes: Array) -> list[int]:
     counts = {
         column: np.count_nonzero(np.bincount(as_codes(training.column(column)) + 1)[1:])
@@ -58,12 +50,11 @@ def score_columns(
         scores = fresh.by_code.copy() if fresh else np.zeros(n_codes[column] + 1)
         if earlier:
             np.copyto(scores, earlier[at].scores, where=~np.isnan(earlier[at].scores))
-        X[:, column] = scores[codes]
+        for cells in (part.X.to_array()[:, column] for part in parts):
+            cells[:] = scores[as_codes(cells)]
         if fresh:
             np.copyto(X[:, column], fresh.by_row, where=fresh.by_row != fresh.by_code[codes])
         scored.append(ScoredColumn(column, scores))
-    for part in parts[1:]:
-        with_scores(part.X.to_array(), scored)
     return parts, scored
 
 

@@ -5,6 +5,7 @@ sum(c log c) - n log n under entropy. Either is minus n times the impurity, up t
 the best split has the highest total. Weights are whole numbers, which makes their sums exact.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from numba.core import types
@@ -12,7 +13,7 @@ from numba.core import types
 from fastclf._compute import simd, vmath
 from fastclf._compute.lanes import gather
 from fastclf._compute.simd import LANES, to_real
-from fastclf._compute.tracing import Variable, loop
+from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Memory, Value, as_value, cast
 from fastclf.tree._kernels import layout
 from fastclf.tree._kernels.layout import Grower, RowSample, Rules
@@ -22,6 +23,7 @@ LOG2_E = 1.4426950408889634
 ROUNDING = 2.0**-40  # of a score, as a share of the weight
 ALL_RANKS, NO_RANK = 2**32, 2**31 - 1
 BATCH = 8  # scalar loops take this many items a turn, running a little past the end
+_SCATTERED = 12  # the rows of a node with under one in this many rarely share a cache line
 
 
 class Node(NamedTuple):
@@ -103,6 +105,16 @@ class Context:
     def row_at(self, at: Value) -> Value:
         """Of an unpacked node."""
         return cast(self.unpacked.rows[at], types.int64)
+
+    def cell_readers(self, node: Node) -> Iterator[Callable[[Value, Value], Value]]:
+        """For the copy of X that suits the node, a function of a place in it and a feature."""
+        assert self.random_cuts
+        X, by_column = self.random_cuts.X, self.random_cuts.by_column
+        is_large = (by_column.size > 0) & (node.n_rows * _SCATTERED > X.shape[0])
+        with when(is_large):
+            yield lambda at, feature: by_column.view((feature, 0))[self.row_at(at)]
+        with when(~is_large):
+            yield lambda at, feature: X.view((self.row_at(at), 0))[feature]
 
     def rank_word(self, byte: Value) -> Value:
         """Four bytes of ranks, the lowest of which are the one that starts at `byte`."""

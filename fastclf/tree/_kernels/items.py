@@ -29,15 +29,14 @@ def _copy_ranks(context: Context, node: Node, feature: Value) -> None:
 
 
 def _rank_values(context: Context, node: Node, feature: Value, threshold: Operand) -> None:
-    assert context.random_cuts
-    X, missing = context.random_cuts.X, context.info(feature, layout.N_LEVELS)
-    for at in loop(0, node.n_rows, LANES):
-        cells = vector_of([X[context.row_at(at + lane), feature] for lane in range(LANES)])
-        cells = cast(cells, types.float64)
-        ranks = simd.select(
-            context.is_categorical(feature), cells, cast(cells > threshold, cells.dtype)
-        )
-        simd.store(context.unpacked.tags, at, simd.select(cells != cells, missing, ranks))
+    missing, is_code = context.info(feature, layout.N_LEVELS), context.is_categorical(feature)
+    for read in context.cell_readers(node):
+        for at in loop(0, node.n_rows, LANES):
+            cells = cast(
+                vector_of([read(at + lane, feature) for lane in range(LANES)]), types.float64
+            )
+            ranks = simd.select(is_code, cells, simd.select(cells > threshold, 1.0, 0.0))
+            simd.store(context.unpacked.tags, at, simd.select(cells != cells, missing, ranks))
 
 
 def read_ranks(context: Context, node: Node, feature: Value, threshold: Operand = 0.0) -> Reader:

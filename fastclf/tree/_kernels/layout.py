@@ -46,6 +46,13 @@ BUCKETS = 64
 CLASS_BINS = 528  # an odd number of cache lines, so that classes do not evict each other
 
 
+class Ranking(NamedTuple, Generic[Cells]):
+    row_shift: int
+    rank_shift: int
+    is_categorical: Cells
+    list_from: float  # a numeric column with this many levels keeps a presorted list
+
+
 class RankedColumns(NamedTuple, Generic[Cells]):
     ranks: Cells  # uint8; each feature packs its ranks into 1, 2 or 4 bytes
     levels: Cells
@@ -149,6 +156,7 @@ class RandomCuts(NamedTuple, Generic[Cells]):
     """For dense data. The kernel that has these knows no other cuts, and no ranks."""
 
     X: Cells
+    by_column: Cells  # its transpose, for large nodes; may be empty
     features: Cells
     values: Cells  # by item of the node, then by feature
 

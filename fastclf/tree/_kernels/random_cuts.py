@@ -29,13 +29,13 @@ def _read_values(
     """Fill `values`; return each lane's least and greatest, and whether any is missing."""
     least = Variable(simd.splat(space.values, math.inf, ABREAST))
     most, has_missing = Variable(-least.value), Variable(least.value != least.value)
-    for at in loop(0, node.n_rows):
-        row = space.X.view((context.row_at(at), 0))
-        values = cast(vector_of([row[feature] for feature in features]), types.float64)
-        simd.store(space.values, at * ABREAST, values)
-        least.value = simd.minimum(values, least.value)
-        most.value = simd.maximum(values, most.value)
-        has_missing.value |= values != values
+    for read in context.cell_readers(node):
+        for at in loop(0, node.n_rows):
+            values = cast(vector_of([read(at, feature) for feature in features]), types.float64)
+            simd.store(space.values, at * ABREAST, values)
+            least.value = simd.minimum(values, least.value)
+            most.value = simd.maximum(values, most.value)
+            has_missing.value |= values != values
     return least.value, most.value, has_missing.value
 
 
@@ -115,15 +115,15 @@ def _try_abreast(
 ) -> None:
     """Try the first `count` waiting features. The other lanes repeat the first."""
     space = context.random_cuts
-    assert space
+    assert space and context.categories
     for lane in range(1, ABREAST):
         space.features[lane] = space.features[simd.select(count > lane, lane, 0)]
     features = [cast(space.features[lane], types.int64) for lane in range(ABREAST)]
     least, most, has_missing = _read_values(context, node, features, space)
     thresholds, variants = map(Variable, draw_thresholds(node, features, least, most, has_missing))
     cuts, lanes = Variable(simd.splat(variants.value, 1)), simd.lane_numbers(variants.value)
-    for own in loop(0, count):
-        with when(context.is_categorical(space.features[own]), likely=False):
+    for own in loop(0, simd.select(context.categories.order.size > 0, count, 0)):
+        with when(context.is_categorical(space.features[own])):
             cut = _cut_categories(context, node, space, own)
             for part, new in ((cuts, cut), (thresholds, cut - 0.5), (variants, 0)):
                 part.value = simd.select(lanes == own, new, part.value)

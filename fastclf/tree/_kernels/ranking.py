@@ -17,9 +17,10 @@ _MOVES_PER_ROW = 8
 
 
 @traced_kernel
-def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Memory) -> None:
-    """Copy columns of X, from `first` on, to the rows of `cells`, and fill `keys` likewise."""
+def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Memory) -> Value:
+    """Copy columns of X, from `first` on, to the rows of `cells`; tell whether any is infinite."""
     n_columns, n_rows = keys.shape
+    has_infinity = Variable(simd.splat(types.boolean, False, LANES))
     for top in loop(0, n_rows, _TILE_ROWS):
         for column in loop(0, n_columns):
             for row in loop(top, simd.minimum(top + _TILE_ROWS, n_rows)):
@@ -31,6 +32,19 @@ def make_keys(X: Memory, first: Value, row_bits: Value, cells: Memory, keys: Mem
             bits = simd.select(values != values, 2**64 - 1, ordered_bits(values)) ^ 2**63
             rows = simd.lane_numbers(bits) + row
             simd.store_first(keys, at, bits >> row_bits << row_bits | rows, n_rows - row)
+            has_infinity.value |= simd.absolute(values) == float("inf")
+    return simd.mask_bits(has_infinity.value) != 0
+
+
+@traced_kernel
+def find_spreads(X: Memory, step: Value, spreads: Memory) -> None:
+    """Each column's range in every `step`th row; minus infinity if those have only NaN."""
+    for column in loop(0, spreads.size):
+        low, high = Variable(float("inf")), Variable(float("-inf"))
+        for row in loop(0, X.shape[0], step):
+            low.value = simd.minimum(X[row, column], low.value)
+            high.value = simd.maximum(X[row, column], high.value)
+        spreads[column] = high.value - low.value
 
 
 def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values: Memory) -> Value:
@@ -59,19 +73,19 @@ def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values
 def rank_columns(
     cells: Memory,
     keys: Memory,
-    row_shift: Value,
-    rank_shift: Value,
+    spec: layout.Ranking[Memory],
     values: Memory,
     ranks: Memory,
     levels: Memory,
     info: Memory,
     first: Value,
 ) -> Value:
-    """Turn sorted keys into items and fill ranks, levels and info, which has one row to spare.
+    """Turn sorted keys into items and fill ranks, levels and info, whose extra row gets totals.
 
     Returns the column it stopped before; short of the end, that one needs a full sort.
     """
     n_columns, n_rows = keys.shape
+    row_shift, rank_shift, is_categorical, list_from = spec
     row_mask = (1 << (rank_shift - row_shift)) - 1
     column, is_sorted = Variable(first), Variable(True)
     with repeat_while(lambda: (column.value < n_columns) & is_sorted.value):
@@ -100,5 +114,8 @@ def rank_columns(
             info[own + layout.HAS_MISSING] = previous.value != previous.value
             info[own + layout.N_INFO + layout.RANKS_AT] = ranks_at + (n_rows << size)
             info[own + layout.N_INFO + layout.LEVELS_AT] = levels_at + rank.value + 1
+            is_listed = (info[own + layout.N_LEVELS] >= list_from) & ~is_categorical[column.value]
+            info[own + layout.LIST] = simd.select(is_listed, info[n_columns, layout.LIST], -1)
+            info[n_columns, layout.LIST] += is_listed
             column.value += 1
     return column.value

@@ -158,6 +158,8 @@ class Index:
             return [consume(slice(None), found)]
         if isinstance(route, TreeSearch) and isinstance(queries, Dense):
             order = route.visiting_order(queries, self._prepare, n_jobs)
+        elif isinstance(route, ScreenSearch) and not route.pays(request.k):
+            route = self._table(metric, n_jobs)
         elif metric.name == "precomputed" and isinstance(queries, Csr):
             route = _tables.GraphSearch(queries.row_cells)
 

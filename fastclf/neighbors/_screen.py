@@ -181,6 +181,10 @@ class ScreenSearch:
             found = request.replace(found, gave_up, others)
         return found
 
+    def pays(self, k: int) -> bool:
+        """Manhattan's serial sums for a large share of the rows cost more than a table of all."""
+        return not isinstance(self._measure, measures.Manhattan) or 8 * k < len(self._screen.X)
+
     def cost(self, k: int) -> Cost:
         n_rows, n_columns = self._screen.X.shape
         return screening_cost(n_rows, n_columns, k, self._measure)

@@ -71,7 +71,7 @@ class TreeModel(Classifier, TableEstimator):
         """-1 for a column of numbers."""
         counts = np.full(self.n_features_in_, -1)
         for column in np.flatnonzero(self.is_categorical_).tolist():
-            counts[column] = np.size(self.categories_[column])
+            counts[column] = np.asarray(self.categories_[column]).size
         return counts
 
     @property

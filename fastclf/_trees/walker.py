@@ -122,17 +122,15 @@ class Walker:
 
         def pack_batch(index: int, _: int) -> None:
             batch, own = batches[index].widened(), slice(entries[index], entries[index + 1])
-            whole = counts[index].astype(np.int32), output[own].astype(np.int32)
-            leaves = LeafValues(*whole, np.ascontiguousarray(value[own], np.float64))
-            splits, n_nodes = (
-                (batch.feature, batch.threshold, batch.missing_left),
-                len(batch.feature),
+            leaves = LeafValues[Array](
+                counts[index].astype(np.int32),
+                output[own].astype(np.int32),
+                np.ascontiguousarray(value[own], np.float64),
             )
-            firsts, places = (
-                (table.roots[bounds[index]], values[index]),
-                np.empty(2 * n_nodes + 1, np.int64),
-            )
-            packing.pack(*splits, leaves, self._are_votes, table, *firsts, places)
+            root, n_nodes = table.roots[bounds[index]], len(batch.feature)
+            places = np.empty(2 * n_nodes + 1, np.int64)
+            splits = batch.feature, batch.threshold, batch.missing_left
+            packing.pack(*splits, leaves, self._are_votes, table, root, values[index], places)
             if len(batch.listed):
                 _pack_categories(batch, table, places[:n_nodes], listed[index])
             if node_numbers is not None:

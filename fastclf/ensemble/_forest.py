@@ -257,7 +257,9 @@ class BaseForest(BaseTrees):
     def __bool__(self) -> bool:
         return True
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(
+        self, index: int | slice
+    ) -> DecisionTreeClassifier | tuple[DecisionTreeClassifier, ...]:
         return self.estimators_[index]
 
     def __iter__(self) -> Iterator[DecisionTreeClassifier]:
@@ -273,6 +275,5 @@ class BaseForest(BaseTrees):
 def _meaning(model: BaseTrees) -> list[object]:
     """What the numbers in a model's trees stand for, but for the codes of categories."""
     model._check_fitted()
-    names = vars(model).get("feature_names_in_")
-    arrays = [model.classes_, names, model._directions, model.is_categorical_, model._kinds]
+    arrays = [model.classes_, model._names, model._directions, model.is_categorical_, model._kinds]
     return [model._is_entropy, *(None if a is None else a.tolist() for a in arrays)]

@@ -112,7 +112,7 @@ class BaseTrees(TreeModel):
     def _read_directions(self) -> Array | None:
         if self.monotonic_cst is None:
             return None
-        names, n_classes = self.__dict__.get("feature_names_in_"), len(self.classes_)
+        names, n_classes = self._names, len(self.classes_)
         directions = read_directions(self.monotonic_cst, self.is_categorical_, names, n_classes)
         return directions if directions.any() and n_classes == 2 else None
 
@@ -227,7 +227,7 @@ class BaseTrees(TreeModel):
     def _walker(self) -> Walker:
         self._check_fitted()
         if "walker" not in self._derived:
-            is_plain = "feature_names_in_" not in vars(self) and not self.is_categorical_.any()
+            is_plain = self._names is None and not self.is_categorical_.any()
             self._derived["plain_width"] = self.n_features_in_ if is_plain else None
             self._derived["walker"] = self._model().walker(self.n_jobs)
         return self._derived["walker"]

@@ -1,5 +1,6 @@
 """Grow trees on threads or on a cluster: many side by side, or one by its branches."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -19,6 +20,7 @@ _BRIEF_WORK = 2 * 10**8  # even a tree as deep as it has rows ends before Ctrl-C
 _BRANCHES_PER_THREAD = 4
 _MOST_ROUNDS = 48
 _CLUSTER_BATCHES = 32
+_ALL_NODES = 2**62
 
 
 class _Builder:
@@ -31,19 +33,12 @@ class _Builder:
         self.out = blank_trees(n_trees, n_leaves, n_entries, n_leaves * job.most_listed)
 
     def grow(
-        self, bag: Bag, seeds: Array, n_pending: int = 0, most_nodes: int = 2**62
+        self, bag: Bag, seeds: Array, n_pending: int = 0, most_nodes: int = _ALL_NODES
     ) -> tuple[Trees, int]:
         """The next nodes in preorder, and how many are then waiting on the stack."""
-        job, out = self.job, self.out
+        job, out, rules = self.job, self.out, self.job.rules(bag)
         n_pending = growth.grow(
-            self.grower,
-            job.rules(bag),
-            bag.sample,
-            out,
-            seeds,
-            n_pending,
-            most_nodes,
-            cancel_flag(),
+            self.grower, rules, bag.sample, out, seeds, n_pending, most_nodes, cancel_flag()
         )
         raise_if_cancelled()
         trees = copied_out(out, out.sizes[: len(seeds)], job.stored_types, job.most_listed > 0)
@@ -57,48 +52,48 @@ def _is_long(job: GrowthJob, n_trees: int) -> bool:
     return n_trees * (job.n_rows**2 * job.n_features + 10 * n_draws) > _BRIEF_WORK
 
 
+def _size(entry: list[int]) -> int:
+    return entry[layout.STOP] - entry[layout.START]
+
+
 def _grow_by_branches(job: GrowthJob, seed: Array, n_threads: int, report: Report) -> Trees:
     """Split the large nodes one at a time, then share out the branches, largest first."""
     items, bag = job.blank_items(n_threads), job.bag(int(seed[0]))
-    workers = [_Builder(job, 1, items, worker) for worker in range(n_threads)]
+    builders = [_Builder(job, 1, items, worker) for worker in range(n_threads)]
+    stacks = [each.grower.stack.entries.reshape(-1, layout.ENTRY_WORDS) for each in builders]
     pieces: dict[tuple[int, int], Trees] = {}  # by first row and depth, which is preorder
-    waiting: list[list[int]] = []
+    waiting: list[list[int]] = []  # entries of a stack
     rows_done: list[int] = []
+    is_slow_to_split = job.n_rows * job.n_features > 2**22
 
-    def size(entry: list[int]) -> int:
-        return entry[layout.STOP] - entry[layout.START]
+    def split_root(_: int, worker: int) -> None:
+        pieces[0, 0], n_children = builders[worker].grow(bag, seed, 0, 1)
+        waiting.extend(stacks[worker][:n_children].tolist())
 
-    def run(entries: list[list[int]], is_whole: bool) -> None:
-        def task(index: int, worker: int) -> None:
-            own, entry = workers[worker], entries[index]
-            stack, n_pending = (
-                own.grower.stack.entries.reshape(-1, layout.ENTRY_WORDS),
-                len(entry) > 0,
-            )
-            place = (entry[layout.START], entry[layout.DEPTH]) if entry else (0, 0)
-            stack[0, : len(entry)] = entry
-            stack[0, layout.SAVED] = layout.NOTHING  # its totals may be another thread's
-            if is_whole:
-                pieces[place], _ = own.grow(bag, seed, 1)
-                rows_done.append(size(entry))
-                report(sum(rows_done) / job.n_rows)
-            else:
-                pieces[place], n_children = own.grow(bag, seed, int(n_pending), 1)
-                waiting.extend(stack[:n_children].tolist())
+    def go_on(entries: list[list[int]], most_nodes: int, index: int, worker: int) -> None:
+        entry, stack = entries[index], stacks[worker]
+        stack[0] = entry
+        stack[0, layout.SAVED] = layout.NOTHING  # its totals may be another thread's
+        piece, n_children = builders[worker].grow(bag, seed, 1, most_nodes)
+        pieces[entry[layout.START], entry[layout.DEPTH]] = piece
+        waiting.extend(stack[:n_children].tolist())
+        if not n_children:
+            rows_done.append(_size(entry))
+            report(sum(rows_done) / job.n_rows)
 
-        entries.sort(key=lambda entry: -size(entry) if entry else 0)
-        is_long = _is_long(job, 1) if is_whole else job.n_rows * job.n_features > 2**22
+    def run(entries: list[list[int]], most_nodes: int, is_long: bool) -> None:
+        task = functools.partial(go_on, sorted(entries, key=_size, reverse=True), most_nodes)
         run_tasks(task, len(entries), n_threads, long=is_long)
 
-    run([[]], is_whole=False)
-    share = sum(map(size, waiting)) // (_BRANCHES_PER_THREAD * n_threads)
+    run_tasks(split_root, 1, 1, long=is_slow_to_split)
+    share = sum(map(_size, waiting)) // (_BRANCHES_PER_THREAD * n_threads)
     limit = max(share, job.route.branch_cells // job.settings.n_candidates)
     for _ in range(_MOST_ROUNDS):
-        if not (large := [entry for entry in waiting if size(entry) > limit]):
+        if not (large := [entry for entry in waiting if _size(entry) > limit]):
             break
-        waiting[:] = [entry for entry in waiting if size(entry) <= limit]
-        run(large, is_whole=False)
-    run(waiting, is_whole=True)
+        waiting[:] = [entry for entry in waiting if _size(entry) <= limit]
+        run(large, 1, is_slow_to_split)
+    run(waiting, _ALL_NODES, _is_long(job, 1))
     tree = joined([pieces[place] for place in sorted(pieces)])
     return tree._replace(sizes=tree.sizes.sum(axis=0, keepdims=True))
 

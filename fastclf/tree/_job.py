@@ -96,10 +96,8 @@ class GrowthJob:
         elif settings.is_random:
             cells = X.to_array()
             self._columns = unranked(cells, spec)
-            self._values = (
-                cells,
-                transposed(cells if self.route.transposes else cells[:0], n_threads),
-            )
+            rows = cells if self.route.transposes else cells[:0]
+            self._values = cells, transposed(rows, n_threads)
         else:
             cells = X.values if isinstance(X, Dense) else X.to_matrix().tocsc()
             self._columns = rank_dense(cells, spec, n_threads)

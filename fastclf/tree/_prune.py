@@ -42,12 +42,8 @@ def beyond_best_leaves(nodes: Nodes, max_leaves: int) -> Array:
 
 
 def _weakest_links(nodes: Nodes) -> tuple[Array, Array, Array]:
-    n_nodes = len(nodes.ends)
-    gains, counts, alphas = (
-        nodes.gains.copy(),
-        1 - nodes.is_leaf.astype(np.int64),
-        np.zeros(n_nodes),
-    )
+    n_nodes, counts = len(nodes.ends), 1 - nodes.is_leaf.astype(np.int64)
+    gains, alphas = nodes.gains.copy(), np.zeros(n_nodes)
     heaps, below = np.full(n_nodes, -1), np.full((n_nodes, 2), -1)
     kernels.weakest_links(nodes.ends, gains, counts, alphas, heaps, below)
     return alphas, gains, counts

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from numba.core import types
 
 from fastclf._compute import simd
+from fastclf._compute.loops import each_bit
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf._data.access import TracedRows, is_sparse, row_cells
@@ -251,14 +252,6 @@ class RowWalks(Walks):
                     n_active.value += ~is_leaf(table, place)
 
 
-def _members(rows: Value) -> Iterator[Value]:
-    """Each row of a set, in a run-time loop."""
-    left = Variable(rows)
-    with repeat_while(lambda: left.value != 0):
-        yield simd.lowest_bit(left.value)
-        left.value &= left.value - 1
-
-
 class _SetQueue:
     """A ring of sets, each with its place. They are disjoint, so `SET_ROWS` entries will do."""
 
@@ -341,12 +334,12 @@ class SetWalks(Walks):
                 rows, place = queue.take()
                 with either(is_leaf(table, place)) as (at_leaf, at_split):
                     with at_leaf:
-                        for row in _members(rows):
+                        for row in each_bit(rows):
                             yield tree, row, place
                     with at_split:
                         column, ahead = feature_at(table, place), step(table, place, zero)
                         turning = Variable(0)
-                        for row in _members(self._sets[column + 1] & rows):
+                        for row in each_bit(self._sets[column + 1] & rows):
                             child = step(table, place, self._keys[self._key_at(column, row)])
                             turning.value |= (child ^ ahead) << row
                         send(turning.value, ahead ^ 1)

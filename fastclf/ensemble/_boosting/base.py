@@ -9,7 +9,7 @@ from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, integer
 from fastclf._estimator.state import DATA, Floats, Record, Size, State, expect
 from fastclf._trees.base import TreeModel
-from fastclf._trees.categories import ScoredColumn, needed_codes, relisted
+from fastclf._trees.categories import needed_codes, relisted
 from fastclf._trees.model import Ensemble
 from fastclf._trees.topology import Topology, check_topology
 from fastclf._typing import MatrixLike
@@ -47,11 +47,11 @@ class BoostedClassifier(TreeModel):
         lengths = len(trees.gains), len(trees.values)
         expect(lengths == (n_splits, n_splits + n_trees), "splits have gains, and leaves values")
 
-    def _keep(self, trees: BoostedTrees, scored: list[ScoredColumn]) -> None:
-        """Store the trees, and of the categories only those that they need."""
-        self._trees, self._scored, self._derived = trees, scored, {}
+    def _forget_categories(self) -> None:
+        """Keep only those that the trees need."""
+        self._derived = {}
         if self.is_categorical_.any():
-            needed = needed_codes(trees.topology, scored, self._score_features())
+            needed = needed_codes(self._trees.topology, self._scored, self._score_features())
             self._recode(self._keep_categories(needed))
 
     def _recode(self, new_codes: Mapping[int, Array]) -> None:

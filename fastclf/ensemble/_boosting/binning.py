@@ -35,6 +35,11 @@ class Part(NamedTuple):
     labels: Array  # of those rows
     weights: Array | None
 
+    def subset(self, is_chosen: Array) -> "Part":
+        rows = np.flatnonzero(is_chosen) if self.rows is None else self.rows[is_chosen]
+        weights = None if self.weights is None else self.weights[is_chosen]
+        return Part(self.X, rows.astype(np.int32), self.labels[is_chosen], weights)
+
     def taken(self) -> Rows:
         return self.X if self.rows is None else self.X.take(self.rows)
 
@@ -126,7 +131,7 @@ def bin_dense(
 
     def fill(part: Part, offset: int, start: int, stop: int) -> None:
         rows = _ALL_ROWS if part.rows is None else part.rows
-        bin_rows(part.X.to_array(), rows, start, stop, trees, offset, *cells)
+        bin_rows(part.X.to_array(), rows, start, stop, trees, offset, cells)
 
     for part, offset in zip(parts, offsets, strict=False):
         cost = _BIN_NS * n_columns

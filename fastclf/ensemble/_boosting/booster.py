@@ -79,23 +79,22 @@ class Booster:
         parts: Sequence[Part],
         first_scores: Sequence[Array],
         limits: TreeLimits,
-        first_round: int,
+        earlier: BoostedTrees | None,
         notes_losses: bool,
         n_threads: int,
     ) -> None:
         self._columns, self._parts, self._notes_losses = columns, parts, notes_losses
-        self.n_rounds, self._batches = first_round, [_compact(workspace.blank_trees(columns, 0, 0))]
+        self._earlier, self.n_rounds = earlier, earlier.n_rounds if earlier else 0
+        self._baseline = earlier.baseline if earlier else first_scores[0]
+        self._batches = [_compact(workspace.blank_trees(columns, 0, 0))]
         self._samples = workspace.gather_samples(parts, first_scores)
         self._weight_unit, self._is_renewed = workspace.weight_unit(parts[0]), False
         self._totals = [
             len(p.labels) if p.weights is None else p.weights.sum() / workspace.weight_unit(p)
             for p in parts
         ]
-        cells, n_rows, n_outputs = (
-            columns.binned.cells,
-            len(parts[0].labels),
-            len(self._samples.scores),
-        )
+        cells, n_rows = columns.binned.cells, len(parts[0].labels)
+        n_outputs = len(self._baseline)
         most_leaves = min(n_rows // limits.min_rows, 2 ** min(limits.max_depth, 40))
         n_leaves = max(min(limits.max_leaves, most_leaves), 1)
         self._rules = SplitRules(
@@ -113,14 +112,15 @@ class Booster:
         tree_ns += n_leaves * growth.BIN_NS * int(columns.binned.first_bins[-1])
         self._staffing = choose_route(n_outputs, tree_ns, n_leaves, n_threads)
         self._round_ns = n_outputs * tree_ns / math.prod(self._staffing)
+        n_teams, n_workers = self._staffing
         self._teams = [
             (
-                workspace.new_extras(
-                    columns, limits.directions, limits.columns, self._staffing.n_workers
+                workspace.new_extras(columns, limits.directions, limits.columns, n_workers),
+                workspace.new_workspace(
+                    columns.binned, self._samples, n_leaves, n_teams, n_workers
                 ),
-                workspace.new_workspace(columns.binned, self._samples, n_leaves, *self._staffing),
             )
-            for _ in range(self._staffing.n_teams)
+            for _ in range(n_teams)
         ]
 
     def scores(self, part: int) -> Array:
@@ -131,7 +131,8 @@ class Booster:
     def advance(self, most_rounds: int) -> Array:
         """Run one round or more, unless 0 are asked for.
 
-        If losses are noted, returns each part's mean after each round; after none, as it stands.
+        Returns a row for each round, with each part's mean loss if those are noted. After no round,
+        it has the losses as they stand.
         """
         samples, n_teams, n_nodes = self._samples, len(self._teams), 2 * self._rules.max_leaves
         n_outputs, n_shards = len(samples.scores), len(samples.shards) - 1
@@ -158,20 +159,22 @@ class Booster:
         run_tasks(work, n_tasks, n_tasks, long=self._round_ns > _WATCHED_CALL_NS)
         self._batches.append(_compact(rounds.trees))
         self.n_rounds, self._is_renewed = self.n_rounds + n_rounds, True
+        if not self._notes_losses:
+            return np.empty((n_rounds, 0))
         firsts = [0, samples.n_training_shards][: len(self._parts)]
         return np.add.reduceat(rounds.losses[min(n_rounds, 1) :], firsts, axis=1) / self._totals
 
-    def trees(self, baseline: Array) -> BoostedTrees:
-        """Those of the rounds run so far."""
+    def trees(self) -> BoostedTrees:
+        """The earlier ones, and those of the rounds run so far."""
         grown = GrownTrees(*map(np.concatenate, zip(*self._batches, strict=True)))
         self._batches, (binned, is_categorical, features, meanings) = [grown], self._columns
         is_split, is_leaf = grown.column >= 0, grown.column < 0
         columns, missing_left = grown.column[is_split], grown.missing_left[is_split]
         first_bins, on_categories = binned.first_bins[columns], is_categorical[columns]
-        words = (
-            grown.left_bins[is_split][on_categories].astype("<i8").reshape(-1, layout.BINS // 64)
+        words = grown.left_bins[is_split][on_categories].astype("<i8")
+        goes_left = np.unpackbits(
+            words.view(np.uint8).reshape(-1, layout.BINS // 8), axis=1, bitorder="little"
         )
-        goes_left = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
         is_listed = goes_left != missing_left[on_categories, None]
         is_listed &= np.arange(layout.BINS) <= binned.n_bins[columns[on_categories], None]
         owners, bins = is_listed.nonzero()
@@ -188,4 +191,5 @@ class Booster:
         with np.errstate(over="ignore"):
             gains = np.minimum(grown.amount[is_split] * self._weight_unit, np.finfo(float).max)
         covers = grown.cover[is_leaf] * self._weight_unit
-        return BoostedTrees(topology, gains, grown.amount[is_leaf], covers, baseline)
+        trees = BoostedTrees(topology, gains, grown.amount[is_leaf], covers, self._baseline)
+        return self._earlier.followed_by(trees) if self._earlier else trees

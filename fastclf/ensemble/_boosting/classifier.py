@@ -185,4 +185,5 @@ class HistGradientBoostingClassifier(BoostingFit):
         With `X_val` and `y_val`, early stopping watches those rows, and none are held out of X.
         """
         self._fit(FitData(X, y, sample_weight, X_val, y_val, sample_weight_val))
+        self._forget_categories()
         return self

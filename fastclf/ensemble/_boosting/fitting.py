@@ -7,20 +7,18 @@ from typing import NamedTuple, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
-from sklearn.utils import _safe_indexing
 
-from fastclf._compute import Array
 from fastclf._data import Csr, Dense
 from fastclf._estimator.base import fitting
+from fastclf._estimator.indexing import take_rows
 from fastclf._estimator.parameters import draw_seed
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, row_weights
-from fastclf._trees.categories import ScoredColumn
 from fastclf._trees.monotonic import read_directions
 from fastclf._typing import MatrixLike, VectorLike
 from fastclf.ensemble._boosting import categories, constraints, stopping
 from fastclf.ensemble._boosting.base import BoostedClassifier
-from fastclf.ensemble._boosting.binning import BinnedColumns, Part, bin_dense, bin_sparse
+from fastclf.ensemble._boosting.binning import Part, bin_dense, bin_sparse
 from fastclf.ensemble._boosting.booster import MOST_ROWS, Booster, TreeLimits, baseline_of
 from fastclf.ensemble._boosting.model import BoostedTrees
 from fastclf.ensemble._boosting.predictor import ScorePredictor
@@ -40,23 +38,8 @@ class FitData(NamedTuple):
     sample_weight_val: VectorLike | None = None
 
 
-class Prepared(NamedTuple):
-    """The rows of a fit, read and binned."""
-
-    parts: list[Part]  # the training rows, and any validation rows
-    sources: list[tuple[MatrixLike, Array | None]]  # the user's X of each part, and its rows there
-    columns: BinnedColumns
-    scored: list[ScoredColumn]
-    earlier: BoostedTrees | None
-    first_scores: list[Array]
-
-
 def _weighty(part: Part) -> Part:
-    return (
-        part
-        if part.weights is None or part.weights.all()
-        else stopping.subset(part, part.weights > 0)
-    )
+    return part if part.weights is None or part.weights.all() else part.subset(part.weights > 0)
 
 
 class BoostingFit(BoostedClassifier):
@@ -66,6 +49,7 @@ class BoostingFit(BoostedClassifier):
         if not is_warm:
             self._forget_fit()
             self._seed = draw_seed(self.random_state)
+            self.train_score_, self.validation_score_, self._scored = np.empty(0), np.empty(0), []
         X = self._read_cells(data.X, reset=not is_warm, extend=is_warm).densified()
         if is_warm and self.is_categorical_.any():
             self._recode(self._sort_categories(X))
@@ -107,25 +91,13 @@ class BoostingFit(BoostedClassifier):
             return stopping.split_part(whole, self.validation_fraction, self._seed)
         return [whole]
 
-    def _prepare(self, data: FitData) -> Prepared:
-        is_warm = self.warm_start and "_trees" in vars(self)
-        if is_warm and self.max_iter < self.n_iter_:
-            raise ValueError(
-                f"max_iter={self.max_iter} must be larger than or equal to"
-                f" n_iter_={self.n_iter_} when warm_start==True."
-            )
-        parts = self._read_parts(data, is_warm)
-        earlier = self._trees if is_warm else None
-        originals = data.X, data.X if data.X_val is None else data.X_val
-        sources = [(X, part.rows) for X, part in zip(originals, parts, strict=False)]
+    def _start_booster(self, parts: list[Part], earlier: BoostedTrees | None) -> Booster:
+        """Score the columns of many categories, and bin the rows."""
         n_codes, n_classes = self._category_counts(), len(self.classes_)
-        self.n_trees_per_iteration_ = 1 if n_classes <= 2 else n_classes
-        if earlier is None:
-            self.train_score_, self.validation_score_, self._scored = np.empty(0), np.empty(0), []
-            chosen = categories.choose_scored(parts[0], n_codes)
-        else:
-            chosen = [each.column for each in self._scored]
-        parts, scored = categories.score_columns(parts, chosen, n_codes, n_classes, self._scored)
+        chosen = self._score_features() if earlier else categories.choose_scored(parts[0], n_codes)
+        parts, self._scored = categories.score_columns(
+            parts, chosen, n_codes, n_classes, self._scored
+        )
         if earlier is None:
             first_scores = [baseline_of(parts[0], n_classes)] * len(parts)
         else:
@@ -137,10 +109,12 @@ class BoostingFit(BoostedClassifier):
             by_subsets = np.setdiff1d(np.flatnonzero(self.is_categorical_), chosen).tolist()
             codes = categories.number_commonest(parts, by_subsets, n_codes)
             columns = bin_dense(parts, codes, int(self.max_bins), self.n_jobs)
-        return Prepared(parts, sources, columns, scored, earlier, first_scores)
+        by_loss = self.do_early_stopping_ and self.scoring == "loss"
+        limits, n_threads = self._limits(), self._thread_count()
+        return Booster(columns, parts, first_scores, limits, earlier, by_loss, n_threads)
 
     def _limits(self) -> TreeLimits:
-        names, n_features = vars(self).get("feature_names_in_"), self.n_features_in_
+        names, n_features = self._names, self.n_features_in_
         return TreeLimits(
             float(self.learning_rate),
             int(self.max_leaf_nodes or _NO_LIMIT),
@@ -153,82 +127,64 @@ class BoostingFit(BoostedClassifier):
             ),
         )
 
-    def _trees_so_far(self, data: Prepared, booster: Booster) -> BoostedTrees:
-        if data.earlier is None:
-            return booster.trees(data.first_scores[0])
-        return data.earlier.followed_by(booster.trees(data.earlier.baseline))
+    def _judge(self, X: MatrixLike, part: Part, at: int, booster: Booster) -> Callable[[], float]:
+        """A function that gives the scorer's verdict on a part of X, as the model then stands."""
+        scorer, rows = get_scorer(self.scoring or "accuracy"), np.arange(len(part.labels))
+        if at == 0 and len(rows) > stopping.SCORED_ROWS:
+            rows = rows[stopping.stratified_sample(part.labels, stopping.SCORED_ROWS, self._seed)]
+        y, known = self.classes_[part.labels[rows]], stopping.KnownScores(self.classes_)
+        extra = {} if part.weights is None else {"sample_weight": part.weights[rows]}
+        if not callable(self.scoring):
+            return lambda: scorer(known, booster.scores(at)[rows], y, **extra)
+        table = take_rows(X, rows if part.rows is None else part.rows[rows])
+        return lambda: scorer(self, table, y, **extra)
 
-    def _judge(self, data: Prepared, booster: Booster) -> Callable[[], list[float]]:
-        """A function that gives the scorer's verdict on each part, as the model then stands."""
-        labels = data.parts[0].labels
-        chosen: list[slice | Array] = [slice(None)] * len(data.parts)
-        if len(labels) > stopping.SCORED_ROWS:
-            chosen[0] = stopping.stratified_sample(labels, stopping.SCORED_ROWS, self._seed)
-        truths = [
-            self.classes_[part.labels[rows]] for part, rows in zip(data.parts, chosen, strict=True)
-        ]
-        options = [
-            {} if part.weights is None else {"sample_weight": part.weights[rows]}
-            for part, rows in zip(data.parts, chosen, strict=True)
-        ]
-        scorer = get_scorer(self.scoring or "accuracy")
-        tables = [
-            _safe_indexing(X, (np.arange(len(part.labels)) if rows is None else rows)[own])
-            for (X, rows), part, own in zip(data.sources, data.parts, chosen, strict=True)
-            if callable(self.scoring)
-        ]
+    def _scores_by_round(
+        self, booster: Booster, judges: list[Callable[[], float]], from_start: bool
+    ) -> Iterator[list[float]]:
+        """Run the rounds, and yield each part's score after each; none without early stopping."""
+        most = 1 if judges else self.n_iter_no_change if self.do_early_stopping_ else _NO_LIMIT
+        while from_start or booster.n_rounds < self.max_iter:
+            n_rounds = 0 if from_start else int(min(self.max_iter - booster.n_rounds, most))
+            losses, from_start = booster.advance(n_rounds), False
+            if judges and callable(self.scoring):  # it may look at the rows, or into the model
+                self._trees, self._derived = booster.trees(), {}
+            yield from [[float(judge()) for judge in judges]] if judges else (-losses).tolist()
 
-        def verdicts() -> list[float]:
-            if tables:  # a user's scorer may look at the rows, or into the model
-                model, inputs = copy.copy(self), tables
-                model._trees, model._scored = self._trees_so_far(data, booster), data.scored
-            else:
-                model = stopping.KnownScores(self.classes_)
-                inputs = [booster.scores(at)[rows] for at, rows in enumerate(chosen)]
-            return [
-                float(scorer(model, X, y, **extra))
-                for X, y, extra in zip(inputs, truths, options, strict=True)
-            ]
-
-        return verdicts
-
-    def _boost(self, data: Prepared) -> BoostedTrees:
-        """All trees, with every category; the scores of early stopping are set on the way."""
-        n_rounds = 0 if data.earlier is None else data.earlier.n_rounds
-        by_loss = self.do_early_stopping_ and self.scoring == "loss"
-        rows = data.columns, data.parts, data.first_scores
-        booster = Booster(*rows, self._limits(), n_rounds, by_loss, self._thread_count())
-        judge = self._judge(data, booster) if self.do_early_stopping_ and not by_loss else None
+    def _boost(self, booster: Booster, judges: list[Callable[[], float]], n_parts: int) -> None:
         curves = self.train_score_.tolist(), self.validation_score_.tolist()
-        watched, patience = curves[len(data.parts) - 1], int(self.n_iter_no_change)
-
-        def note(losses: Array) -> Iterator[bool]:
-            for scores in [judge()] if judge else (-losses).tolist():
+        watched, patience = curves[n_parts - 1], int(self.n_iter_no_change)
+        from_start = self.do_early_stopping_ and not watched
+        n_rounds = booster.n_rounds - from_start
+        with progress(self.verbose, type(self).__name__, self.max_iter, "round") as report:
+            for scores in self._scores_by_round(booster, judges, from_start):
                 for curve, score in zip(curves, scores, strict=False):
                     curve.append(score)
-                yield stopping.should_stop(watched, patience, self.tol)
-
-        if not watched:
-            list(note(booster.advance(0)))
-        most, has_stopped = 1 if judge else patience if by_loss else _NO_LIMIT, False
-        with progress(self.verbose, type(self).__name__, self.max_iter, "round") as report:
-            while n_rounds < self.max_iter and not has_stopped:
-                for has_stopped in note(booster.advance(min(int(self.max_iter) - n_rounds, most))):
-                    n_rounds += 1
-                    if has_stopped:
-                        break
-                n_rounds = n_rounds if has_stopped else booster.n_rounds
-                report(n_rounds, **({"score": watched[-1]} if watched else {}))
+                n_rounds += 1
+                report(n_rounds, **({"score": watched[-1]} if scores else {}))
+                if scores and stopping.should_stop(watched, patience, self.tol):
+                    break
         self.train_score_, self.validation_score_ = map(np.array, curves)
-        trees = self._trees_so_far(data, booster).first_rounds(n_rounds)
+        self._trees = booster.trees().first_rounds(n_rounds)
         with np.errstate(over="ignore"):
-            if not np.isfinite(np.abs(trees.values).sum()):
+            if not np.isfinite(np.abs(self._trees.values).sum()):
                 raise ValueError("The scores overflowed; lower learning_rate.")
-        return trees
 
     def _fit(self, data: FitData) -> None:
-        prepared = self._prepare(data)
-        self._keep(self._boost(prepared), prepared.scored)
+        """Fit, short of forgetting the categories that the trees do not need."""
+        is_warm = self.warm_start and "_trees" in vars(self)
+        if is_warm and self.max_iter < self.n_iter_:
+            raise ValueError(
+                f"max_iter={self.max_iter} must be larger than or equal to"
+                f" n_iter_={self.n_iter_} when warm_start==True."
+            )
+        parts = self._read_parts(data, is_warm)
+        self.n_trees_per_iteration_ = 1 if len(self.classes_) <= 2 else len(self.classes_)
+        booster, judges = self._start_booster(parts, self._trees if is_warm else None), []
+        if self.do_early_stopping_ and self.scoring != "loss":
+            tables = data.X, data.X if data.X_val is None else data.X_val
+            judges = [self._judge(tables[at], part, at, booster) for at, part in enumerate(parts)]
+        self._boost(booster, judges, len(parts))
 
     def _sweep(
         self,
@@ -240,11 +196,11 @@ class BoostingFit(BoostedClassifier):
     ) -> Iterator[tuple[int, Self]]:
         """A model of fewer rounds is the start of one of more."""
         whole = clone(self).set_params(max_iter=max(values))
-        data = fitting(BoostingFit._prepare)(whole, FitData(X, y, **fit_params))
-        trees = whole._boost(data)
+        fitting(BoostingFit._fit)(whole, FitData(X, y, **fit_params))
         for position, n_rounds in enumerate(values):
             model = copy.copy(whole).set_params(max_iter=n_rounds)
             model.train_score_ = whole.train_score_[: n_rounds + 1]
             model.validation_score_ = whole.validation_score_[: n_rounds + 1]
-            model._keep(trees.first_rounds(min(n_rounds, trees.n_rounds)), data.scored)
+            model._trees = whole._trees.first_rounds(min(n_rounds, whole.n_iter_))
+            model._forget_categories()
             yield position, model

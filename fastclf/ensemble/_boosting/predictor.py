@@ -80,9 +80,8 @@ def _pack(trees: BoostedTrees, n_codes: Array) -> Tests:
     operands[:, lockstep.FIRST_LEAF] = leaves_before[links.splits] - first_leaves
     operands[:, lockstep.RIGHT_LEAF] = leaves_before[links.right_children] - first_leaves
     listing = np.flatnonzero(topology.n_listed)
-    numeric, cuts = _pack_numbers(
-        trees, np.delete(np.arange(n_splits), listing), channels, operands
-    )
+    cutting = np.delete(np.arange(n_splits), listing)
+    numeric, cuts = _pack_numbers(trees, cutting, channels, operands)
     categorical, starts, answers = _pack_categories(trees, listing, n_codes, channels, operands)
     channels[listing] += len(numeric)
     return Tests(
@@ -106,10 +105,8 @@ class ScorePredictor:
 
     def __init__(self, trees: BoostedTrees, n_codes: Array) -> None:
         self._trees, self._n_codes = trees, n_codes
-        self._most_leaves, self._n_outputs = (
-            int(trees.topology.n_splits.max(initial=0)) + 1,
-            len(trees.baseline),
-        )
+        self._most_leaves = int(trees.topology.n_splits.max(initial=0)) + 1
+        self._n_outputs = len(trees.baseline)
         self._row_ns = _SPLIT_NS * len(trees.gains) + _TREE_NS * len(trees.topology.n_splits)
 
     @cached_property

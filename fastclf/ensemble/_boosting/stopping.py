@@ -16,12 +16,6 @@ Scorer: TypeAlias = Callable[..., float]
 SCORED_ROWS = 10_000  # of the training rows, where a scorer is called in each round
 
 
-def subset(part: Part, is_chosen: Array) -> Part:
-    rows = np.flatnonzero(is_chosen).astype(np.int32) if part.rows is None else part.rows[is_chosen]
-    weights = None if part.weights is None else part.weights[is_chosen]
-    return Part(part.X, rows, part.labels[is_chosen], weights)
-
-
 def stratified_sample(labels: Array, size: int, seed: int) -> Array:
     """Mark up to `size` rows, from each class in proportion, but never the last of a class."""
     counts = np.bincount(labels)
@@ -45,7 +39,7 @@ def split_part(part: Part, fraction: float, seed: int) -> list[Part]:
             f"validation_fraction={fraction} cannot divide these {n_rows} rows into training and"
             " validation rows; lower it, or set early_stopping=False."
         )
-    return [subset(part, ~is_held), subset(part, is_held)]
+    return [part.subset(~is_held), part.subset(is_held)]
 
 
 def should_stop(scores: Sequence[float], patience: int, tol: float) -> bool:

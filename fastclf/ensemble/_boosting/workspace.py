@@ -74,10 +74,8 @@ def new_workspace(
     n_shards, shard_rows = len(samples.shards) - 1, int(np.diff(samples.shards).max()) + 2 * PADDING
     is_sparse, n_partial_words = True, n_words
     if isinstance(binned.cells, DenseCells):  # with room for one column's margin
-        is_sparse, n_partial_words = (
-            False,
-            2 * layout.BUNDLE_STRIDE * len(binned.cells.bundle_starts),
-        )
+        is_sparse = False
+        n_partial_words = 2 * layout.BUNDLE_STRIDE * len(binned.cells.bundle_starts)
     return TeamSpace(
         board=_zeros(team.board_size(n_workers)),
         job=_zeros(round_up(TeamJob.WORDS, 8)),

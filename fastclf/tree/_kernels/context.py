@@ -64,6 +64,24 @@ class RunVariable:
             part.value = new
 
 
+class Extreme:
+    """The least or the greatest of the ranks shown to it; AVX2 has no minimum of int64s."""
+
+    def __init__(self, is_least: bool) -> None:
+        self._pick = simd.minimum if is_least else simd.maximum
+        self._fold = simd.min_lane if is_least else simd.max_lane
+        self._blank = NO_RANK if is_least else -1
+        self._lanes = Variable(simd.splat(types.int32, self._blank, LANES))
+
+    def show(self, ranks: Value, mask: Value) -> None:
+        shown = simd.select(mask, cast(ranks, types.int32), self._blank)
+        self._lanes.value = self._pick(shown, self._lanes.value)
+
+    @property
+    def value(self) -> Value:
+        return cast(self._fold(self._lanes.value), types.int64)
+
+
 class Context:
     def __init__(
         self, grower: Grower[Memory], rules: Rules[Memory], sample: RowSample[Memory]
@@ -92,9 +110,7 @@ class Context:
         return self.columns.info[feature * layout.N_INFO + which]
 
     def is_categorical(self, feature: Value) -> Value:
-        return (
-            self.info(feature, layout.IS_CATEGORICAL) != 0 if self.categories else as_value(False)
-        )
+        return (self.info(feature, layout.IS_CATEGORICAL) if self.categories else as_value(0)) != 0
 
     def direction(self, feature: Value) -> Value:
         return self.info(feature, layout.DIRECTION) if self.options else as_value(0)
@@ -171,6 +187,25 @@ class Context:
             return (left_terms - self.term(left)) + (right_terms - self.term(right))
         return (left_terms * right + right_terms * left) / (left * right)
 
+    def class_score(
+        self, node: Node, on_right: Callable[[Value], Value], width: int
+    ) -> tuple[Value, Value]:
+        """The scores of a vector of cuts, and the amounts that they send right.
+
+        `on_right` gives the weights that they send of the class at a place in `present`.
+        """
+        weights = Variable(simd.splat(self.scans.histogram, 0, width))
+        left_terms, right_terms = (Variable(simd.splat(types.float64, 0, width)) for _ in range(2))
+        for slot in loop(0, node.n_present):
+            total, sent = self.classes.totals[self.classes.present[slot]], on_right(slot)
+            weights.value += sent
+            right_terms.value += self.term(self.amount(sent))
+            left_terms.value += self.term(self.amount(total) - self.amount(sent))
+        right = self.amount(weights.value)
+        left = self.amount(node.weight) - right
+        score = self.score(left, left_terms.value, right, right_terms.value)
+        return simd.select(self.heavy_enough(left, right), score, NO_SCORE), right
+
     def unpaired(self, paired: Value) -> tuple[Value, Value]:
         """Two amounts from one word: a weight, and in the high half its second class's part."""
         return self.amount(paired & 0xFFFFFFFF), self.amount(shifted_down(paired, 32))
@@ -184,10 +219,8 @@ class Context:
 
     def obeys(self, node: Node, direction: Value, right: Value, right_second: Value) -> Value:
         """Whether sending these amounts right keeps to a monotonic constraint."""
-        left, left_second = (
-            self.amount(node.weight) - right,
-            self.amount(node.second) - right_second,
-        )
+        left = self.amount(node.weight) - right
+        left_second = self.amount(node.second) - right_second
         shares = to_real(left_second) / to_real(left), to_real(right_second) / to_real(right)
         is_within = (simd.minimum(*shares) >= node.lowest_share) & (
             simd.maximum(*shares) <= node.highest_share

@@ -10,7 +10,7 @@ from fastclf._compute.simd import LANES, count_lanes
 from fastclf._compute.tracing import Variable, either, loop
 from fastclf._compute.values import Index, Operand, Value, cast
 from fastclf.tree._kernels import layout, sparse
-from fastclf.tree._kernels.context import ALL_RANKS, BATCH, NO_RANK, Context, Node, Run, RunVariable
+from fastclf.tree._kernels.context import ALL_RANKS, BATCH, Context, Extreme, Node, Run, RunVariable
 
 _FEW_ITEMS = 96  # up to here, sorting compares every pair
 _INDEX_BITS = _FEW_ITEMS.bit_length()
@@ -58,9 +58,11 @@ def read_ranks(context: Context, node: Node, feature: Value, threshold: Operand 
 def _collect_by_row(
     context: Context, node: Node, feature: Value, low: Index, high: Index | None
 ) -> Run:
-    end = Variable(context.buffer_at)
-    lowest = Variable(simd.splat(types.int32, NO_RANK, LANES))
-    highest = Variable(simd.splat(types.int32, 0, LANES))
+    end, lowest, highest = (
+        Variable(context.buffer_at),
+        Extreme(is_least=True),
+        Extreme(is_least=False),
+    )
     first, ranks_at = context.list_at(0) + node.start, read_ranks(context, node, feature)
     for at in loop(0, node.n_rows, LANES):
         items, inside = context.load(first + at, first + node.n_rows)
@@ -70,12 +72,9 @@ def _collect_by_row(
             kept &= ranks < high
         simd.store(context.items, end.value, compress(context.ranked(items, ranks), kept))
         end.value += count_lanes(kept)
-        narrow = cast(ranks, types.int32)  # AVX2 has no minimum of int64s
-        lowest.value = simd.minimum(simd.select(kept, narrow, NO_RANK), lowest.value)
-        highest.value = simd.maximum(simd.select(kept, narrow, 0), highest.value)
-    count = end.value - context.buffer_at
-    extremes = simd.min_lane(lowest.value), simd.max_lane(highest.value)
-    return Run(context.buffer_at, count, *(cast(rank, types.int64) for rank in extremes))
+        lowest.show(ranks, kept)
+        highest.show(ranks, kept)
+    return Run(context.buffer_at, end.value - context.buffer_at, lowest.value, highest.value)
 
 
 def collect(

@@ -14,7 +14,7 @@ from fastclf._trees._kernels.bisection import last_where
 from fastclf.tree._kernels import layout, sparse
 from fastclf.tree._kernels.bins import unpack_node
 from fastclf.tree._kernels.categories import order_categories, place_of
-from fastclf.tree._kernels.context import NO_RANK, Context, Node
+from fastclf.tree._kernels.context import Context, Extreme, Node
 from fastclf.tree._kernels.items import collect, read_ranks
 from fastclf.tree._kernels.splits import Sides, Split
 
@@ -84,24 +84,6 @@ def _follow(context: Context, node: Node, leader: Value, n_left: Value, n_lists:
         sides[context.row(context.items[at]) >> 3] = 0
 
 
-class _Extreme:
-    """The least or the greatest of the ranks shown to it."""
-
-    def __init__(self, is_least: bool) -> None:
-        self._pick = simd.minimum if is_least else simd.maximum
-        self._fold = simd.min_lane if is_least else simd.max_lane
-        self._blank = NO_RANK if is_least else -1
-        self._lanes = Variable(simd.splat(types.int32, self._blank, LANES))
-
-    def show(self, ranks: Value, mask: Value) -> None:
-        shown = simd.select(mask, cast(ranks, types.int32), self._blank)
-        self._lanes.value = self._pick(shown, self._lanes.value)
-
-    @property
-    def value(self) -> Value:
-        return cast(self._fold(self._lanes.value), types.int64)
-
-
 def _divide_dense(
     context: Context, node: Node, split: Split, is_left: Callable[[Value], Value], is_last: Value
 ) -> Sides:
@@ -122,7 +104,7 @@ def _divide_dense(
                 with when(context.is_all_listed):
                     unpack_node(context, node)
             ranks_at = read_ranks(context, node, split.feature, split.threshold)
-            extremes = [_Extreme(is_least) for is_least in (False, True, False)]
+            extremes = [Extreme(is_least) for is_least in (False, True, False)]
 
             def choose_and_measure(at: Value, inside: Value) -> Value:
                 ranks = ranks_at(at)

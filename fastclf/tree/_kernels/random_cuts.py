@@ -87,26 +87,20 @@ def _scores(
     """Empty the histogram; return each lane's score, and the amount that it sends right."""
     bins, fewest = context.scans.histogram, context.rules.min_leaf_rows
     zeros = simd.splat(bins, 0, ABREAST)
-    weights, last = Variable(zeros), Variable(zeros)
-    left_terms, right_terms = (Variable(simd.splat(types.float64, 0, ABREAST)) for _ in range(2))
-    for slot in loop(0, node.n_present):
-        label = context.classes.present[slot]
-        last.value = simd.load(bins, label * ABREAST, ABREAST)
-        simd.store(bins, label * ABREAST, zeros)
-        weights.value += last.value
-        on_right = context.amount(last.value)
-        right_terms.value += context.term(on_right)
-        left_terms.value += context.term(context.amount(context.classes.totals[label]) - on_right)
-    right = context.amount(weights.value)
-    left = context.amount(node.weight) - right
-    is_allowed = Variable(
-        (n_right >= fewest) & (n_right <= node.n_rows - fewest) & context.heavy_enough(left, right)
-    )
+    last = Variable(zeros)
+
+    def on_right(slot: Value) -> Value:
+        at = context.classes.present[slot] * ABREAST
+        last.value = simd.load(bins, at, ABREAST)
+        simd.store(bins, at, zeros)
+        return last.value
+
+    scores, right = context.class_score(node, on_right, ABREAST)
+    is_allowed = Variable((n_right >= fewest) & (n_right <= node.n_rows - fewest))
     directions = vector_of([cast(context.direction(each), types.float64) for each in features])
     with when(simd.mask_bits(directions != 0) != 0, likely=False):
         obeys = context.obeys(node, directions, right, context.amount(last.value))
         is_allowed.value &= obeys | (directions == 0)
-    scores = context.score(left, left_terms.value, right, right_terms.value)
     return simd.select(is_allowed.value, scores, NO_SCORE), right
 
 

@@ -9,7 +9,7 @@ from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.simd import LANES, ordered_bits
 from fastclf._compute.tracing import Variable, loop, repeat_while, when
-from fastclf._compute.values import Memory, Value, cast
+from fastclf._compute.values import Index, Memory, Value, cast
 from fastclf.tree._kernels import layout
 
 _TILE_ROWS = 64
@@ -47,7 +47,7 @@ def find_spreads(X: Memory, step: Value, spreads: Memory) -> None:
         spreads[column] = high.value - low.value
 
 
-def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Value, values: Memory) -> Value:
+def _finish_sort(cells: Memory, keys: Memory, at: Value, row_mask: Index, values: Memory) -> Value:
     """Fetch a column's values in order, mending ties in the leading bits. False if too many."""
     n_rows = keys.shape[1]
     for rank in loop(0, n_rows):

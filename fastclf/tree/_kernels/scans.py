@@ -110,11 +110,8 @@ def _scan_many_classes(
         label, weight = context.label(item), context.weight(item)
         moved = context.classes.running[label]
         context.classes.running[label] = moved + weight
-        on_left, on_right, step = (
-            amount(context.classes.totals[label] - moved),
-            amount(moved),
-            amount(weight),
-        )
+        on_left = amount(context.classes.totals[label] - moved)
+        on_right, step = amount(moved), amount(weight)
         right.value += step
         if context.is_entropy:
             left_terms.value += term(on_left - step) - term(on_left)
@@ -142,10 +139,8 @@ def _scan_histogram(
     row_counts_at = context.n_classes * n_bins
 
     def bin_of(items: Value) -> Value:
-        label, rank = (
-            cast(part, types.int32) for part in (context.label(items), context.rank(items))
-        )
-        return label * n_bins + rank - run.lowest
+        label = cast(context.label(items), types.int32)
+        return label * n_bins + cast(context.rank(items), types.int32) - run.lowest
 
     add_run(context, run, bin_of)
     with when(fewest > 1):
@@ -153,7 +148,6 @@ def _scan_histogram(
             bins[row_counts_at + context.rank(context.items[at]) - run.lowest] += 1
     leader = _Argmax(simd.splat(types.int32, 0, width))
     zeros, rows_above = simd.splat(bins, 0), Variable(cast(0, bins.dtype))
-    total = context.amount(node.weight)
 
     def take_sums(at: Value, above: Value) -> Value:
         sums = suffix_sums(simd.load(bins, at)) + above
@@ -161,27 +155,19 @@ def _scan_histogram(
         return sums
 
     for at in loop(n_bins - width, -1, -width):
-        right_weights = Variable(zeros)
-        left_terms, right_terms = (Variable(simd.splat(types.float64, 0, width)) for _ in range(2))
-        for slot in loop(0, node.n_present):
-            label = context.classes.present[slot]
+
+        def on_right(slot: Value) -> Value:
             above = simd.select(at == n_bins - width, 0, context.classes.running[slot])
-            sums = take_sums(label * stride + at, above)
+            sums = take_sums(context.classes.present[slot] * stride + at, above)
             context.classes.running[slot] = simd.lane(sums, 0)
-            right_weights.value += sums
-            on_right = context.amount(sums)
-            right_terms.value += context.term(on_right)
-            left_terms.value += context.term(
-                context.amount(context.classes.totals[label]) - on_right
-            )
-        right = context.amount(right_weights.value)
-        left = total - right
-        is_allowed = Variable(context.heavy_enough(left, right))
+            return sums
+
+        score, _ = context.class_score(node, on_right, width)
+        is_allowed = Variable(simd.splat(types.boolean, True, width))
         with when(fewest > 1):
             n_right = take_sums(row_counts_at + at, rows_above.value)
             rows_above.value = simd.lane(n_right, 0)
-            is_allowed.value &= (n_right >= fewest) & (n_right <= node.n_rows - fewest)
-        score = context.score(left, left_terms.value, right, right_terms.value)
+            is_allowed.value = (n_right >= fewest) & (n_right <= node.n_rows - fewest)
         leader.offer(is_allowed.value, score, simd.lane_numbers(types.int32, width) + at)
     score, offset = leader.result()
     return score, run.lowest + offset

@@ -65,10 +65,8 @@ def _try_feature(context: Context, node: Node, feature: Value, choice: SplitChoi
 
     Only a column that has missing values or categories itself pays for them.
     """
-    is_categorical, missing = (
-        context.is_categorical(feature),
-        context.info(feature, layout.N_LEVELS),
-    )
+    is_categorical = context.is_categorical(feature)
+    missing = context.info(feature, layout.N_LEVELS)
     needs_items = choice.by_ratio | is_categorical | (context.direction(feature) != 0)
     if context.options:
         needs_items |= context.info(feature, layout.HAS_MISSING) != 0
@@ -76,11 +74,8 @@ def _try_feature(context: Context, node: Node, feature: Value, choice: SplitChoi
     run, varies, variant, n_variants = RunVariable(), Variable(False), Variable(0), Variable(1)
     with repeat_while(lambda: variant.value < n_variants.value):
         omits_missing = ~is_categorical & (variant.value == 1)
-        direction, drawn_cut, threshold = (
-            Variable(context.direction(feature)),
-            Variable(0),
-            Variable(0.0),
-        )
+        direction = Variable(context.direction(feature))
+        drawn_cut, threshold = Variable(0), Variable(0.0)
         is_listed, is_binned = Variable(False), Variable(False)
         with either(context.is_random) as (randomly, exhaustively):
             with randomly:

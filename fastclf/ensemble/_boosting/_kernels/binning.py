@@ -8,7 +8,7 @@ from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Memory, Value, cast
-from fastclf.ensemble._boosting._kernels.layout import BINS
+from fastclf.ensemble._boosting._kernels.layout import BINS, DenseCells
 
 _ABREAST, _BLOCK_ROWS = 4, 256
 
@@ -46,15 +46,13 @@ def bin_rows(
     stop: Value,
     search_trees: Memory,
     offset: Value,
-    by_column: Memory,
-    by_row: Memory,
-    bundle_starts: Memory,
-    digits: Memory,
+    out: DenseCells[Memory],
 ) -> None:
     """Bin `rows[start:stop]` of X, or those rows if `rows` is empty, as rows from `offset` on.
 
-    The last four arguments are `DenseCells`, with zeros in `by_row`.
+    `out.by_row` starts as zeros.
     """
+    by_column, by_row, bundle_starts, digits = out
     for first in loop(start, stop, _BLOCK_ROWS):
         count, target = simd.minimum(stop - first, _BLOCK_ROWS), offset + first
         for column in loop(0, X.shape[1]):

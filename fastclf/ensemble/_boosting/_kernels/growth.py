@@ -81,12 +81,7 @@ class _Leader:
         self.kind.value = _ALL_DONE
         with when(ticket < rounds.n_rounds * per_round + n_renewals):
             due = ticket - place + simd.select(place < n_renewals, 0, n_renewals)
-            wait_while(
-                lambda: (
-                    (atomics.read(tickets, tickets.size - 1) < due)
-                    & ~atomics.is_cancelled(self._cancel)
-                )
-            )
+            wait_while(lambda: atomics.read(tickets, tickets.size - 1) < due, self._cancel)
             with either(place < n_renewals) as (renewal, new_tree):
                 with renewal:
                     first, stop = ((place + end) * self._n_shards // n_renewals for end in (0, 1))

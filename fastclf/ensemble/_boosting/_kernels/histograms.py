@@ -119,10 +119,8 @@ def _add_dense(
     per_pass = (n_bundles + n_passes - 1) // n_passes
 
     def add_bundles(bundle: Value, start: Value, stop: Value, looks_ahead: bool) -> None:
-        cells, target = (
-            by_row.view((run.first_row, bundle)),
-            partial.view(2 * BUNDLE_STRIDE * bundle),
-        )
+        cells = by_row.view((run.first_row, bundle))
+        target = partial.view(2 * BUNDLE_STRIDE * bundle)
         count = simd.minimum(bundles[1] - bundle, per_pass)
         for at in loop(start, stop):
             if looks_ahead:

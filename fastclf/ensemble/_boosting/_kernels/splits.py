@@ -50,11 +50,8 @@ class Search:
         self, bins: Memory, n_bins: Value, start: Value, direction: Value | None
     ) -> tuple[Value, Value]:
         rules, units, totals = self._rules, self._units, self._node.totals
-        (total_gradient, total_hessian), low, high = (
-            units.real(totals),
-            self._node.low,
-            self._node.high,
-        )
+        total_gradient, total_hessian = units.real(totals)
+        low, high = self._node.low, self._node.high
         most_rows = units.n_rows(totals) - rules.min_rows
         running, at = Variable(start), Variable(0)
         best = Variable(simd.splat(types.float64, 0, SCAN_BINS))

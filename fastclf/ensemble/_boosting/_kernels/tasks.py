@@ -79,18 +79,10 @@ class Worker(TeamState):
             with when(kind == layout.SPLIT_SHARDS):
                 self._split(item)
             # One copy of the code builds a shard's histogram, or that of some columns.
-            end = simd.minimum(item + size, stop)
-            shards = (
-                simd.select(by_columns, 0, item),
-                simd.select(by_columns, self.samples.n_training_shards, item + 1),
-            )
-            bundles = (
-                simd.select(by_columns, item, 0),
-                simd.select(by_columns, end, self.n_bundles),
-            )
-            with when(
-                simd.select(job.by_shards != 0, layout.SPLIT_SHARDS, layout.SEARCH_COLUMNS) == kind
-            ):
+            end, n_shards = simd.minimum(item + size, stop), self.samples.n_training_shards
+            shards = simd.select(by_columns, 0, item), simd.select(by_columns, n_shards, item + 1)
+            bundles = simd.select(by_columns, item, 0), simd.select(by_columns, end, self.n_bundles)
+            with when(simd.select(job.by_shards != 0, kind == layout.SPLIT_SHARDS, by_columns)):
                 self._build(shards, bundles)
             with when(by_columns):
                 self._search(item, end)
@@ -110,7 +102,7 @@ class Worker(TeamState):
 
     def _split(self, shard: Value) -> None:
         """Divide a node's rows, or gather all in the root."""
-        space, divided, cells = self.space, self.job.divided, self.binned.cells
+        space, divided = self.space, self.job.divided
         first, end = self.samples.shards[shard], self.samples.shards[shard + 1]
         with when(divided == WHOLE_TREE):
             space.ranges[0, shard, 0], space.ranges[0, shard, 1] = 0, end - first
@@ -119,35 +111,30 @@ class Worker(TeamState):
                 totals = histograms.FixedPoint(self.units).total(self._gradients(), first, end)
                 simd.store(space.totals, 2 * shard, totals)
         with when(divided >= 0):
-            node, column = self.node(divided), self.split(divided).column
-            run, spare = self._run(node.leaf, shard), space.spare_rows.view((self._worker, 0))
-            middle, split = Variable(run.start), self.split(divided)
+            node = self.node(divided)
+            run = self._run(node.leaf, shard)
+            middle = Variable(run.start)
             with when(run.start < run.stop):
-                if isinstance(cells, SparseBins):
-                    bins, common = (
-                        space.spread_bins.view((self._worker, 0)),
-                        self.binned.common_bins[column],
-                    )
-                    partition.flip_cells(cells, column, common, first, end, bins)
-                    middle.value = partition.partition(
-                        bins, partition.by_cut(split, common), run, spare
-                    )
-                    partition.flip_cells(cells, column, common, first, end, bins)
-                else:
-                    middle.value = self._partition_dense(
-                        cells.by_column.view((column, first)), split, run, spare
-                    )
+                middle.value = self._partition(self.split(divided), run, end)
             right = self.node(node.left + 1).leaf
             space.ranges[right, shard, 0], space.ranges[right, shard, 1] = middle.value, run.stop
             space.ranges[node.leaf, shard, 1] = middle.value
 
-    def _partition_dense(
-        self, bins: Memory, split: BinSplit, run: ShardRows, spare: Memory
-    ) -> Value:
+    def _partition(self, split: BinSplit, run: ShardRows, end: Value) -> Value:
+        cells, column, first = self.binned.cells, split.column, run.first_row
+        spare = self.space.spare_rows.view((self._worker, 0))
+        if isinstance(cells, SparseBins):
+            bins = self.space.spread_bins.view((self._worker, 0))
+            common = self.binned.common_bins[column]
+            partition.flip_cells(cells, column, common, first, end, bins)
+            start = partition.partition(bins, partition.by_cut(split, common), run, spare)
+            partition.flip_cells(cells, column, common, first, end, bins)
+            return start
+        bins = cells.by_column.view((column, first))
         if self.extras is None:
             return partition.partition(bins, partition.by_cut(split, 0), run, spare)
         middle = Variable(0)
-        with either(self.extras.is_categorical[split.column]) as (categories, numbers):
+        with either(self.extras.is_categorical[column]) as (categories, numbers):
             with categories:
                 test = partition.by_table(self.extras.goes_left)
                 middle.value = partition.partition(bins, test, run, spare)
@@ -156,13 +143,11 @@ class Worker(TeamState):
         return middle.value
 
     def _build(self, shards: tuple[Value, Value], bundles: tuple[Value, Value]) -> None:
-        partial = self.space.partials.view((self._worker, 0))
+        partial, built = self.space.partials.view((self._worker, 0)), self.node(self.job.built)
         for shard in loop(shards[0], simd.minimum(shards[1], self.samples.n_training_shards)):
-            run = self._run(self.node(self.job.built).leaf, shard)
+            run, pairs = self._run(built.leaf, shard), self._gradients()
             with when(run.start < run.stop):
-                histograms.add_rows(
-                    self.binned, bundles, self._gradients(), run, self.units, partial
-                )
+                histograms.add_rows(self.binned, bundles, pairs, run, self.units, partial)
 
     def _built_columns(self, bundle: Value) -> Iterator[tuple[Value, Memory]]:
         """A run-time loop over a bundle's columns, each with the bins that the workers built."""

@@ -24,9 +24,9 @@ def board_size(n_workers: int) -> int:
     return _STAMPS + _LINE * _TASKS_PER_WORKER * n_workers
 
 
-def wait_while(condition: Callable[[], Value]) -> None:
+def wait_while(condition: Callable[[], Value], cancel: Memory | None = None) -> None:
     n_spins = Variable(0)
-    with repeat_while(condition):
+    with repeat_while(lambda: condition() & (cancel is None or ~atomics.is_cancelled(cancel))):
         atomics.pause()
         n_spins.value += 1
         with when(n_spins.value > _SPINS):
@@ -58,9 +58,7 @@ class Team:
 
     def await_notice(self, cancel: Memory) -> None:
         last = self.notice.value
-        wait_while(
-            lambda: (atomics.read(self._board, _NOTICE) == last) & ~atomics.is_cancelled(cancel)
-        )
+        wait_while(lambda: atomics.read(self._board, _NOTICE) == last, cancel)
         notice = atomics.read(self._board, _NOTICE)
         self.notice.value = simd.select(notice == last, DISMISSED, notice)
 

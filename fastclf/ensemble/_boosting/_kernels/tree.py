@@ -38,9 +38,8 @@ class GrowingTree(TeamState):
         hessians = sums[layout.HESSIANS].value
         job.gradient_unit = _unit(sums[layout.ABSOLUTE_GRADIENTS].value, _SUM_BITS)
         job.hessian_unit = _unit(hessians, simd.minimum(62 - self.rules.count_bits, _SUM_BITS))
-        job.noise = sums[layout.SQUARED_GRADIENTS].value / simd.maximum(
-            hessians, self.rules.min_hessian
-        )
+        squares = sums[layout.SQUARED_GRADIENTS].value
+        job.noise = squares / simd.maximum(hessians, self.rules.min_hessian)
         job.output, job.n_nodes, self.n_open.value = output, 0, 0
         job.divided, job.built, job.sibling = WHOLE_TREE, 0, NO_NODE
         self._n_free.value = self.space.free_slots.size
@@ -167,10 +166,8 @@ class GrowingTree(TeamState):
                     left.position = node.position + 1
                     self.node(node.left + 1).position = left.position + left.size
                     out.column[at], out.amount[at] = split.column, split.gain
-                    out.last_left_bin[at], out.missing_left[at] = (
-                        split.last_left_bin,
-                        split.missing_left,
-                    )
+                    out.last_left_bin[at] = split.last_left_bin
+                    out.missing_left[at] = split.missing_left
                     with when(out.left_bins.size > 0):
                         simd.store(out.left_bins, at * split.left_bins.lanes, split.left_bins)
                 with at_leaf:

@@ -21,7 +21,7 @@ def new_output(n_rows: int, n_classes: int, form: int) -> Array:
     return np.empty(n_rows, np.int64) if form == LABELS else np.empty((n_rows, n_classes))
 
 
-def softmax(
+def exponentiate(
     scores: Memory,
     start: Index,
     stop: Index,
@@ -31,11 +31,9 @@ def softmax(
     across_lanes: bool = False,
     least: float | None = None,
 ) -> tuple[Value, Value]:
-    """For traced code: normalise in place the vectors at `range(start, stop, stride)`.
+    """For traced code: `softmax` short of its division by the sum.
 
-    Each lane is a row and each vector a class. With `across_lanes` all of it is one row, padded
-    with -inf. No score counts as more than `-least` below the greatest. Returns the greatest and
-    the sum of exp(score - greatest), from which a log loss follows.
+    No score counts as more than `-least` below the greatest.
     """
     greatest, running = Variable(simd.splat(scores, -math.inf)), Variable(simd.splat(scores, 0))
     for at in loop(start, stop, stride):
@@ -47,7 +45,25 @@ def softmax(
         power = vmath.exp(below if least is None else simd.maximum(least, below))
         running.value += power
         simd.store(scores, at, simd.select(as_log, below, power))
-    total = simd.sum_lanes(running.value) if across_lanes else running.value
+    return top, simd.sum_lanes(running.value) if across_lanes else running.value
+
+
+def softmax(
+    scores: Memory,
+    start: Index,
+    stop: Index,
+    stride: Index,
+    as_log: Operand = False,
+    *,
+    across_lanes: bool = False,
+) -> tuple[Value, Value]:
+    """For traced code: normalise in place the vectors at `range(start, stop, stride)`.
+
+    Each lane is a row and each vector a class. With `across_lanes` all of it is one row, padded
+    with -inf. Returns the greatest and the sum of exp(score - greatest), from which a log loss
+    follows.
+    """
+    top, total = exponentiate(scores, start, stop, stride, as_log, across_lanes=across_lanes)
     with either(as_log) as (logarithms, probabilities):
         with logarithms:
             log_total = vmath.log(total)

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
-from fastclf._compute.softmax import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from fastclf._compute.softmax import LABELS, SCORES
 from fastclf._data import Csr, Rows
 from fastclf._data.checks import as_csr
 from fastclf._estimator.base import Classifier
@@ -150,20 +150,12 @@ class LinearClassifier(Classifier):
         return coef if is_dense else sparse.csr_array(coef).toarray()
 
     def _apply(self, X: MatrixLike, form: int, one_vs_rest: bool = False) -> Array:
+        """The scores in a `form`, as `apply_linear` gives them."""
         rows = self._read_rows(X, sparse=True, any_order=True, in_blocks=True, check_finite=False)
         coef, intercept = self._dense_coef(), self.intercept_
         if type(intercept) is not np.ndarray:
             intercept = np.full(len(coef), intercept)
-        names = self.__dict__.get("feature_names_in_")
-        return apply_linear(
-            rows, coef, intercept, form, self.n_jobs, names, one_vs_rest=one_vs_rest
-        )
-
-    def _probabilities(
-        self, X: MatrixLike, *, log: bool = False, one_vs_rest: bool = False
-    ) -> Array:
-        """The scores' softmax or, with `one_vs_rest`, their sigmoids divided by the sum."""
-        return self._apply(X, LOG_PROBABILITIES if log else PROBABILITIES, one_vs_rest)
+        return apply_linear(rows, coef, intercept, form, self.n_jobs, self._names, one_vs_rest)
 
     @blockwise
     def decision_function(self, X: MatrixLike) -> Array:

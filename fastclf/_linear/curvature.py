@@ -14,7 +14,8 @@ from fastclf._compute.blas import matmul
 from fastclf._compute.simd import aligned_empty, round_up
 from fastclf._compute.threads import map_rows, thread_count
 from fastclf._data import Dense
-from fastclf._linear._kernels import derivatives, sample
+from fastclf._data.rows import contiguous
+from fastclf._linear._kernels import derivatives, products, sample
 from fastclf._linear._kernels.moments import INVERSE, MEAN, RIDGE, SQUARE
 from fastclf._linear._kernels.sparse import LEAST_RIDGE
 from fastclf._linear.dense import PRODUCT_NS, DenseObjective, count_pairs
@@ -48,8 +49,8 @@ def _without_common_part(vector: Array) -> Array:
 
 def _sampling_cost(samples: Samples, width: int) -> float:
     n_rows, size = len(samples.codes), samples.n_outputs * width
-    products = min(n_rows, _DRAWS_PER_COLUMN * width) * (width + 8) ** 2
-    sampling = count_pairs(samples.n_classes) * (n_rows * _SCAN_NS + products * PRODUCT_NS)
+    n_products = min(n_rows, _DRAWS_PER_COLUMN * width) * (width + 8) ** 2
+    sampling = count_pairs(samples.n_classes) * (n_rows * _SCAN_NS + n_products * PRODUCT_NS)
     return sampling + size**3 / 6 * PRODUCT_NS + 2 * size**2
 
 
@@ -120,6 +121,16 @@ def _class_curvatures(samples: Samples, curvatures: Array) -> tuple[Array, Array
     return (values + 0.1 * values.mean() + 1e-15)[:, None], axes.astype(np.float32)
 
 
+def _times_transpose(left: Array, right: Array, n_threads: int = 1) -> Array:
+    out = np.empty((len(left), len(right)), left.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        products.times_transpose(contiguous(left[start:stop]), right, out[start:stop])
+
+    map_rows(fill, len(left), right.size * PRODUCT_NS, n_threads, least=32, most=32)
+    return out
+
+
 def _reciprocal(diagonal: Array) -> Array:
     return np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-30)
 
@@ -137,6 +148,7 @@ class _Whole:
         self._n_threads = thread_count(samples.n_jobs)
 
     def renew(self, damping: float) -> None:
+        self._factor = np.empty(0)  # its room serves the next
         self._factor = _damped_cholesky(self._sampled.estimate(damping), 1e-9, self._n_threads)
 
     def solve(self, vector: Array) -> Array:
@@ -172,9 +184,9 @@ class _Subspace:
             self._sampled = self._project(n_coupled)
 
     def _project(self, rank: int) -> SampledHessian:
-        objective, scaling = self._objective, self._objective.scaling
+        objective, X, scaling = self._objective, self._objective.X, self._objective.scaling
         directions = self._basis[:rank] * scaling[INVERSE, :-1]
-        projected = matmul(objective.X, directions.T.astype(objective.X.dtype), self._n_threads)
+        projected = _times_transpose(X, directions.astype(X.dtype), self._n_threads)
         own = np.zeros((len(scaling), rank + 1))
         own[MEAN, :-1], own[INVERSE] = matmul(directions, scaling[MEAN, :-1]), 1
         own[SQUARE] = np.append(self._variances[:rank], scaling[SQUARE, -1])
@@ -199,11 +211,11 @@ class _Subspace:
             self._factor = _damped_cholesky(hessian, 1e-5, self._n_threads)
 
     def solve(self, vector: Array) -> Array:
-        rank, axes = self._n_coupled, self._axes
+        rank, axes, basis, columns = self._n_coupled, self._axes, self._basis, self._columns
         turned = matmul(axes.T, vector.astype(np.float32))
         coef, intercept = turned[:, :-1], turned[:, -1]
-        along = matmul(coef, self._columns)
-        outside = (coef - matmul(along, self._basis)) * self._outside
+        along = _times_transpose(coef, basis)
+        outside = (coef - _times_transpose(along, columns)) * self._outside
         inside = along * self._inside
         if rank:
             leading = matmul(axes, np.column_stack([along[:, :rank], intercept]))
@@ -211,7 +223,8 @@ class _Subspace:
             inside[:, :rank], intercept[:] = coupled[:, :-1], coupled[:, -1]
         else:
             intercept *= self._intercepts
-        np.add(outside, matmul(inside - matmul(outside, self._columns), self._basis), out=coef)
+        inside -= _times_transpose(outside, basis)
+        np.add(outside, _times_transpose(inside, columns), out=coef)
         return matmul(axes, turned).astype(np.float64)
 
 
@@ -234,8 +247,8 @@ class Curvature:
             coupled = min(_SUBSPACE_COUPLED // samples.n_outputs - 1, self._rank)
             self._n_coupled = coupled if coupled >= 8 else 0
             self._coupling_ns = _sampling_cost(samples, coupled + 1) if self._n_coupled else 0.0
-            products = n_features * (n_rows * self._n_coupled / 2 + 30 * self._rank**2)
-            if (cost := products * PRODUCT_NS + self._coupling_ns) < self._whole_ns / 3:
+            n_products = n_features * (n_rows * self._n_coupled / 2 + 30 * self._rank**2)
+            if (cost := n_products * PRODUCT_NS + self._coupling_ns) < self._whole_ns / 3:
                 self._subspace_ns = cost
         if min(self._whole_ns, self._subspace_ns) < math.inf:
             objective.keep_curvatures()

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from fastclf._compute import Array
-from fastclf._compute.softmax import LABELS, SCORES
+from fastclf._compute.softmax import SCORES, new_output
 from fastclf._compute.threads import map_rows
 from fastclf._compute.tracing import Compiled
-from fastclf._data import Csr, Rows
+from fastclf._data import Csr, Dense, Rows
 from fastclf._data.checks import ColumnNames, check_finite
 from fastclf._linear._kernels import apply
 from fastclf._linear._kernels.apply import BLOCK, SPARE_ROWS
@@ -16,6 +16,11 @@ from fastclf._linear._kernels.apply import BLOCK, SPARE_ROWS
 _MOST_NARROW = 64  # up to here, transposing a block costs less than summing lanes
 _MOST_NARROW_ALONE = 20  # the same for one output
 _BRIEF_NS = 20_000  # so brief a job is mostly Python's, and goes straight to its kernel
+
+
+def _row_ns(X: Rows, n_outputs: int, form: int) -> float:
+    products = X.row_cells * (1 + 0.2 * n_outputs if isinstance(X, Csr) else 0.04 * (n_outputs + 4))
+    return 5 * isinstance(X, Csr) + products + n_outputs * (0.3 if form <= SCORES else 2.0)
 
 
 def _fill(
@@ -46,7 +51,6 @@ def apply_linear(
     form: int,
     n_jobs: int | None,
     names: ColumnNames = None,
-    *,
     one_vs_rest: bool = False,
 ) -> Array:
     """X @ coef.T + intercept in a `form` of `softmax`: LABELS gives each row's first best class.
@@ -55,7 +59,8 @@ def apply_linear(
     are the scores' sigmoids, normalised. An intercept may be infinite. X may be unchecked, in
     blocks or in any order, and the model may come from attributes that a user has overwritten.
     """
-    (n_rows, n_features), coef = X.shape, np.asarray(coef, np.float64)
+    matrix = X.values if isinstance(X, Dense) else X
+    (n_rows, n_features), coef = matrix.shape, np.asarray(coef, np.float64)
     intercept = np.ascontiguousarray(intercept, np.float64)
     n_outputs = len(intercept)
     if coef.shape != (n_outputs, n_features) or intercept.ndim != 1 or not n_outputs:
@@ -63,30 +68,25 @@ def apply_linear(
             f"The model's coefficients have shape {coef.shape} and its intercepts"
             f" {intercept.shape}; expected (outputs, {n_features}) and (outputs,)."
         )
-    if form == LABELS:
-        out: Array = np.empty(n_rows, np.int64)
-    else:
-        out = np.empty((n_rows, n_outputs if form == SCORES else max(n_outputs, 2)))
-        form += apply.ONE_VS_REST * (one_vs_rest and form != SCORES and n_outputs > 1)
-    matrix: Csr | Array
-    if isinstance(X, Csr):
-        kernel, matrix, cell_ns = apply.sparse, X, 1 + 0.2 * n_outputs
+    out = new_output(n_rows, n_outputs if form == SCORES or n_outputs > 1 else 2, form)
+    if one_vs_rest and n_outputs > 1 and form > SCORES:
+        form += apply.ONE_VS_REST
+    kernel, room = apply.wide, (n_outputs + SPARE_ROWS) * BLOCK
+    if isinstance(matrix, Csr):
+        kernel = apply.sparse
         # A few rows cannot repay the transposition of the coefficients.
-        if n_outputs > 1 and (coef.flags.f_contiguous or len(X.data) > n_features):
+        if n_outputs > 1 and (coef.flags.f_contiguous or len(matrix.data) > n_features):
             kernel, coef = apply.sparse_by_feature, coef.T
-    else:
-        most_narrow = _MOST_NARROW if n_outputs > 1 else _MOST_NARROW_ALONE
-        kernel = apply.narrow if n_features <= most_narrow else apply.wide
-        matrix, cell_ns = X.values, 0.04 * (n_outputs + 4)
+    elif n_features <= (_MOST_NARROW if n_outputs > 1 else _MOST_NARROW_ALONE):
+        kernel, room = apply.narrow, room + n_features * BLOCK
     coef = np.ascontiguousarray(coef)
-    room = (n_outputs + SPARE_ROWS + n_features * (kernel is apply.narrow)) * BLOCK
-    row_ns = X.row_cells * cell_ns + n_outputs * (0.3 if form <= SCORES else 2.0)
-    if (n_rows <= BLOCK or n_rows * row_ns < _BRIEF_NS) and (isinstance(X, Csr) or X.is_ready):
+    is_brief = n_rows <= BLOCK or n_rows * _row_ns(X, n_outputs, form) < _BRIEF_NS
+    if is_brief and (isinstance(X, Csr) or X.is_ready):
         if kernel(matrix, coef, intercept, 0, n_rows, np.empty(room), form, out):
             return out
     else:
         fill = functools.partial(_fill, kernel, X, coef, intercept, room, form, out)
-        if all(map_rows(fill, n_rows, row_ns + 5 * (matrix is X), n_jobs, multiple=BLOCK)):
+        if all(map_rows(fill, n_rows, _row_ns(X, n_outputs, form), n_jobs, multiple=BLOCK)):
             return out
     check_finite(X, names, n_jobs=n_jobs)
     if not np.isfinite(coef).all():

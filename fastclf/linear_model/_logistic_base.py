@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import LOG_PROBABILITIES, PROBABILITIES
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import one_of, real
 from fastclf._estimator.state import Floats, State, expect
@@ -74,7 +75,7 @@ class LogisticModel(LinearClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._probabilities(X)
+        return self._apply(X, PROBABILITIES)
 
     @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:
@@ -88,7 +89,7 @@ class LogisticModel(LinearClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._probabilities(X, log=True)
+        return self._apply(X, LOG_PROBABILITIES)
 
     def odds_ratios(self) -> Array:
         """The factor by which one more unit of each feature multiplies the odds, `exp(coef_)`.

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import LOG_PROBABILITIES, PROBABILITIES
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.lazy import blockwise
 from fastclf._typing import ClassWeight, MatrixLike, Seed
@@ -183,7 +184,7 @@ class SGDClassifier(OnlineClassifier):
         """
         if self.loss == "modified_huber":
             return self._huber_probabilities(X)
-        return self._probabilities(X, one_vs_rest=True)
+        return self._apply(X, PROBABILITIES, one_vs_rest=True)
 
     @available_if(_has_probabilities)
     @blockwise
@@ -201,4 +202,4 @@ class SGDClassifier(OnlineClassifier):
         if self.loss == "modified_huber":
             with np.errstate(divide="ignore"):
                 return np.log(self._huber_probabilities(X))
-        return self._probabilities(X, log=True, one_vs_rest=True)
+        return self._apply(X, LOG_PROBABILITIES, one_vs_rest=True)

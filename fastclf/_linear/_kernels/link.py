@@ -6,7 +6,7 @@ from numba.core import types
 
 from fastclf._compute import simd, vmath
 from fastclf._compute.simd import LANES
-from fastclf._compute.softmax import softmax
+from fastclf._compute.softmax import exponentiate
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Cells, Index, Memory, Value
 from fastclf._linear.losses import LEAST_LOG_ODDS, Loss, MarginLoss, Softmax
@@ -84,9 +84,11 @@ def _softmax_terms(
     for k in loop(0, block.n_outputs):
         own.value = simd.select(code == k, simd.load(scores, first + k * stride), own.value)
     end = first + block.n_outputs * stride
-    top, total = softmax(scores, first, end, stride, least=LEAST_LOG_ODDS)
+    top, total = exponentiate(scores, first, end, stride, least=LEAST_LOG_ODDS)
+    inverse = 1.0 / total
     for k in loop(0, block.n_outputs):
-        probability = simd.load(scores, first + k * stride)
+        probability = simd.load(scores, first + k * stride) * inverse
+        simd.store(scores, first + k * stride, probability)
         residual = simd.select(code == k, probability - 1.0, probability) * weight
         simd.store(block.residuals, block.residuals_at + offset + k * stride, residual)
     return top - own.value, total

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from numba.core import types
 
 from fastclf._compute import cpu, simd
+from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Index, Memory, Value
+from fastclf._compute.values import Index, Memory, Value, as_value
 from fastclf._data.access import TracedCsr, TracedRows, is_sparse, row_cells, row_dot
 
 HAS_MANY_REGISTERS = cpu.VECTOR_REGISTERS > 16
@@ -94,6 +95,32 @@ def dots(
         with when(whole < depth):
             add(lambda array, start: simd.load_first(array, start + whole, depth - whole, width))
     return [sum_each([total.value for total in totals]) for totals in sums]
+
+
+def row_dots(
+    left: Memory, n_left: Index, right: Memory, row: Value, count: Value
+) -> Iterator[tuple[Value, Value, list[Value]]]:
+    """Run-time loops over the left rows' products with `count` right rows from `row` on.
+
+    Yields a left row, an offset among those right rows, and the products from there.
+    """
+    depth = right.shape[1]
+    for offset in loop(0, count, RIGHT_ROWS):
+        rights = [(row + simd.minimum(offset + r, count - 1)) * depth for r in range(RIGHT_ROWS)]
+        for lefts in groups(n_left, *LEFT_ROWS):
+            found = dots(left, [k * depth for k in lefts], right, rights, depth, ragged=True)
+            for k, vectors in zip(lefts, found, strict=True):
+                yield k, offset, vectors
+
+
+@traced_kernel
+def times_transpose(left: Memory, right: Memory, out: Memory) -> None:
+    """out = left @ right.T without packing, which a few left rows could not repay."""
+    count = right.shape[0]
+    for k, offset, vectors in row_dots(left, left.shape[0], right, as_value(0), count):
+        for v, vector in enumerate(vectors):
+            at = offset + v * vector.lanes
+            simd.store_first(out, (k, at), vector, count - at)
 
 
 def add_weighted_gram(

@@ -8,7 +8,6 @@ from fastclf._compute.simd import LANES, first_aligned
 from fastclf._compute.tracing import Variable, loop
 from fastclf._compute.values import Memory, Value
 from fastclf._linear._kernels import link, products
-from fastclf._linear._kernels.products import RIGHT_ROWS
 from fastclf._linear.losses import Loss
 
 BLOCK = 64
@@ -18,19 +17,6 @@ _BACKWARD_GROUPS = 5, 2, 1
 
 def scratch_size(n_outputs: int) -> int:
     return (n_outputs + 5) * BLOCK
-
-
-def _forward(X: Memory, coef: Memory, block: link.ScoreBlock, row: Value, count: Value) -> None:
-    n_features = X.shape[1]
-    for offset in loop(0, count, RIGHT_ROWS):
-        rights = [
-            (row + simd.minimum(offset + r, count - 1)) * n_features for r in range(RIGHT_ROWS)
-        ]
-        for outputs in products.groups(block.n_outputs, *products.LEFT_ROWS):
-            lefts = [k * n_features for k in outputs]
-            found = products.dots(coef, lefts, X, rights, n_features, ragged=True)
-            for k, vectors in zip(outputs, found, strict=True):
-                products.add_into(block.scores, block.scores_at + k * BLOCK + offset, vectors)
 
 
 def _backward(X: Memory, block: link.ScoreBlock, row: Value, count: Value, sums: Memory) -> None:
@@ -90,7 +76,8 @@ def accumulate(
         for k in loop(0, n_outputs):
             for offset in range(0, BLOCK, LANES):
                 simd.store(scores, places[0] + k * BLOCK + offset, simd.splat(scores, intercept[k]))
-        _forward(X, coef, block, row, count)
+        for k, offset, vectors in products.row_dots(coef, n_outputs, X, row, count):
+            products.add_into(scores, places[0] + k * BLOCK + offset, vectors)
         sums[0] += link.block_loss(loss, block, targets, row, count)
         for k in loop(0, n_outputs):
             total = Variable(simd.splat(sums, 0))

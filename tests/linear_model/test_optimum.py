@@ -206,8 +206,9 @@ def test_a_lasso_on_products_of_unscaled_columns_converges(name, n_columns, degr
     X = preprocessing.PolynomialFeatures(degree).fit_transform(X[:, :n_columns])
     model = LogisticRegression(C=C, l1_ratio=1).fit(X, y)
     value = -C * model.predict_log_proba(X)[np.arange(len(y)), y].sum() + abs(model.coef_).sum()
-    # The optima that Newton's method finds with the Hessian of all parameters.
-    assert value == pytest.approx(optimum, 1e-4)
+    # The optima that Newton's method finds with the Hessian of all parameters. Near zero, the
+    # default `tol` allows a mean loss 1e-9 above the optimum's.
+    assert value == pytest.approx(optimum, rel=1e-5, abs=1e-9 * C * len(y))
 
 
 def test_a_huge_constant_column_of_wide_data_changes_nothing():

@@ -138,15 +138,15 @@ class DenseGram:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.einsum("ij,j->i", self.X.take(rows, axis=0) - self.origin, self.origin)
 
-    @functools.cached_property
-    def rounding(self) -> Array:
-        """For each row, a bound on float32's error in its Gaussian kernel values."""
-        return gaussian_rounding(self.norms, self.X.shape[1], self._by_products)
+    def rounding(self, rows: Array | slice) -> Array:
+        return gaussian_rounding(self.norms[rows], self.X.shape[1], self._by_products)
 
     @functools.cached_property
     def rough(self) -> Form | None:
         """The float32 form, if its error is bounded and small."""
-        if self.kernel.name != "rbf" or not len(self.X) or not self.rounding.max() < MOST_ROUNDING:
+        if self.kernel.name != "rbf" or not len(self.X):
+            return None
+        if not self.rounding(np.atleast_1d(self.norms.argmax()))[0] < MOST_ROUNDING:
             return None
         kind = functions.GaussianByProducts if self._by_products else functions.Gaussian
         return Form(kind(1.0), self._standardised, np.float32)
@@ -161,7 +161,7 @@ class DenseGram:
 
         diagonal = self.kernel.diagonal(packed[:, -1].reshape(-1)[: len(rows)])
         function = form.function if len(rows) * self.X.shape[1] * 4 <= _CHEAP_ROW_BYTES else None
-        return KernelRows(function, packed, diagonal, self.rounding[rows] if rough else 0.0, fill)
+        return KernelRows(function, packed, diagonal, self.rounding(rows) if rough else 0.0, fill)
 
     @functools.cached_property
     def power_series(self) -> Series:
@@ -234,4 +234,4 @@ class DenseGram:
 
     def sum_rounding(self, sources: Array | slice) -> Array:
         """As `rounding`, for terms that are added up in float32 a block at a time."""
-        return self.rounding[sources] + BLOCK_SOURCES * ROUNDOFF
+        return self.rounding(sources) + BLOCK_SOURCES * ROUNDOFF

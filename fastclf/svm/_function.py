@@ -46,10 +46,10 @@ def gaussian_rounding(norms: Array, depth: Array | int, by_products: bool) -> Ar
     squares by (d + 2)us * s, or the products by 2(d + 6)u|z|(|z| + s) + 3us * s. The kernel
     multiplies these by exp(-s * s); gamma, exp itself and SMO's step add at most 13u.
     """
-    lengths = np.sqrt(norms)
+    lengths, unit = np.sqrt(norms), 1.1 * ROUNDOFF
     if by_products:
-        return 1.1 * ROUNDOFF * ((depth + 6) * lengths * (2 * lengths + 0.86) + 15)
-    return 1.1 * ROUNDOFF * (1.72 * lengths + 0.37 * (depth + 4) + 13)
+        return unit * (depth + 6) * lengths * (2 * lengths + 0.86) + unit * 15
+    return unit * 1.72 * lengths + unit * (0.37 * (depth + 4) + 13)
 
 
 class KernelRows(NamedTuple):

@@ -97,7 +97,8 @@ class DenseTable(DistanceTable):
         self, queries: Rows, request: Request[Found], filters: Filters | None = None
     ) -> Found:
         ordered = in_summing_order(cells(queries), self._measure)
-        lines = aligned_empty((len(ordered), BLOCK), np.float64)
+        allocate = aligned_empty if len(ordered) > 1 else np.empty  # one row cannot repay it
+        lines = allocate((len(ordered), BLOCK), np.float64)
         given = self._measure, self._blocks, self.n_rows, ordered, filters
         return request.collect(
             _n_lists(queries, filters),

@@ -21,6 +21,7 @@ from fastclf._linear.samples import Model, Samples
 
 # By item size: a bound on the rounding of the products, relative to a row's squared length.
 _JITTER = {4: 3e-7, 8: 1e-12}
+_LEAST_BLENDED = 4096  # columns: the processor fetches only long runs of a row ahead
 
 
 def row_products(samples: Samples, origin: Array, dtype: DTypeLike = np.float64) -> Array:
@@ -42,7 +43,7 @@ def blend_rows(samples: Samples, origin: Array, shares: Array) -> Array:
     """shares @ (X - origin), so that an offset costs no digits."""
     out = np.zeros((len(shares), len(origin)))
     add = functools.partial(gram.blend, samples.values, origin, contiguous(shares), out)
-    map_rows(add, len(origin), 0.3 * shares.size, samples.n_jobs, multiple=gram.SLAB)
+    map_rows(add, len(origin), 0.3 * shares.size, samples.n_jobs, least=_LEAST_BLENDED)
     return out
 
 

@@ -106,9 +106,8 @@ class WorkingSetQuadratic:
         if (is_whole and gap <= goal) or self.value <= VANISHED:
             return Step(self._theta, 0.0, 0.0, is_last=True)
         if self._is_exact and len(origin) <= _MOST_SOLVED_DIRECTLY:
-            found = self._whole_model(ridge + _HESSIAN_ROUNDING * sizes**2).step(
-                0.0, earlier_slope, limits
-            )
+            model = self._whole_model(ridge + _HESSIAN_ROUNDING * sizes**2)
+            found = model.step(0.0, earlier_slope, limits)
             values, is_last = found.target, found.is_last and is_whole
         else:
             values, is_last = self._descend(scale, (0.3 * goal / max(gap, goal)) ** 2), False

@@ -13,7 +13,7 @@ from fastclf._compute import Array
 from fastclf._compute.threads import thread_count
 from fastclf._linear.crammer_singer import solve_crammer_singer
 from fastclf._linear.dual import solve_dual, squared_norms
-from fastclf._linear.losses import SquaredHinge, log_loss
+from fastclf._linear.losses import Log, SquaredHinge, log_loss
 from fastclf._linear.multipliers import solve_by_multipliers
 from fastclf._linear.penalties import Penalty
 from fastclf._linear.routes import choose_dual
@@ -30,21 +30,14 @@ _LEAST_TEXT_COLUMNS = 1000  # from here, sparse rows that slow the dual slow the
 
 
 class Machine:
-    """Minimises |coef|^2 / 2 + C * the sum of the rows' weighted hinge losses, or their squares.
-
-    With `resumes`, each fit keeps what the next needs to start from it.
-    """
+    """Minimises |coef|^2 / 2 + C * the sum of the rows' weighted hinge losses, or their squares."""
 
     def __init__(
-        self, samples: Samples, is_squared: bool, intercept_scale: float, seed: int, resumes: bool
+        self, samples: Samples, is_squared: bool, intercept_scale: float, seed: int
     ) -> None:
         self._samples, self._is_squared, self._scale = samples, is_squared, intercept_scale
-        self._seed, self._resumes, self._lock = seed, resumes, threading.Lock()
-        self._primal = Solver(
-            samples, SquaredHinge() if is_squared else log_loss(2), intercept_scale
-        )
-        self._duals: dict[int, tuple[Array, float]] = {}
-        self._primals: dict[int, Solver] = {}
+        self._seed, self._lock = seed, threading.Lock()
+        self._primal = Solver(samples, SquaredHinge() if is_squared else Log(), intercept_scale)
 
     @functools.cached_property
     def _norms(self) -> Array:
@@ -89,26 +82,21 @@ class Machine:
             tol=tol,
             max_iter=self._dual_passes(limits),
             seed=self._seed,
-            start=self._duals.pop(code, None),
             report=lambda violation: limits.report(0, violation=violation),
         )
         model = Model(found.weights[None], np.array([found.intercept]))
         if found.violation > tol:
             start = model if found.violation < _USEFUL_VIOLATION else None
             return self._solve_primal(penalty, limits, code, start)
-        if self._resumes:
-            self._duals[code] = found.alpha, found.intercept
         return Fit(model, found.n_iter, True)
 
     def _solve_primal(
         self, penalty: Penalty, limits: Limits, code: int, start: Model | None = None
     ) -> Fit:
         with self._lock:  # the first class to ask may have X recoded for all
-            solver = self._primals.get(code) or self._primal.against_rest(code)
+            solver = self._primal.against_rest(code)
         if not self._is_squared:
             return solve_by_multipliers(solver, penalty.l2, limits)
-        if self._resumes:
-            self._primals[code] = solver
         return solver.solve(penalty, limits, start)
 
     def solve_jointly(self, C: float, limits: Limits) -> Fit:

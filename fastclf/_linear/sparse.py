@@ -67,47 +67,33 @@ def _hessian_sums(
     return _sum_rows(samples, add, theta.shape, theta[0].size)
 
 
-class _Columns:
-    """X transposed, with the intercept's ones last; made once, for whichever class asks first."""
+def _transposed(X: Csr) -> Csr:
+    """In float32, with the intercept's ones last."""
+    n_rows = X.shape[0]
+    indptr = np.cumsum(np.r_[0, np.bincount(X.indices, minlength=X.n_columns), n_rows])
+    data, rows = np.ones(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
+    rows[-n_rows:] = np.arange(n_rows)
+    fill = functools.partial(lasso.transpose, X, indptr.copy(), data, rows)
+    map_rows(fill, n_rows, 10 * X.row_cells, 1)
+    return Csr(data, rows, indptr, n_rows)
 
-    def __init__(self, X: Csr, n_jobs: int | None) -> None:
-        self._X, self._n_jobs, self._lock = X, n_jobs, threading.Lock()
+
+class _Columns:
+    """X transposed; made once, for whichever class asks first."""
+
+    def __init__(self, X: Csr) -> None:
+        self._X, self._lock = X, threading.Lock()
         self._transposed: Csr | None = None
 
     def get(self) -> Csr:
         with self._lock:
-            self._transposed = self._transposed or self._transpose()
+            self._transposed = self._transposed or _transposed(self._X)
             return self._transposed
 
     @functools.cached_property
     def sizes(self) -> Array:
-        data, _, indptr, _ = self.get()
-        return np.maximum(
-            np.maximum.reduceat(data, indptr[:-1]), -np.minimum.reduceat(data, indptr[:-1])
-        )
-
-    def _transpose(self) -> Csr:
-        X, (n_rows, n_features) = self._X, self._X.shape
-        places: dict[int, Array] = {}  # by a run's first row: where its cells of each column go
-
-        def count(start: int, stop: int) -> None:
-            places[start] = np.zeros(n_features, np.int64)
-            lasso.count_columns(X, start, stop, places[start])
-
-        # A run must have more cells than its counters cost.
-        runs = n_rows, 10 * X.row_cells, self._n_jobs
-        least = int(8 * n_features / (X.row_cells + 1)) + 1
-        map_rows(count, *runs, least=least)
-        indptr = np.cumsum(np.r_[0, sum(places.values()), n_rows])
-        free = indptr[:-2]
-        for start in sorted(places):
-            places[start], free = free.copy(), free + places[start]
-        data, rows = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
-        data[-n_rows:], rows[-n_rows:] = 1, np.arange(n_rows)
-        map_rows(
-            lambda *run: lasso.transpose(X, *run, places[run[0]], data, rows), *runs, least=least
-        )
-        return Csr(data, rows, indptr, n_rows)
+        data, starts = self.get().data, self.get().indptr[:-1]
+        return np.maximum(np.maximum.reduceat(data, starts), -np.minimum.reduceat(data, starts))
 
 
 class SparseObjective(LinearObjective):
@@ -118,7 +104,7 @@ class SparseObjective(LinearObjective):
         n_outputs, width = samples.n_outputs, samples.X.shape[1] + 1
         self.shape = (width,) if n_outputs == 1 else (width, round_up(n_outputs, sparse.GROUP))
         self._curvatures = NO_CURVATURES  # rows x outputs, at the point that was evaluated last
-        self._columns = _Columns(cast(Csr, samples.X), samples.n_jobs)
+        self._columns = _Columns(cast(Csr, samples.X))
 
     def penalise(self, penalty: Penalty) -> bool:
         self.penalty = penalty

@@ -92,6 +92,8 @@ class OnlineClassifier(LinearClassifier):
             raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
         intercept_rate = _SPARSE_INTERCEPT_RATE if isinstance(rows, Csr) else 1.0
         return sgd.StepRule(
+            loss=list(sgd.LOSSES).index(self.loss),
+            epsilon=float(self.epsilon),
             kind=_PASSIVE_AGGRESSIVE.get(self.learning_rate, sgd.GRADIENT),
             l2_share=1.0 - float(l1_share) if self.penalty else 0.0,
             l1_share=float(l1_share),
@@ -159,7 +161,6 @@ class OnlineClassifier(LinearClassifier):
             class_weights=factors,
             order=order.astype(np.int32),
             held=held.astype(np.int32),
-            loss=sgd.LossChoice(list(sgd.LOSSES).index(self.loss), float(self.epsilon)),
             rule=self._step_rule(rows, alphas),
             stop=stop,
             rate=None if self.learning_rate == "optimal" else float(self.eta0),

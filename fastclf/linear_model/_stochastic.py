@@ -33,7 +33,6 @@ class Descent(NamedTuple):
     class_weights: Array
     order: Array  # the rows to train on
     held: Array  # and to validate on
-    loss: sgd.LossChoice
     rule: StepRule
     stop: StopRule
     rate: float | None  # None for Bottou's schedule, which follows from alpha
@@ -84,7 +83,7 @@ def _start_group(descent: Descent, start: Checkpoint, alphas: Array, members: Ar
 
 
 def _train(descent: Descent, models: Models) -> None:
-    fixed = descent.X, descent.labelled, descent.loss, descent.rule, descent.stop
+    fixed = descent.X, descent.labelled, descent.rule, descent.stop
     rows, stream = (descent.order.copy(), descent.held), np.empty(1, np.uint64)
     if not sgd.train(*fixed, models, *rows, descent.first_step, stream, cancel_flag()):
         epoch = int(models.n_epochs.max()) + 1

@@ -157,9 +157,9 @@ class LinearSVC(LinearClassifier):
         y: VectorLike,
         sample_weight: VectorLike | None,
     ) -> Iterator[int]:
-        """From the strongest penalty to the weakest, each fit starting from the one before."""
+        """From the strongest penalty to the weakest, so that primal fits can resume."""
         samples = self._read_samples(X, y, sample_weight)
-        solve = self._choose_method(samples, resumes=len(values) > 1)
+        solve = self._choose_method(samples)
         is_by_class = samples.n_classes > 2 and self.multi_class == "ovr"
         total, unit = (samples.n_classes, "class") if is_by_class else (None, "iteration")
         for position in sorted(range(len(values)), key=values.__getitem__):
@@ -172,7 +172,7 @@ class LinearSVC(LinearClassifier):
                 self._warn_unconverged(self.n_iter_)
             yield position
 
-    def _choose_method(self, samples: Samples, resumes: bool) -> Solve:
+    def _choose_method(self, samples: Samples) -> Solve:
         scale = float(self.intercept_scaling) if self.fit_intercept else NO_INTERCEPT
         is_joint, is_squared = self.multi_class != "ovr", self.loss == "squared_hinge"
         if self.penalty == "l1" and is_joint:
@@ -191,5 +191,5 @@ class LinearSVC(LinearClassifier):
             solver, l1_ratio = Solver(samples, SquaredHinge(), scale), self.penalty == "l1"
             return lambda C, limits: solver.solve(Penalty.mixed(1 / C, float(l1_ratio)), limits)
         seed = rules.draw_seed(self.random_state)
-        machine = Machine(samples, is_squared and not is_joint, scale, seed, resumes)
+        machine = Machine(samples, is_squared and not is_joint, scale, seed)
         return machine.solve_jointly if is_joint else machine.solve

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Index, Memory, Operand, Value
+from fastclf._compute.values import Memory, Operand, Value
 from fastclf._linear._kernels.moments import INVERSE, LASSO, MEAN, RIDGE, SQUARE
 
 
@@ -26,9 +26,10 @@ def _add_penalty(
     return total.value
 
 
-def _assemble(
-    blocks: Memory, first: Index, stride: Value, n_outputs: Value, scaling: Memory, hessian: Memory
+def assemble_hessian(
+    blocks: Memory, stride: Value, n_outputs: Value, scaling: Memory, hessian: Memory
 ) -> None:
+    """Its lower half, from the lower halves of one square block for each pair of classes."""
     width = scaling.shape[1]
     n_free = width - simd.convert(scaling[SQUARE, width - 1] == 0.0, int)
     for at in loop(0, hessian.size, unroll=True):
@@ -38,7 +39,7 @@ def _assemble(
             hessian[k * width + j, k * width + j] = scaling[RIDGE, j]
     for high in loop(1, simd.maximum(n_outputs, 2)):
         for low in loop(0, high):
-            at = first + (high * (high - 1) // 2 + low) * stride * stride
+            at = (high * (high - 1) // 2 + low) * stride * stride
             for i in loop(0, n_free):
                 for j in loop(0, i + 1):
                     cell = blocks[at + i * stride + j]
@@ -76,11 +77,12 @@ def panel_derivatives(
     """The value after a panel pass, with its smooth part's gradient and Hessian, unless empty."""
     n_outputs, width = theta.shape
     with when(hessian.size > 0):
-        _assemble(sums, 1 + theta.size, width, n_outputs, scaling, hessian)
+        assemble_hessian(sums.view(1 + theta.size), width, n_outputs, scaling, hessian)
         _fix_common_part(simd.select(is_exact, 1, n_outputs), scaling, hessian)
     return sums[0] + _add_penalty(theta, scaling, lambda k, j: sums[1 + k * width + j], gradient)
 
 
+assemble = traced_kernel(assemble_hessian)
 finish_panel = traced_kernel(panel_derivatives)
 
 
@@ -95,11 +97,3 @@ def finish_wide(sums: Memory, theta: Memory, scaling: Memory, gradient: Memory) 
         return simd.select(j < width - 1, centred * scaling[INVERSE, j], sums[1 + k])
 
     return sums[0] + _add_penalty(theta, scaling, slope_at, gradient)
-
-
-@traced_kernel
-def assemble(
-    blocks: Memory, stride: Value, n_outputs: Value, scaling: Memory, hessian: Memory
-) -> None:
-    """The Hessian's lower half, from the lower halves of one square block a pair of classes."""
-    _assemble(blocks, 0, stride, n_outputs, scaling, hessian)

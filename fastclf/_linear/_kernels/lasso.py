@@ -196,19 +196,13 @@ def copy_columns(
 
 @traced_kernel
 def transpose(
-    X: TracedCsr, start: Value, stop: Value, places: Memory, data: Memory, rows: Memory
+    X: TracedCsr, places: Memory, data: Memory, rows: Memory, start: Value, stop: Value
 ) -> None:
     """Append each cell of some rows to its column, whose next free place is in `places`."""
     for row in loop(start, stop):
         for column, value in row_cells(X, row):
             at = places[column]
             data[at], rows[at], places[column] = value, row, at + 1
-
-
-@traced_kernel
-def count_columns(X: TracedCsr, start: Value, stop: Value, counts: Memory) -> None:
-    for cell in loop(X.indptr[start], X.indptr[stop]):
-        counts[X.indices[cell]] += 1
 
 
 @traced_kernel

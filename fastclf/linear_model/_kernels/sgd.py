@@ -48,12 +48,9 @@ class Labelled(NamedTuple, Generic[Cells]):
     weights: Cells  # empty if every row counts once
 
 
-class LossChoice(NamedTuple):
-    place: int  # in `LOSSES`
-    epsilon: float
-
-
 class StepRule(NamedTuple):
+    loss: int  # its place in `LOSSES`
+    epsilon: float
     kind: int
     l2_share: float  # of alpha
     l1_share: float
@@ -111,12 +108,12 @@ def _target(
     return simd.select(is_own, group.each(1.0), -1.0), factor * row_weight(labelled.weights, row)
 
 
-def _loss_and_slope(choice: LossChoice, margin: Value) -> tuple[Value, Value]:
+def _loss_and_slope(rule: StepRule, margin: Value) -> tuple[Value, Value]:
     """A branch for each loss costs a step nothing, and spares a compilation for each."""
     found = Variable(margin), Variable(margin)
     for index, make in enumerate(LOSSES.values()):
-        with when(choice.place == index):
-            value, found[1].value, _, factor = make(choice.epsilon).at(margin)
+        with when(rule.loss == index):
+            value, found[1].value, _, factor = make(rule.epsilon).at(margin)
             found[0].value = value if factor is None else value + vmath.log(factor)
     return found[0].value, found[1].value
 
@@ -174,7 +171,6 @@ def _truncate(
 def _epoch(
     X: TracedRows,
     labelled: Labelled[Memory],
-    loss: LossChoice,
     rule: StepRule,
     models: Models[Memory],
     order: Memory,
@@ -197,7 +193,7 @@ def _epoch(
             rate.value *= vmath.exp(-rule.power * vmath.log(step))
         sign, weight = _target(group, labelled, models, row)
         score = simd.fma(group.dot(X, row, models.coef), scale.value, intercept.value)
-        value, slope = _loss_and_slope(loss, sign * score)
+        value, slope = _loss_and_slope(rule, sign * score)
         loss_sum.value = simd.fma(weight, value, loss_sum.value)
         size = Variable(-rate.value * simd.minimum(_STEEPEST, simd.maximum(-_STEEPEST, slope)))
         with when(rule.kind != GRADIENT):
@@ -269,7 +265,6 @@ def _judge(models: Models, stop: StopRule) -> bool:
 def train(
     X: Rows,
     labelled: Labelled,
-    loss: LossChoice,
     rule: StepRule,
     stop: StopRule,
     models: Models,
@@ -284,7 +279,7 @@ def train(
     for epoch in range(stop.max_iter):
         if stop.shuffles:
             shuffle(stream, order)
-        _epoch(X, labelled, loss, rule, models, order, first_step + epoch * len(order), cancel)
+        _epoch(X, labelled, rule, models, order, first_step + epoch * len(order), cancel)
         for model in range(len(models.merit)):
             if not math.isfinite(models.merit[model] + models.intercept[model]):
                 return False

@@ -76,7 +76,8 @@ class WorkingSetQuadratic:
 
     def _response(self, dtype: type) -> Response:
         """To no step. In float32 more of it stays in the cache."""
-        samples, curvatures = self._objective.samples, self._curvatures.astype(dtype, copy=False)
+        samples = self._objective.samples
+        curvatures: Array = self._curvatures.astype(dtype, copy=False)
         weights = np.zeros(samples.n_padded, np.float32)
         changes: Array = np.zeros(curvatures.shape, dtype)
         weights[: len(samples.codes)] = samples.row_weights()

@@ -51,7 +51,7 @@ def take_full_steps(
             n_steps.value, value.value = n_steps.value + 1, reached
             earlier = slope.value
             slope.value, square = step_to_minimum(hessian, scratch, 0.0, theta, work, target)
-            is_done = is_near(reached, slope.value, earlier, most_gained, most_left)
+            is_done = as_value(is_near(reached, slope.value, earlier, most_gained, most_left))
             goes_on.value &= ~is_done & (n_steps.value < most_steps)
             is_last.value = is_done & (square < SAFE_STEP)
     return n_steps.value, value.value, is_last.value

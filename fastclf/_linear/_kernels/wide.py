@@ -76,8 +76,8 @@ def accumulate(
         for k in loop(0, n_outputs):
             for offset in range(0, BLOCK, LANES):
                 simd.store(scores, places[0] + k * BLOCK + offset, simd.splat(scores, intercept[k]))
-        for k, offset, vectors in products.row_dots(coef, n_outputs, X, row, count):
-            products.add_into(scores, places[0] + k * BLOCK + offset, vectors)
+        for k, first, vectors in products.row_dots(coef, n_outputs, X, row, count):
+            products.add_into(scores, places[0] + k * BLOCK + first, vectors)
         sums[0] += link.block_loss(loss, block, targets, row, count)
         for k in loop(0, n_outputs):
             total = Variable(simd.splat(sums, 0))

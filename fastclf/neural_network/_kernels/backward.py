@@ -1,5 +1,7 @@
 """The first phase of a pass: take a block of samples forward, and their errors back."""
 
+import functools
+
 from fastclf._compute import simd, tile, vmath
 from fastclf._compute.lanes import transpose
 from fastclf._compute.softmax import softmax
@@ -9,6 +11,7 @@ from fastclf._data.access import row_weight
 from fastclf.neural_network._kernels import layout
 from fastclf.neural_network._kernels.forward import forward, rectifier_floors, to_scores
 from fastclf.neural_network._kernels.layout import Matrix, Network, SampleBlock, read_layer
+from fastclf.neural_network._kernels.ownership import take_tile
 from fastclf.neural_network._kernels.product import multiply
 from fastclf.neural_network._kernels.step import Buffers, Epoch, locate_pass
 
@@ -67,6 +70,7 @@ def _propagate_below(
         out,
         block.of(buffers.deltas, layer),
         layer.transposed(buffers.transposed),
+        prepare=functools.partial(take_tile, out, block.is_shared),
         # Values and deltas are laid out alike.
         finish=lambda total, at: simd.select(simd.load(values.array, at) > floors, total, 0),
     )
@@ -87,7 +91,7 @@ def propagate(pass_number: Value, task: Value, epoch: Epoch[Memory]) -> None:
         simd.minimum(edge * n_tiles // n_tasks * tile.TILE_ROWS, this.n_rows)
         for edge in (task, task + 1)
     )
-    block = SampleBlock(schedule.pass_rows, first, stop - first)
+    block = SampleBlock(schedule.pass_rows, first, stop - first, schedule.n_workers > 1)
 
     def row_of(position: Value) -> Value:
         return samples.order[this.start + first + position]

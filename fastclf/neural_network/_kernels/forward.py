@@ -10,6 +10,7 @@ from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Memory, Operand, Value
 from fastclf.neural_network._kernels import layout
 from fastclf.neural_network._kernels.layout import Inputs, Matrix, Network, SampleBlock, read_layer
+from fastclf.neural_network._kernels.ownership import take_tile
 from fastclf.neural_network._kernels.product import add_scaled_row, multiply, unit_logits
 
 RowOf = Callable[[Value], Value]  # from a position in the block to a row of the data
@@ -88,7 +89,7 @@ def _layer(
             in_tiles(height=1)
         takes_tiles &= block.n_rows > 1
     with when(takes_tiles):
-        in_tiles()
+        in_tiles(prepare=functools.partial(take_tile, out, block.is_shared))
     for code, function in _SQUASHINGS.items():
         with when(is_hidden & (network.activation == code)):
             for row, column in out.vectors():

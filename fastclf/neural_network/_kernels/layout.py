@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple
 
 from fastclf._compute import simd
 from fastclf._compute.tracing import Variable, loop, when
-from fastclf._compute.values import Cells, Index, Memory, Value
+from fastclf._compute.values import Cells, Index, Memory, Operand, Value
 
 IDENTITY, LOGISTIC, TANH, RELU = range(4)
 # Weights are shared out in strips: a whole number of tiles and of 4 x 4 transpositions.
@@ -105,6 +105,7 @@ class SampleBlock(NamedTuple):
     capacity: Index
     first: Index
     n_rows: Index
+    is_shared: Operand = False  # whether other threads read the buffers
 
     def of(self, buffer: Memory, layer: Layer) -> Matrix:
         start = self.capacity * layer.values_at + self.first * layer.value_step

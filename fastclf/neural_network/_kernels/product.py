@@ -11,6 +11,7 @@ from fastclf._compute import simd, tile
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Index, Operand, Value
 from fastclf.neural_network._kernels.layout import Matrix
+from fastclf.neural_network._kernels.ownership import Tile
 
 GRADIENT_VECTORS = 3  # which may reach past the last input, so buffers leave room for them
 
@@ -21,12 +22,13 @@ def multiply(
     right: Matrix,
     *,
     biased: bool = False,
+    prepare: Callable[[Tile], None] = lambda place: None,
     finish: Callable[[Value, Index], Value] = lambda total, at: total,
     height: int = tile.TILE_ROWS,
 ) -> None:
     """out = left @ right, in tiles of `height` rows; if `biased`, plus `right`'s next row.
 
-    `finish` runs on each vector of sums before it goes to offset `at`.
+    `prepare` runs before each tile, and `finish` on each vector of sums on its way to offset `at`.
     """
     lanes, depth = simd.lanes(out.array), right.n_rows
     n_vectors = (out.width + (lanes - 1)) // lanes
@@ -36,6 +38,7 @@ def multiply(
             offsets = range(0, vectors * lanes, lanes)
             with when(simd.minimum(n_vectors - first, tile.TILE_VECTORS) == vectors):
                 for top in loop(0, out.n_rows, height):
+                    prepare(Tile(top, simd.minimum(top + height, out.n_rows), column, offsets.stop))
                     rows = [simd.minimum(top + row, out.n_rows - 1) for row in range(height)]
                     biases = [right.load(depth, column + offset) for offset in offsets if biased]
                     lefts = left.array, [left.at(row) for row in rows], left.column_step

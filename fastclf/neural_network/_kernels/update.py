@@ -3,6 +3,7 @@
 Adam: Kingma and Ba, ICLR 2015. Nesterov's momentum: Sutskever et al., ICML 2013.
 """
 
+import functools
 from collections.abc import Callable
 
 from numba.core import types
@@ -12,6 +13,7 @@ from fastclf._compute.tracing import Variable, loop, traced, when
 from fastclf._compute.values import Index, Memory, Operand, Value, cast, llvm_call
 from fastclf.neural_network._kernels import layout, step
 from fastclf.neural_network._kernels.layout import Layer, Matrix, SampleBlock, read_layer
+from fastclf.neural_network._kernels.ownership import take_weights
 from fastclf.neural_network._kernels.product import add_scaled_row, multiply, unit_gradient
 from fastclf.neural_network._kernels.step import Epoch, Optimiser, Pass
 
@@ -112,12 +114,14 @@ def update(pass_number: Value, task: Value, epoch: Epoch[Memory], optimiser: Opt
     this = step.locate_pass(pass_number, epoch)
     block = SampleBlock(schedule.pass_rows, 0, this.n_rows)
     rules = _rules(epoch, optimiser, this.batch)
+    steps = this.is_last & (optimiser.solver != step.GRADIENT_ONLY)
     for index in loop(1, layout.last_index(network) + 1):
         layer = read_layer(network, index)
         first = simd.maximum(schedule.row_bounds[task] - layer.first_row, 0)
         stop = simd.minimum(schedule.row_bounds[task + 1] - layer.first_row, layer.depth + 1)
         inputs = block.of(buffers.values, read_layer(network, index - 1)).transposed()
         deltas = block.of(buffers.deltas, layer)
+        weights, transposed = layer.weights(network.weights), layer.transposed(buffers.transposed)
         reads_sparse = (rows.starts.size > 0) & (index == 1)
         band_rows = simd.select(reads_sparse, layer.depth + 1, _BAND_ROWS)
         for top in loop(first, stop, band_rows):
@@ -128,11 +132,12 @@ def update(pass_number: Value, task: Value, epoch: Epoch[Memory], optimiser: Opt
             with when(~reads_sparse & (layer.width == 1)):
                 unit_gradient(slopes, inputs.rows(top, n_rows), deltas)
             with when(~reads_sparse & (layer.width > 1)):
-                multiply(slopes, inputs.rows(top, n_rows), deltas)
+                is_shared = steps & (schedule.n_workers > 1)
+                prepare = functools.partial(take_weights, weights, transposed, top, is_shared)
+                multiply(slopes, inputs.rows(top, n_rows), deltas, prepare=prepare)
             _sum_passes(slopes, layer.weights(buffers.gradient).rows(top, n_rows), this)
             for solver, rule in rules.items():
                 with when(this.is_last & (optimiser.solver == solver)):
                     _apply(rule, slopes, top, layer, epoch, this)
-            with when(this.is_last & (optimiser.solver != step.GRADIENT_ONLY) & (index > 1)):
-                weights, out = layer.weights(network.weights), layer.transposed(buffers.transposed)
-                _transpose(weights, out, top, simd.minimum(top + n_rows, layer.depth))
+            with when(steps & (index > 1)):
+                _transpose(weights, transposed, top, simd.minimum(top + n_rows, layer.depth))

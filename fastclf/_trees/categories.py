@@ -42,7 +42,9 @@ class ScoreTable:
         self._width = max(targets) + 1
 
     def __call__(self, X: Array) -> Array:
-        out = np.empty((len(X), max(X.shape[1], self._width)))
+        """Writes to X itself, if that has room."""
+        has_room = X.shape[1] >= self._width and X.dtype == np.float64
+        out = X if has_room else np.empty((len(X), max(X.shape[1], self._width)))
         write_scores(X, *self._tables, out)
         return out
 

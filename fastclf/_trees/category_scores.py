@@ -53,6 +53,14 @@ def _count_distinct(words: Array) -> int:
     return int(np.count_nonzero(np.diff(np.sort(words)))) + 1
 
 
+def _distinct(numbers: Array) -> tuple[Array, Array]:
+    """The distinct ones and each one's position among them, with no sort if they lie close."""
+    if numbers.max() > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    is_present = np.bincount(numbers) > 0
+    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[numbers]
+
+
 def _hashed(cells: Array, first_column: int) -> Array:
     """Of one column, or of several from that one on."""
     matrix = cells if cells.ndim == 2 else cells.astype(np.float64)[:, None]
@@ -92,7 +100,7 @@ class _LevelWeights:
         scale = np.ldexp(0.5, np.frexp(unit.max())[1])
         weight, unit = weight / scale, np.maximum(unit / scale, 1e-60)
         weight = np.maximum(weight, unit)
-        pairs, pair = np.unique(level * n_classes + label, return_inverse=True)
+        pairs, pair = _distinct(level * n_classes + label)
         self.owner, self.label = np.divmod(pairs, n_classes)
         self.starts = np.searchsorted(self.owner, np.arange(self.owner[-1] + 1))
         self.prior = np.bincount(label, weight, n_classes) / weight.sum()

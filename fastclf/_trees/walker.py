@@ -9,7 +9,7 @@ from fastclf._compute import Array
 from fastclf._compute.routes import RouteChoice
 from fastclf._compute.sorting import sort_rows
 from fastclf._compute.threads import map_rows, run_tasks, thread_count
-from fastclf._data import Csr, Rows
+from fastclf._data import Csr, Dense, Rows
 from fastclf._trees._kernels import packing, walking, walks
 from fastclf._trees._kernels import table as layout
 from fastclf._trees._kernels.table import NodeTable
@@ -28,14 +28,14 @@ _LONGEST_CHUNK_NS = 2e7
 _MOST_BOXED_COLUMNS, _MOST_ORDERED_COLUMNS = 16, 127
 _SMALL_JOB_NS = 100_000
 _CACHED_WORDS = 2**17
-_WIDE_CELLS_PER_STEP = 8
+_LEAST_WIDE_COLUMNS, _WIDE_CELLS_PER_STEP = 96, 8
 _LEAST_SET_COLUMNS, _LEAST_SET_ROWS = 1024, 4
 
 # Rows are copied to a block as they come. Narrow ones go in the order of their leaves in the first
 # tree, so that neighbours share their paths. Wide ones are read in place, or as sets if sparse.
 COPIED, ORDERED, IN_PLACE, SETS = "copied", "ordered", "in place", "sets"
 
-# The fields of `walks.WalkScratch` and `walking.Outputs`; plain tuples are quicker to call with.
+# The fields of `walks.WalkScratch` and `walking.Outputs`.
 _Scratch: TypeAlias = tuple[object, ...]
 _Outputs: TypeAlias = tuple[Array, Array, Array | None]
 
@@ -56,7 +56,7 @@ def choose_route(n_rows: int, n_columns: int, is_sparse: bool, trees: TreeShape)
         return SETS
     if trees.is_large and n_rows > 16 * WALKS and n_columns <= _MOST_ORDERED_COLUMNS:
         return ORDERED
-    is_wide = n_columns >= _WIDE_CELLS_PER_STEP * max(trees.n_steps, 12)
+    is_wide = n_columns >= _LEAST_WIDE_COLUMNS and n_columns >= _WIDE_CELLS_PER_STEP * trees.n_steps
     return IN_PLACE if is_wide and not is_sparse else COPIED
 
 
@@ -216,12 +216,21 @@ class Walker:
         stop: int,
         scratch: _Scratch,
     ) -> None:
-        found = walking.walk(table[:], X, order, start, stop, goal, scratch, outputs)
+        found = walking.walk(table[:], X[:], order, start, stop, goal, scratch, outputs)
         if found & walks.HAS_INFINITY and self._are_votes:
             raise InfiniteCell
-        if found & walks.HAS_NAN and table.flags is None:
-            flagged = table._replace(flags=self.table.flags)
-            walking.walk(flagged[:], X, order, start, stop, goal, scratch, outputs)
+        if not found & walks.HAS_NAN or table.flags is not None:
+            return
+        if type(X) is Dense and scratch[0] is not None and stop > start + 1:
+            # Only the rows with a missing cell pay for the flags.
+            rows = order[start:stop] if len(order) else np.arange(start, stop, dtype=np.int32)
+            has_nan = np.zeros(len(rows), bool)
+            has_nan[np.flatnonzero(np.isnan(X.values.take(rows, 0))) // X.shape[1]] = True
+            whole, order = rows[~has_nan], rows[has_nan]
+            walking.walk(table[:], X[:], whole, 0, len(whole), goal, scratch, outputs)
+            start, stop = 0, len(order)
+        flagged = table._replace(flags=self.table.flags)
+        walking.walk(flagged[:], X[:], order, start, stop, goal, scratch, outputs)
 
     def _run(
         self,

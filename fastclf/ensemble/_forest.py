@@ -10,6 +10,7 @@ from fastclf._compute import Array
 from fastclf._data import Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
+from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, NONE, draw_seed, integer, one_of, real
 from fastclf._estimator.state import DATA, Floats, Optional, State
@@ -190,7 +191,8 @@ class BaseForest(BaseTrees):
     @blockwise
     def predict(self, X: MatrixLike) -> Array:
         """The class of highest mean probability."""
-        return self._predict(X)
+        codes = self._walk(Walker.classes, X)
+        return decode_labels(self.classes_, codes)
 
     @blockwise
     def predict_proba(self, X: MatrixLike) -> Array:

@@ -13,7 +13,6 @@ from fastclf._data import Dense, Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.features import csr_type, is_ready
-from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import FLAG, NONE, fraction, integer, one_of, real
 from fastclf._estimator.progress import progress
@@ -245,10 +244,6 @@ class BaseTrees(TreeModel):
         except InfiniteCell:
             self._check_finite(rows, allow_nan=True)
             raise
-
-    def _predict(self, X: MatrixLike) -> Array:
-        codes = self._walk(Walker.classes, X)
-        return decode_labels(self.classes_, codes)
 
     @blockwise
     def predict_log_proba(self, X: MatrixLike) -> Array:

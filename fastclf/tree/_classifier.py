@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from fastclf._compute import Array
 from fastclf._estimator.base import fitting
 from fastclf._estimator.categories import ColumnChoice
+from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.parameters import draw_seed, integer, one_of
 from fastclf._estimator.state import State, expect
@@ -164,7 +165,8 @@ class DecisionTreeClassifier(BaseTrees):
     @blockwise
     def predict(self, X: MatrixLike, check_input: bool = True) -> Array:
         """The heaviest class in each row's leaf."""
-        return self._predict(X)
+        codes = self._walk(Walker.classes, X)
+        return decode_labels(self.classes_, codes)
 
     @blockwise
     def predict_proba(self, X: MatrixLike, check_input: bool = True) -> Array:

@@ -23,14 +23,15 @@ def _refuse_infinity(values: Array) -> None:
         raise InfiniteCell
 
 
+def _trimmed(array: Array, length: int) -> Array:
+    """A copy only where that frees most of the memory, since fresh pages are slow."""
+    return array[:length] if 2 * length >= len(array) else array[:length].copy()
+
+
 def _rank_block(X: Array | sparse.csc_array, first: int, stop: int, spec: Ranking) -> RankedColumns:
     """Some columns, as if there were no others. `orders` may be empty."""
     n_rows, n_columns = X.shape[0], stop - first
-    spec = (
-        spec
-        if n_columns == X.shape[1]
-        else spec._replace(is_categorical=spec.is_categorical[first:stop])
-    )
+    spec = spec._replace(is_categorical=spec.is_categorical[first:stop]) if first else spec
     if not isinstance(X, np.ndarray):
         X, first = X[:, first:stop].toarray("C"), 0
     cells, items = np.empty((n_columns, n_rows), X.dtype), np.empty((n_columns, n_rows), np.int64)
@@ -43,8 +44,8 @@ def _rank_block(X: Array | sparse.csc_array, first: int, stop: int, spec: Rankin
     while (column := ranking.rank_columns(*arguments, column)) < n_columns:
         raise_if_cancelled()
         items[column] = np.argsort(cells[column])
-    ranks = ranks[: info[-1, layout.RANKS_AT] + layout.PADDING].copy()
-    levels = levels[: info[-1, layout.LEVELS_AT]].copy()
+    ranks = _trimmed(ranks, info[-1, layout.RANKS_AT] + layout.PADDING)
+    levels = _trimmed(levels, info[-1, layout.LEVELS_AT])
     n_listed = int(info[-1, layout.LIST])
     orders = items if n_listed == n_columns else items[info[:-1, layout.LIST] >= 0]
     return RankedColumns(ranks, levels, info[:-1], orders, n_listed)

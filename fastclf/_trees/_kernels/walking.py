@@ -1,5 +1,6 @@
 """Send rows down trees, and collect their leaves, their votes or the sums of their values."""
 
+import typing
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from fastclf._compute import simd
 from fastclf._compute.jit import traced_kernel
 from fastclf._compute.tracing import Variable, either, loop, repeat_while, when
 from fastclf._compute.values import Memory, Operand, Value, cast
+from fastclf._data import Csr, Dense
 from fastclf._data.access import TracedRows
 from fastclf._trees._kernels.table import (
     LEAF_MARK,
@@ -125,7 +127,7 @@ def _list_leaves(walks: Walks, goal: Value, out: Memory) -> None:
 @traced_kernel
 def walk(
     table: TracedTable,
-    X: TracedRows,
+    rows: tuple[Memory, ...],
     order: Memory,
     start: Value,
     stop: Value,
@@ -133,10 +135,12 @@ def walk(
     scratch: WalkScratch,
     outputs: Outputs,
 ) -> Value:
-    """Walk a run of the rows in `order`, or of X if that is empty; return the cells' HAS_ flags.
+    """Walk a run of the rows in `order`, or of all if that is empty; return the cells' HAS_ flags.
 
-    A table without flags walks no further once a cell is missing.
+    A table without flags walks no further once a cell is missing. Records come as plain tuples,
+    which are quicker to call with.
     """
+    X = typing.cast(TracedRows, (Dense if len(rows) == 1 else Csr)._make(rows))
     table, scratch, outputs = NodeTable(*table), WalkScratch(*scratch), Outputs(*outputs)
     found, size = Variable(0), scratch.sums.shape[0]
     for first in loop(start, stop, size):

@@ -13,6 +13,7 @@ from fastclf._compute.values import Index, Memory, Operand, Value
 
 # What a model is asked for.
 LABELS, SCORES, PROBABILITIES, LOG_PROBABILITIES = range(4)
+RULED_OUT = -1e30  # the score of a class without weight: finite, even in float32, as metrics need
 _BLOCK = 4 * LANES
 
 
@@ -28,7 +29,6 @@ def exponentiate(
     stride: Index,
     as_log: Operand = False,
     *,
-    across_lanes: bool = False,
     least: float | None = None,
 ) -> tuple[Value, Value]:
     """For traced code: `softmax` short of its division by the sum.
@@ -38,32 +38,25 @@ def exponentiate(
     greatest, running = Variable(simd.splat(scores, -math.inf)), Variable(simd.splat(scores, 0))
     for at in loop(start, stop, stride):
         greatest.value = simd.maximum(simd.load(scores, at), greatest.value)
-    top = simd.max_lane(greatest.value) if across_lanes else greatest.value
+    top = greatest.value
     for at in loop(start, stop, stride):
         score = simd.load(scores, at)
         below = simd.select(score == top, 0.0, score - top)
         power = vmath.exp(below if least is None else simd.maximum(least, below))
         running.value += power
         simd.store(scores, at, simd.select(as_log, below, power))
-    return top, simd.sum_lanes(running.value) if across_lanes else running.value
+    return top, running.value
 
 
 def softmax(
-    scores: Memory,
-    start: Index,
-    stop: Index,
-    stride: Index,
-    as_log: Operand = False,
-    *,
-    across_lanes: bool = False,
+    scores: Memory, start: Index, stop: Index, stride: Index, as_log: Operand = False
 ) -> tuple[Value, Value]:
     """For traced code: normalise in place the vectors at `range(start, stop, stride)`.
 
-    Each lane is a row and each vector a class. With `across_lanes` all of it is one row, padded
-    with -inf. Returns the greatest and the sum of exp(score - greatest), from which a log loss
-    follows.
+    Each lane is a row and each vector a class. Returns the greatest and the sum of
+    exp(score - greatest), from which a log loss follows.
     """
-    top, total = exponentiate(scores, start, stop, stride, as_log, across_lanes=across_lanes)
+    top, total = exponentiate(scores, start, stop, stride, as_log)
     with either(as_log) as (logarithms, probabilities):
         with logarithms:
             log_total = vmath.log(total)

@@ -52,9 +52,9 @@ def vectors(array: Memory, at: Index, count: Value) -> Iterator[tuple[Value, Val
         yield whole, simd.convert(rest, types.float64)
 
 
-def row_weight(weights: Memory, row: Index) -> Value:
-    """For traced code: the row's weight, or 1 if the weights are `UNWEIGHTED`."""
-    weight = Variable(1.0)
+def row_weight(weights: Memory, row: Index, equal: Operand = 1.0) -> Value:
+    """For traced code: the row's weight, or `equal` if the weights are `UNWEIGHTED`."""
+    weight = Variable(equal)
     with when(weights.size > 0):
         weight.value = weights[row]
     return weight.value

@@ -169,7 +169,7 @@ class _Check:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Pass:
+class _BlockTask:
     """What a worker does with one block."""
 
     classes: Array
@@ -219,7 +219,7 @@ class Blocks:
 
         Neither may change its arguments, which Dask may need again.
         """
-        work = shared(_Pass(self.classes, self.shape[1], self._steps, task))
+        work = shared(_BlockTask(self.classes, self.shape[1], self._steps, task))
         results = [_task(operator.call, work, *source) for source in self._sources]
         while len(results) > 1:
             groups = (results[at : at + _FAN_IN] for at in range(0, len(results), _FAN_IN))

@@ -5,6 +5,7 @@ Dask is imported only once a caller has brought one of its collections.
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -109,5 +110,5 @@ def blockwise(method: Method) -> Method:
         """Passing on even no further arguments shows in one row's time."""
         return method(self, X) if type(X) is np.ndarray else with_options(self, X)
 
-    is_alone = method.__code__.co_argcount == 2
+    is_alone = len(inspect.signature(method).parameters) == 2
     return cast(Method, functools.wraps(method)(alone if is_alone else with_options))

@@ -14,6 +14,7 @@ from fastclf._estimator.base import Estimator
 from fastclf._estimator.categories import MAX_CATEGORIES, ColumnChoice, Vocabulary
 from fastclf._estimator.cells import Column, Kind, NumberReader
 from fastclf._estimator.columns import Table
+from fastclf._estimator.integers import refuse_merged_integers
 from fastclf._estimator.lookalikes import holds_categories
 from fastclf._estimator.parameters import ARRAY_LIKE, NONE, one_of
 from fastclf._estimator.state import Flags, Integers, ListOf, State, Values, expect
@@ -30,19 +31,6 @@ _NUMBER_CURE = (
 _TIME_CURE = "Give the column the type that it had in the fit."
 _MANY_ROWS = 20
 _SAMPLE_ROWS = 256
-
-
-def refuse_merged_integers(column: Column, cure: str) -> None:
-    """Rounding may join the odd pair of timestamps, but it wipes out a run of identifiers."""
-    if column.kind is not Kind.NUMBERS or column.cells.dtype.kind == "f":
-        return
-    distinct = np.array(column.present, object) if column.levels else np.unique(column.cells)
-    if len(np.unique(distinct.astype(np.float64))) < 0.99 * len(distinct):
-        raise ValueError(
-            f"X has integers such as {np.abs(distinct).max()} in {column.title}, too large for"
-            f" floats to tell apart. If they are codes, {cure}; if quantities, subtract the"
-            " smallest."
-        )
 
 
 class TableEstimator(Estimator):
@@ -98,11 +86,8 @@ class TableEstimator(Estimator):
         if table is not None or (features.is_plain(X) and X.dtype.kind in "iu"):
             sample = np.abs(matrix[:: len(matrix) // _SAMPLE_ROWS + 1])
             is_large = (sample >= cells.EXACT_INTEGERS) & (sample < np.inf)
-            for at in np.flatnonzero(is_large.any(axis=0)).tolist():
-                column = (
-                    table.column(at) if table else Column(self._title(at), np.asarray(X)[:, at])
-                )
-                refuse_merged_integers(column, "list the column in categorical_features")
+            if among := np.flatnonzero(is_large.any(axis=0)).tolist():
+                refuse_merged_integers(table or X, "list the column in categorical_features", among)
 
     def _start_learning(self, categorical_features: ColumnChoice, reset: bool) -> None:
         """Fresh arrays for the columns' state, since an earlier fit's must stay as they are."""

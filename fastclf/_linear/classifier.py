@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastclf._compute import Array
-from fastclf._compute.softmax import LABELS, SCORES
+from fastclf._compute.softmax import LABELS, RULED_OUT, SCORES
 from fastclf._data import Csr, Rows
 from fastclf._data.checks import as_csr
 from fastclf._estimator.base import Classifier
@@ -21,7 +21,7 @@ from fastclf._estimator.state import FLOATS, Floats, Labels, State
 from fastclf._estimator.weights import row_weights
 from fastclf._linear._kernels.sparse import has_repeats
 from fastclf._linear.blocks import SampleBlocks
-from fastclf._linear.samples import RULED_OUT, Model, Samples
+from fastclf._linear.samples import Model, Samples
 from fastclf._linear.scores import apply_linear
 from fastclf._typing import MatrixLike, Sparse, VectorLike
 from fastclf._warnings import warn
@@ -100,6 +100,11 @@ class LinearClassifier(Classifier):
     ) -> Iterator[int]:
         """Become the fit for one value of the swept parameter after another; yield its position."""
         raise NotImplementedError
+
+    def _become(self, fits: Iterator[int]) -> Self:
+        """Run `_fit_each`, or its like, for a single value."""
+        (_,) = fits
+        return self
 
     def _sweep(
         self,

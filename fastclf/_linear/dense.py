@@ -52,28 +52,28 @@ def _magnitudes(samples: Samples) -> Array:
     return np.maximum(X.max(0), -X.min(0)).astype(np.float64)
 
 
-class _Moments(NamedTuple):
+class _ColumnSums(NamedTuple):
     """The sums of `moments.accumulate`, about an origin."""
 
     origin: Array
     sums: Array
 
     @classmethod
-    def of(cls, samples: Samples) -> "_Moments":
+    def of(cls, samples: Samples) -> "_ColumnSums":
         X = samples.values
         add = functools.partial(moments.accumulate, X, samples.targets)
         size, row_ns = 3 * X.shape[1] + LANES + samples.n_classes, 1 + 0.2 * X.shape[1]
         sums = reduce_rows(add, len(X), row_ns, (size,), samples.n_jobs)
         return cls(X[0].astype(np.float64), sums)
 
-    def merged(self, other: "_Moments") -> "_Moments":
+    def merged(self, other: "_ColumnSums") -> "_ColumnSums":
         gaps, moved = other.origin - self.origin, other.sums.copy()
         means, squares, sizes = moved[: 3 * len(gaps)].reshape(3, -1)
         share = moved[3 * len(gaps) + LANES :].sum()
         squares += gaps * (2 * means + gaps * share)
         means += gaps * share
         sizes += abs(gaps)
-        return _Moments(self.origin, self.sums + moved)
+        return _ColumnSums(self.origin, self.sums + moved)
 
 
 def _panel_cost(samples: Samples, with_hessian: bool) -> tuple[float, int]:
@@ -126,7 +126,7 @@ class DenseObjective(LinearObjective):
         self.shape = samples.n_outputs, self.X.shape[1] + 1
         self._is_narrow = self.shape[1] - 1 <= _MOST_PANEL_COLUMNS
         self._chosen_strength = 0.0
-        self._moments: _Moments | None = None
+        self._moments: _ColumnSums | None = None
         self.last_expanded = self._last_sums = _NOTHING
 
     @property
@@ -144,9 +144,9 @@ class DenseObjective(LinearObjective):
         per_cell = 2 * n_outputs + 4 if self._is_narrow else (n_outputs + 2) * self.X.itemsize / 4
         return n_outputs * _OUTPUT_NS + PRODUCT_NS * per_cell * width
 
-    def _measure(self) -> _Moments:
+    def _measure(self) -> _ColumnSums:
         if self._moments is None:
-            self.samples, self._moments = self.samples.explore(_Moments.of, _Moments.merged)
+            self.samples, self._moments = self.samples.explore(_ColumnSums.of, _ColumnSums.merged)
         return self._moments
 
     def penalise(self, penalty: Penalty) -> bool:
@@ -191,7 +191,7 @@ class DenseObjective(LinearObjective):
         samples = self.samples.against_rest(code)
         other = DenseObjective(samples, self.loss, self.intercept_scale, self.recoding)
         both = np.bincount(np.arange(len(shares)) == code, shares)
-        other._moments = _Moments(origin, np.append(sums[: -len(shares)], both))
+        other._moments = _ColumnSums(origin, np.append(sums[: -len(shares)], both))
         return other
 
     def on_subsample(self) -> "DenseObjective | None":

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastclf._compute import Array
 from fastclf._compute.simd import aligned_empty, round_up
+from fastclf._compute.softmax import RULED_OUT
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.checks import ColumnNames, check_finite
 from fastclf._data.rows import UNWEIGHTED
@@ -17,7 +18,7 @@ from fastclf._linear._kernels.link import Targets
 
 NO_OFFSETS = np.empty((0, 0))
 NO_CURVATURES = np.empty((0, 0), np.float32)
-RULED_OUT = -1e30  # the score of a class without weight; float32 can hold it
+
 _SUBSAMPLE_SHARE = 32
 
 

@@ -237,8 +237,9 @@ class OnlineClassifier(LinearClassifier):
         -------
         self
         """
-        (_,) = self._fit_each([self.alpha], X, y, sample_weight, coef_init, intercept_init)
-        return self
+        return self._become(
+            self._fit_each([self.alpha], X, y, sample_weight, coef_init, intercept_init)
+        )
 
     @fitting
     def partial_fit(
@@ -274,5 +275,4 @@ class OnlineClassifier(LinearClassifier):
         start = self._starting_point(*self._earlier_model() or (None, None))
         if self.average and "coef_" in self.__dict__ and self._last_step:
             start = Checkpoint(self._last_step, start.last, self._n_averaged)
-        (_,) = self._descend(descent, is_void, start, alphas)
-        return self
+        return self._become(self._descend(descent, is_void, start, alphas))

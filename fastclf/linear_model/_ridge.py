@@ -173,5 +173,4 @@ class RidgeClassifier(LinearClassifier):
         -------
         self
         """
-        (_,) = self._fit_each([self.alpha], X, y, sample_weight)
-        return self
+        return self._become(self._fit_each([self.alpha], X, y, sample_weight))

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastclf._compute import Array
+from fastclf._compute.softmax import RULED_OUT
 from fastclf._estimator.base import fitting
 from fastclf._estimator.indexing import Data
 from fastclf._estimator.labels import as_array, decode_labels
@@ -19,8 +20,6 @@ from fastclf._typing import Sparse
 from fastclf._warnings import warn
 from fastclf.multiclass._members import AgainstRest, ConstantClassifier, count_rows, score_of
 from fastclf.multiclass._wrapper import Wrapper, members_have
-
-_HOPELESS = -1e30  # finite, as metrics need scores to be
 
 
 def _as_multilabel(y: Data) -> Sparse | None:
@@ -116,7 +115,7 @@ class OneVsRestClassifier(Wrapper):
         if len(table) > 1 and not self.multilabel_:
             for row, member in zip(table, self.estimators_, strict=True):
                 if isinstance(member, ConstantClassifier) and not member.answer_:
-                    row[:] = _HOPELESS
+                    row[:] = RULED_OUT
         return table
 
     @blockwise

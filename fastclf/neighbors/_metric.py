@@ -12,9 +12,9 @@ from fastclf._compute import Array
 from fastclf._compute.threads import map_rows
 from fastclf._data import Csr, Dense, Rows
 from fastclf._data.rows import BLOCK_CELLS
-from fastclf._estimator import columns, parameters
-from fastclf._estimator.cells import EXACT_INTEGERS, Column, is_missing
-from fastclf._estimator.tables import refuse_merged_integers
+from fastclf._estimator import parameters
+from fastclf._estimator.cells import EXACT_INTEGERS, is_missing
+from fastclf._estimator.integers import refuse_merged_integers
 from fastclf._typing import MatrixLike
 from fastclf.neighbors._kernels import measures, rows
 
@@ -79,16 +79,8 @@ class Scanned(NamedTuple):
 
 def check_integers(X: MatrixLike, largest: float) -> None:
     """Refuse integers that merge in float64, where distinct rows would be at distance zero."""
-    if largest < EXACT_INTEGERS:
-        return
-    if sparse.issparse(X):
-        found = [Column("its stored cells", sparse.coo_array(X).data)]
-    elif table := columns.as_table(X):
-        found = list(columns.columns_of(table))
-    else:
-        found = [Column(f"column {at}", cells) for at, cells in enumerate(np.asarray(X).T)]
-    for column in found:
-        refuse_merged_integers(column, "number them from zero, or drop the column")
+    if largest >= EXACT_INTEGERS:
+        refuse_merged_integers(X, "number them from zero, or drop the column")
 
 
 def as_dense(X: Rows) -> Dense:

@@ -63,7 +63,7 @@ def _as_terms(coefficients: sparse.csr_array) -> KernelSums:
     return KernelSums(block_starts, run_starts, outputs[runs], places, entries.data[order])
 
 
-class _Summary(NamedTuple):
+class _FoldedSeries(NamedTuple):
     """The support vectors folded into a series, and the terms of any that it cannot cover."""
 
     series: Series
@@ -290,7 +290,7 @@ class DenseDecider(Decider):
         return None if bounds is None else (form, form.sources(self.all_vectors), bounds)
 
     @functools.cached_property
-    def _summary(self) -> _Summary | None:
+    def _summary(self) -> _FoldedSeries | None:
         gram = self._gram
         if self.kernel.name == "linear" or not len(self.vectors):
             return None
@@ -306,7 +306,7 @@ class DenseDecider(Decider):
         with np.errstate(over="ignore", invalid="ignore"):
             weights *= series.factors
         others = np.flatnonzero(~covered)
-        return _Summary(
+        return _FoldedSeries(
             series, weights, gram.exact.sources(others), _as_terms(coefficients[:, others])
         )
 

@@ -1,7 +1,6 @@
 """The predicting half of `SVC`: everything that reads its fitted attributes."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +15,7 @@ from fastclf._estimator import features
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import Classifier
 from fastclf._estimator.features import csr_type
+from fastclf._estimator.indexing import count_rows
 from fastclf._estimator.labels import decode_labels
 from fastclf._estimator.lazy import blockwise
 from fastclf._estimator.state import (
@@ -45,11 +45,6 @@ _FLOAT64 = np.dtype(np.float64)
 
 def _as_dense(matrix: Array | Sparse) -> Array:
     return matrix.toarray() if isinstance(matrix, sparse.sparray | sparse.spmatrix) else matrix
-
-
-def _count_rows(X: Any) -> int:
-    """Of a callable kernel's input, which may be any sequence."""
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def class_probabilities(values: Array, sigmoids: Array, out: Array) -> None:
@@ -147,7 +142,7 @@ class FittedSVC(Classifier):
             _freeze(source)
         dual = contiguous(_as_dense(self.dual_coef_))
         columns, given = self.support_, self._training_input
-        if given is not None and (n_given := _count_rows(given)) != self.shape_fit_[0]:
+        if given is not None and (n_given := count_rows(given)) != self.shape_fit_[0]:
             expect(n_given == len(columns), "the kernel's input holds the support vectors")
             columns = columns.argsort().argsort()
         decider = _decision.make_decider(
@@ -175,7 +170,7 @@ class FittedSVC(Classifier):
             raise ValueError("This SVC was fitted with a callable kernel; restore it, or fit anew.")
         found = _as_dense(self.kernel(X, training_input))
         matrix = features.read_rows(found, type(self).__name__).to_array()
-        shape = _count_rows(X), _count_rows(training_input)
+        shape = count_rows(X), count_rows(training_input)
         if matrix.shape != shape:
             raise ValueError(
                 f"kernel(X, Y) must return one value for each row of X and of Y, shape {shape};"

@@ -147,8 +147,7 @@ class LinearSVC(LinearClassifier):
         -------
         self
         """
-        (_,) = self._fit_each([self.C], X, y, sample_weight)
-        return self
+        return self._become(self._fit_each([self.C], X, y, sample_weight))
 
     def _fit_each(
         self,

@@ -3,18 +3,19 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 
 from fastclf._compute import Array
 from fastclf._data import Csr, Dense, Rows
 from fastclf._estimator import parameters as rules
 from fastclf._estimator.base import fitting
 from fastclf._estimator.features import csr_type
+from fastclf._estimator.indexing import take_rows
 from fastclf._estimator.progress import progress
 from fastclf._estimator.weights import as_sample_weight, class_weights
 from fastclf._typing import ClassWeight, MatrixLike, Seed, VectorLike
@@ -312,11 +313,9 @@ class SVC(FittedSVC):
     def _drop_unused_input(self, matrix: Array) -> None:
         """Keep only a callable kernel's support vectors, unless it reads other rows as well."""
         rows, probes = np.sort(self.support_), np.arange(len(matrix))[:8]
-        given: Any = self._training_input
-        given = given.tocsr() if sparse.issparse(given) else given
         try:
-            kept = _safe_indexing(given, rows)
-            found = self._call_kernel(_safe_indexing(given, probes), kept)
+            kept = take_rows(self._training_input, rows)
+            found = self._call_kernel(take_rows(self._training_input, probes), kept)
         except (TypeError, ValueError, IndexError):  # it takes only the whole training set
             return
         wanted = matrix[np.ix_(probes, rows)]

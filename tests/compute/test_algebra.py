@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from fastclf._compute import linalg, simd
+from fastclf._compute import linalg, simd, vmath
 from fastclf._compute.jit import kernel, traced_kernel
 from fastclf._compute.softmax import softmax, softmax_rows
 
@@ -63,13 +63,14 @@ def test_infinite_scores_share_the_maximum():
 
 
 @traced_kernel
-def one_row(scores):
-    return softmax(scores, 0, scores.size, simd.lanes(scores), across_lanes=True)
+def log_sums(scores, out):
+    top, total = softmax(scores, 0, scores.size, simd.lanes(scores))
+    simd.store(out, 0, top + vmath.log(total))
 
 
-def test_softmax_across_lanes():
-    given = np.r_[np.sin(np.arange(19.0)), [-np.inf] * 13].astype(np.float32)
-    scores = given.copy()
-    top, total = one_row(scores)
-    np.testing.assert_allclose(scores, special.softmax(given), 1e-6)
-    assert top + np.log(total) == pytest.approx(special.logsumexp(given))
+def test_softmax_gives_what_a_log_loss_needs():
+    given = np.sin(np.arange(5.0 * simd.lanes(np.float32))).astype(np.float32).reshape(5, -1)
+    scores, found = given.copy(), np.empty_like(given[0])
+    log_sums(scores, found)
+    np.testing.assert_allclose(scores, special.softmax(given, 0), 1e-6)
+    np.testing.assert_allclose(found, special.logsumexp(given, 0), 1e-6)

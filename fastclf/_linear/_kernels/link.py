@@ -9,6 +9,7 @@ from fastclf._compute.simd import LANES
 from fastclf._compute.softmax import exponentiate
 from fastclf._compute.tracing import Variable, loop, when
 from fastclf._compute.values import Cells, Index, Memory, Value
+from fastclf._data import access
 from fastclf._linear.losses import LEAST_LOG_ODDS, Loss, MarginLoss, Softmax
 
 LEAST_CURVATURE = 1e-15  # products of less would be slow denormals in float32
@@ -48,10 +49,7 @@ def count_outputs(loss: Loss, given: Value) -> Index:
 
 
 def row_weight(targets: TracedTargets, row: Value) -> Value:
-    weight = Variable(targets.share)
-    with when(targets.weights.size > 0):
-        weight.value = targets.weights[row]
-    return weight.value
+    return access.row_weight(targets.weights, row, targets.share)
 
 
 def row_weights(targets: TracedTargets, row: Value, count: Value) -> Value:

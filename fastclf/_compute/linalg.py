@@ -63,10 +63,8 @@ def add_gramian(
         for row, line in enumerate(lines):
             for v, sums in enumerate(line):
                 first = column + v * LANES
-                at, left = (
-                    (top + row) * size + first,
-                    simd.select(top + row < size, size - first, 0),
-                )
+                at = (top + row) * size + first
+                left = simd.select(top + row < size, size - first, 0)
                 total = simd.fma(sums, sign, simd.load_first(out, at, left))
                 simd.store_first(out, at, total, left)
 

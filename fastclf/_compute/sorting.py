@@ -33,10 +33,8 @@ def _deal(
     spare_keys, spare_weights, ends, pending = scratch
     low, high, top = Variable(keys[start]), Variable(keys[start]), Variable(n_pending)
     for at in loop(start, stop, unroll=True):
-        low.value, high.value = (
-            simd.minimum(low.value, keys[at]),
-            simd.maximum(high.value, keys[at]),
-        )
+        low.value = simd.minimum(low.value, keys[at])
+        high.value = simd.maximum(high.value, keys[at])
     least, span = low.value, high.value - low.value
     bits = simd.minimum(simd.bit_length(stop - start), _MOST_BITS)
     shift = simd.convert(simd.maximum(simd.bit_length(span) - bits, 0), types.uint64)

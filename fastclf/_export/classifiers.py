@@ -183,10 +183,8 @@ def _svc(graph: Graph, model: BaseEstimator, X: Tensor) -> Answers:
     signs = units[first] - units[second]
     values = _pair_values(graph, model, X, signs)
     wins = graph("Cast", graph("Greater", values, 0.0), to=DOUBLE)
-    votes, sums = (
-        graph.affine(wins, signs, 1.0 * (signs < 0).sum(axis=0)),
-        graph("MatMul", values, signs),
-    )
+    votes = graph.affine(wins, signs, 1.0 * (signs < 0).sum(axis=0))
+    sums = graph("MatMul", values, signs)
     ranks = graph(
         "Add", votes, graph("Div", sums, graph("Add", graph("Mul", graph("Abs", sums), 3.0), 3.0))
     )

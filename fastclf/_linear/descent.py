@@ -19,7 +19,8 @@ from fastclf._optimize.objective import Limits
 
 class _UnscaledObjective(DenseObjective):
     def _standardise(self) -> None:
-        self.scaling[INVERSE], (self.ridge[:-1], self.lasso[:-1]) = 1, self.penalty
+        self.scaling[INVERSE] = 1
+        self.ridge[:-1], self.lasso[:-1] = self.penalty
 
 
 def descend(

@@ -275,10 +275,8 @@ class ConjugateGradients(LeastSquares):
         return state
 
     def solve(self, alphas: Array, limits: Limits) -> RidgeFit:
-        coef, groups = (
-            _groups.new_result(self.used.X, len(alphas)),
-            _groups.form_groups(len(alphas)),
-        )
+        coef = _groups.new_result(self.used.X, len(alphas))
+        groups = _groups.form_groups(len(alphas))
         n_iter, is_open = np.zeros((2, len(alphas)), np.int32)
         shares_rows = len(groups) == 1 or self.samples.in_blocks  # among threads, or else groups
 

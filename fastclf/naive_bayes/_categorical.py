@@ -268,10 +268,8 @@ class CategoricalNB(TableEstimator, DiscreteNaiveBayes):
             self.categories_[at] = united = as_categories(
                 values, self._title(at), self._max_categories
             )
-            places, length = (
-                [united.searchsorted(own) for own in (known, new)],
-                max(length, len(values)),
-            )
+            places = [united.searchsorted(own) for own in (known, new)]
+            length = max(length, len(values))
         table = np.zeros((len(ours), length))
         for own, counts in zip(places, (ours, theirs), strict=True):
             table[:, own] += counts[:, : len(own)]

@@ -112,11 +112,8 @@ class Series:
 
     def __init__(self, points: Points, by_degree: list[float], is_gaussian: bool) -> None:
         depth, degree = points.X.shape[1], len(by_degree) - 1
-        self.points, self.layout, self.row_ns = (
-            points,
-            _layout(depth, degree),
-            row_ns(depth, degree),
-        )
+        self.points, self.layout = points, _layout(depth, degree)
+        self.row_ns = row_ns(depth, degree)
         self._monomials = self.layout.monomials._replace(is_gaussian=is_gaussian)
         self.factors = np.array([*by_degree, 0.0]).take(self.layout.degrees, mode="clip")
         shape = len(self._monomials.parents) + depth + 1, panel_width(np.float64)

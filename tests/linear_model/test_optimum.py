@@ -204,11 +204,15 @@ def test_a_lasso_on_products_of_unscaled_columns_converges(name, n_columns, degr
     """Coordinate descent alone stalls here, far above the optimum."""
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     X = preprocessing.PolynomialFeatures(degree).fit_transform(X[:, :n_columns])
-    model = LogisticRegression(C=C, l1_ratio=1).fit(X, y)
-    value = -C * model.predict_log_proba(X)[np.arange(len(y)), y].sum() + abs(model.coef_).sum()
+
+    def reached(**options):
+        model = LogisticRegression(C=C, l1_ratio=1, **options).fit(X, y)
+        return -C * model.predict_log_proba(X)[np.arange(len(y)), y].sum() + abs(model.coef_).sum()
+
     # The optima that Newton's method finds with the Hessian of all parameters. Near zero, the
     # default `tol` allows a mean loss 1e-9 above the optimum's.
-    assert value == pytest.approx(optimum, rel=1e-5, abs=1e-9 * C * len(y))
+    assert reached() == pytest.approx(optimum, rel=1e-5, abs=1e-9 * C * len(y))
+    assert reached(tol=1e-6) == pytest.approx(optimum, rel=1e-5)
 
 
 def test_a_huge_constant_column_of_wide_data_changes_nothing():

@@ -7,6 +7,7 @@ An int64 `out` receives each row's best class, and a float64 one the matrix that
 Each kernel returns whether every product was finite, as none is for a row with NaN or infinity.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -80,7 +81,9 @@ def _write_matrix(block: _Products, intercept: Memory, out: Memory, form: Value)
     write_rows(scores, begin, BLOCK, form % ONE_VS_REST, out, row, count)
 
 
-def _scoring_kernel(multiply: Callable[[Matrix, Memory, _Products], None]) -> Compiled:
+def _scoring_kernel(
+    multiply: Callable[[Matrix, Memory, _Products], None], is_narrow: bool = False
+) -> Compiled:
     """The kernel, of the same name, for one way to find a block's products with `coef`."""
 
     def score(
@@ -100,7 +103,7 @@ def _scoring_kernel(multiply: Callable[[Matrix, Memory, _Products], None]) -> Co
         poison = [Variable(simd.splat(scratch, 0)) for _ in _OFFSETS]
         for output in loop(0, intercept.size):
             poison[0].value += simd.select(intercept[output] != intercept[output], math.nan, 0.0)
-        if isinstance(X, Memory) and multiply.__name__ == "narrow" and out.dtype == types.int64:
+        if is_narrow and isinstance(X, Memory) and out.dtype == types.int64:
             n_inner = simd.maximum(simd.minimum(stop, X.shape[0] - tile.COLUMN_GROUP) - start, 0)
             for n in (1, 2):
                 with when(intercept.size == n):
@@ -155,7 +158,7 @@ def _decide_two(
     return poison.value
 
 
-@_scoring_kernel
+@functools.partial(_scoring_kernel, is_narrow=True)
 def narrow(X: Memory, coef: Memory, block: _Products) -> None:
     """For few columns: each block is transposed, into the scratch that follows its products."""
     (n_outputs, width), (row, count, scratch, at) = coef.shape, block

@@ -23,7 +23,7 @@ LOG2_E = 1.4426950408889634
 ROUNDING = 2.0**-40  # of a score, as a share of the weight
 ALL_RANKS, NO_RANK = 2**32, 2**31 - 1
 BATCH = 8  # scalar loops take this many items a turn, running a little past the end
-_SCATTERED = 12  # the rows of a node with under one in this many rarely share a cache line
+_SCATTERED = 4  # a node with under one in this many rows touches fewer cache lines row by row
 
 
 class Node(NamedTuple):

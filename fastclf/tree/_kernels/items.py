@@ -58,11 +58,8 @@ def read_ranks(context: Context, node: Node, feature: Value, threshold: Operand 
 def _collect_by_row(
     context: Context, node: Node, feature: Value, low: Index, high: Index | None
 ) -> Run:
-    end, lowest, highest = (
-        Variable(context.buffer_at),
-        Extreme(is_least=True),
-        Extreme(is_least=False),
-    )
+    end = Variable(context.buffer_at)
+    lowest, highest = Extreme(is_least=True), Extreme(is_least=False)
     first, ranks_at = context.list_at(0) + node.start, read_ranks(context, node, feature)
     for at in loop(0, node.n_rows, LANES):
         items, inside = context.load(first + at, first + node.n_rows)

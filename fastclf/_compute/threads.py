@@ -13,7 +13,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
-from typing import Generic, TypedDict, TypeVar, Unpack
+from typing import TypedDict, TypeVar, Unpack, cast
 
 import joblib
 import numpy as np
@@ -234,30 +234,33 @@ def _chunk_size(n_items: int, item_ns: float, multiple: int) -> int:
     return (int(chunk_ns / max(item_ns, 1e-3)) // multiple + 1) * multiple
 
 
-class _Calls(Generic[Result]):
-    """Calls a task on a run of rows with its worker's scratch space, and counts the rows done."""
+def _equipped(
+    task: Callable[..., Result], scratch: Callable[[], object] | None, report: Report | None
+) -> Callable[..., Result]:
+    """The task with its thread's scratch space as a last argument, counting the rows done.
 
-    def __init__(
-        self,
-        task: Callable[..., Result],
-        scratch: Callable[[], object] | None,
-        report: Report | None,
-    ) -> None:
-        self._task, self._make_scratch, self._report = task, scratch, report
-        self._scratch: dict[int, object] = {}
-        self._done, self._reporting = 0, threading.Lock()
+    A task that needs neither stays bare: Python that runs before a kernel holds up the other
+    threads, which wait for the GIL.
+    """
+    if not (scratch or report):
+        return task
+    spaces: dict[int, object] = {}
+    done, reporting = 0, threading.Lock()
 
-    def __call__(self, worker: int, start: int, stop: int, *arguments: object) -> Result:
-        if self._make_scratch:
-            if worker not in self._scratch:
-                self._scratch[worker] = self._make_scratch()
-            arguments += (self._scratch[worker],)
-        result = self._task(start, stop, *arguments)
-        if self._report:
-            with self._reporting:
-                self._done += stop - start
-                self._report(self._done)
+    def call(start: int, stop: int, *arguments: object) -> Result:
+        nonlocal done
+        if scratch:
+            if (thread := threading.get_ident()) not in spaces:
+                spaces[thread] = scratch()
+            arguments += (spaces[thread],)
+        result = task(start, stop, *arguments)
+        if report:
+            with reporting:
+                done += stop - start
+                report(done)
         return result
+
+    return call
 
 
 def map_rows(
@@ -290,15 +293,14 @@ def map_rows(
         only = task(0, n_rows, scratch()) if scratch else task(0, n_rows)
         raise_if_cancelled()
         return [only]
-    starts = range(0, n_rows, size or 1)
-    results: dict[int, Result] = {}
-    call = _Calls(task, scratch, report)
+    bounds, call = [*range(0, n_rows, size or 1), n_rows], _equipped(task, scratch, report)
+    results = cast("list[Result]", [None] * (len(bounds) - 1))
 
-    def run_chunk(index: int, worker: int) -> None:
-        results[index] = call(worker, starts[index], min(starts[index] + size, n_rows))
+    def run_chunk(index: int, _: int) -> None:
+        results[index] = call(bounds[index], bounds[index + 1])
 
-    run_tasks(run_chunk, len(starts), 1 if is_small else thread_count(n_jobs), long=is_watched)
-    return [results[index] for index in range(len(starts))]
+    run_tasks(run_chunk, len(results), 1 if is_small else thread_count(n_jobs), long=is_watched)
+    return results
 
 
 def row_parts(
@@ -331,14 +333,14 @@ def row_parts(
     n_parts = max(n_parts & ~1, 1)
     part_rows = -(-n_rows // (n_parts * multiple)) * multiple
     parts: dict[int, Array] = {}
-    call = _Calls(add, scratch, report)
+    call = _equipped(add, scratch, report)
 
-    def fill_part(index: int, worker: int) -> None:
+    def fill_part(index: int, _: int) -> None:
         parts[index] = np.zeros(shape, dtype)
         end = min((index + 1) * part_rows, n_rows)
         for start in range(index * part_rows, end, call_rows):
             raise_if_cancelled()
-            call(worker, start, min(start + call_rows, end), parts[index])
+            call(start, min(start + call_rows, end), parts[index])
 
     run_tasks(fill_part, n_parts, thread_count(n_jobs))
     return [parts[index] for index in range(n_parts)]

@@ -7,7 +7,7 @@ import numpy as np
 from fastclf._compute import Array
 from fastclf._compute.softmax import new_output
 from fastclf._compute.threads import map_rows
-from fastclf._data import Csr, Dense, Rows
+from fastclf._data import Dense, Rows
 from fastclf._data.rows import BLOCK_CELLS
 from fastclf._estimator.parameters import NONE, Rule, real
 from fastclf._estimator.state import State, expect
@@ -144,12 +144,14 @@ class BernoulliNB(CountingNaiveBayes):
 
     def _apply(self, X: Rows, terms: Terms, form: int) -> Array:
         if self._threshold is None:
-            return super()._apply(X, terms, form)
-        if isinstance(X, Csr):
-            return super()._apply(X._replace(data=self._binarised(X.data, X)), terms, form)
-        if X.values.size <= BLOCK_CELLS:
-            return super()._apply(Dense(self._binarised(X.values, X)), terms, form)
-        return self._apply_in_blocks(X, terms, form)
+            binary = X
+        elif not isinstance(X, Dense):
+            binary = X._replace(data=self._binarised(X.data, X))
+        elif X.values.size <= BLOCK_CELLS:
+            binary = tuple.__new__(Dense, (self._binarised(X.values, X),))  # see `_read_rows`
+        else:
+            return self._apply_in_blocks(X, terms, form)
+        return CountingNaiveBayes._apply(self, binary, terms, form)
 
     def _apply_in_blocks(self, X: Dense, terms: Terms, form: int) -> Array:
         out, apply = new_output(X.shape[0], len(terms.constants), form), super()._apply
@@ -163,6 +165,6 @@ class BernoulliNB(CountingNaiveBayes):
 
     def _binarised(self, values: Array, X: Rows) -> Array:
         cells = np.empty(values.size + _PADDING, np.float32)
-        if not binarise(values, self._threshold_for(values.dtype), cells):
+        if not binarise(values, self._threshold and self._threshold_for(values.dtype), cells):
             self._check_finite(X)
         return np.ndarray(values.shape, np.float32, cells)

@@ -1,6 +1,7 @@
 """Compiling every declared kernel ahead."""
 
 import itertools
+import warnings
 
 import joblib
 
@@ -41,7 +42,9 @@ def warmup(verbose: int = 1, n_jobs: int | None = None) -> None:
     # LLVM works under one lock, so only processes compile side by side.
     n_workers = max(min(thread_count(n_jobs), len(batches) // 2), 1)
     run = joblib.Parallel(n_workers, backend="loky", return_as="generator_unordered")
-    with progress(verbose, "warmup", len(missing), "kernel") as report:
+    with progress(verbose, "warmup", len(missing), "kernel") as report, warnings.catch_warnings():
+        # joblib replaces a worker that has grown, as one that holds much compiled code does.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         for done in itertools.accumulate(run(map(joblib.delayed(_compile), batches))):
             report(done)
     # If the cache cannot be written, this process at least is to have them.

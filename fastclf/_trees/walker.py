@@ -224,8 +224,9 @@ class Walker:
         if type(X) is Dense and scratch[0] is not None and stop > start + 1:
             # Only the rows with a missing cell pay for the flags.
             rows = order[start:stop] if len(order) else np.arange(start, stop, dtype=np.int32)
+            cells = X.values.take(rows, 0) if len(order) else X.values[start:stop]
             has_nan = np.zeros(len(rows), bool)
-            has_nan[np.flatnonzero(np.isnan(X.values.take(rows, 0))) // X.shape[1]] = True
+            has_nan[np.flatnonzero(np.isnan(cells)) // X.shape[1]] = True
             whole, order = rows[~has_nan], rows[has_nan]
             walking.walk(table[:], X[:], whole, 0, len(whole), goal, scratch, outputs)
             start, stop = 0, len(order)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from fastclf._compute import blas
 
@@ -85,7 +86,7 @@ def test_qr_rebuilds_the_matrix(shape):
     assert_array_equal(blas.qr_triangle(matrix), triangle)
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 80])
+@pytest.mark.parametrize("size", [1, 2, 3, 24, 25, 80])
 def test_eigh_equals_numpys(size):
     full = positive_definite(size)
     low_rank = full[:, :2] @ full[:2]
@@ -95,6 +96,15 @@ def test_eigh_equals_numpys(size):
         assert_allclose(values, np.linalg.eigvalsh(matrix), atol=tol)
         assert_allclose(vectors * values @ vectors.T, matrix, atol=tol)
         assert_allclose(vectors.T @ vectors, np.eye(size), atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [2, 9, 16, 24, 25])
+def test_the_hosts_blas_threads_change_no_eigenvector(size):
+    found = []
+    for n_threads in (1, 8):
+        with threadpool_limits(n_threads, "blas"):
+            found.append(blas.eigh(positive_definite(size))[1])
+    assert_array_equal(*found)
 
 
 def test_threads_change_no_bit():

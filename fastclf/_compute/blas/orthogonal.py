@@ -16,6 +16,8 @@ from fastclf._compute.threads import map_rows, raise_if_cancelled
 
 _PANEL = 32  # reflections that stay in the cache while all rows pass them
 _CALL_CELLS = 50_000_000  # between checks for Ctrl-C
+# No LAPACK divides so small a matrix among threads, and it spares a first fit a second's compiling.
+_MOST_UNTHREADED = 24
 _NEGLIGIBLE_SQUARE = 1e-305
 
 
@@ -125,9 +127,9 @@ def eigh(matrix: Array, n_threads: int = 1) -> tuple[Array, Array]:
     size = len(matrix)
     if matrix.shape != (size, size):
         raise ValueError(f"Expected a square matrix, got {matrix.shape}.")
+    if size <= _MOST_UNTHREADED:
+        return np.linalg.eigh(np.asarray(matrix, np.float64))
     upper = np.ascontiguousarray(np.triu(matrix.T), np.float64)
-    if size < 2:
-        return upper.diagonal().copy(), np.eye(size)
     scale = np.abs(upper).max() or 1.0
     upper /= scale
     beside, update, step = np.empty(size - 1), np.empty(size), _CALL_CELLS // size**2 + 1

@@ -94,7 +94,7 @@ class BernoulliNB(CountingNaiveBayes):
 
     def _threshold_for(self, dtype: np.dtype) -> float | None:
         """The fit's threshold in X's own precision: float32's 0.1 is not above 0.1."""
-        if not self._threshold or dtype.type is not np.float32:
+        if self._threshold is None or dtype.type is not np.float32:
             return self._threshold
         return float(np.float32(min(self._threshold, float(np.finfo(np.float32).max))))
 
@@ -165,6 +165,7 @@ class BernoulliNB(CountingNaiveBayes):
 
     def _binarised(self, values: Array, X: Rows) -> Array:
         cells = np.empty(values.size + _PADDING, np.float32)
-        if not binarise(values, self._threshold and self._threshold_for(values.dtype), cells):
+        threshold = self._threshold and self._threshold_for(values.dtype)  # 0 needs no rounding
+        if not binarise(values, threshold, cells):
             self._check_finite(X)
         return np.ndarray(values.shape, np.float32, cells)

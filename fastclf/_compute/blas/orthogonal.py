@@ -16,7 +16,8 @@ from fastclf._compute.threads import map_rows, raise_if_cancelled
 
 _PANEL = 32  # reflections that stay in the cache while all rows pass them
 _CALL_CELLS = 50_000_000  # between checks for Ctrl-C
-# No LAPACK divides so small a matrix among threads, and it spares a first fit a second's compiling.
+# So small a matrix gets the same bits on any BLAS threads (a test holds the installed one to that),
+# and LAPACK spares a first fit a second's compiling.
 _MOST_UNTHREADED = 24
 _NEGLIGIBLE_SQUARE = 1e-305
 
